@@ -1,0 +1,64 @@
+#include "escape.h"
+
+#include <string.h>
+
+/* The length of the UTF-8 sequence at `bytes`, or 0 if it is malformed, overlong or a surrogate. */
+static size_t decode_utf8(const unsigned char *bytes, size_t size, uint32_t *code)
+{
+    static const uint32_t smallest[] = {0, 0, 0x80, 0x800, 0x10000};
+    *code = bytes[0];
+    if (*code < 0x80)
+        return 1;
+    size_t length = *code >= 0xf8 ? 0 : *code >= 0xf0 ? 4 : *code >= 0xe0 ? 3 : *code >= 0xc0 ? 2 : 0;
+    if (!length || length > size)
+        return 0;
+    *code &= 0x7fU >> length;
+    for (size_t index = 1; index < length; index++) {
+        if ((bytes[index] & 0xc0) != 0x80)
+            return 0;
+        *code = *code << 6 | (bytes[index] & 0x3f);
+    }
+    return *code < smallest[length] || *code > 0x10ffff || (*code >= 0xd800 && *code <= 0xdfff) ? 0 : length;
+}
+
+static bool is_inert(uint32_t code)
+{
+    return !(code < 0x20 || (code >= 0x7f && code <= 0x9f) || (code >= 0x2028 && code <= 0x202e) ||
+             (code >= 0x2066 && code <= 0x2069) || code == 0xfeff || code == 0xfffe || code == 0xffff);
+}
+
+void rt_escape_printable(struct rt_buffer *out, const char *bytes, size_t size, const char *also)
+{
+    size_t copied = 0;
+    for (size_t at = 0; at < size;) {
+        uint32_t code;
+        size_t length = decode_utf8((const unsigned char *)bytes + at, size - at, &code);
+        bool looks_escaped = code == '\\' && at + 1 < size && bytes[at + 1] == 'x';
+        if (length && is_inert(code) && !looks_escaped && !(also && length == 1 && strchr(also, (int)code))) {
+            at += length;
+            continue;
+        }
+        rt_buffer_put(out, bytes + copied, at - copied);
+        rt_buffer_printf(out, "\\x%02X", (unsigned char)bytes[at]);
+        copied = ++at;
+    }
+    if (size)
+        rt_buffer_put(out, bytes + copied, size - copied);
+}
+
+void rt_escape_shell(struct rt_buffer *out, const char *word)
+{
+    static const char plain[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=.,:/@%";
+    if (*word && !word[strspn(word, plain)]) {
+        rt_buffer_put_string(out, word);
+        return;
+    }
+    rt_buffer_put_byte(out, '\'');
+    for (; *word; word++) {
+        if (*word == '\'')
+            rt_buffer_put_string(out, "'\\''");
+        else
+            rt_buffer_put_byte(out, (uint8_t)*word);
+    }
+    rt_buffer_put_byte(out, '\'');
+}

@@ -1,0 +1,15 @@
+/* Making untrusted bytes safe to show. */
+#ifndef RT_ESCAPE_H
+#define RT_ESCAPE_H
+
+#include "buffer.h"
+
+/* Appends the bytes as valid UTF-8 that is inert on a terminal and legal in XML. Invalid bytes, control
+ * characters, line separators, bidirectional overrides and the ASCII characters in `also` (may be NULL)
+ * become \xNN, a byte at a time. Distinct inputs stay distinct: a backslash before an "x" is escaped too. */
+void rt_escape_printable(struct rt_buffer *out, const char *bytes, size_t size, const char *also);
+
+/* Appends `word` so that a POSIX shell reads it back as one word, quoting only if it must. */
+void rt_escape_shell(struct rt_buffer *out, const char *word);
+
+#endif

@@ -1,0 +1,4 @@
+LIBRTRACE := $(BUILD)/lib/librtrace.a
+LIBS_format := -lzstd -lz
+
+$(LIBRTRACE): $(call objects,$(wildcard base/*.c format/*.c))

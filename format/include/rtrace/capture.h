@@ -1,0 +1,220 @@
+/* What a capture holds: the types that the writer takes and the reader gives back.
+ * schema/format.md says how they are stored. Times are nanoseconds since the run's origin. */
+#ifndef RTRACE_CAPTURE_H
+#define RTRACE_CAPTURE_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define RT_FORMAT_MAJOR 1
+#define RT_FORMAT_MINOR 0
+
+/* Limits. A writer stays within them and a reader refuses a file that doesn't. */
+#define RT_MAX_PAYLOAD (UINT32_C(64) << 20) /* bytes in a chunk, compressed or not */
+#define RT_MAX_STRING (UINT32_C(1) << 20)   /* bytes in one string */
+#define RT_MAX_ENTRIES (UINT32_C(1) << 24)  /* entries in one table in one epoch */
+#define RT_MAX_DEPTH (UINT32_C(1) << 17)    /* frames in a stack */
+#define RT_MAX_META 4096                    /* metadata pairs in a run */
+#define RT_MAX_TIME (UINT64_C(1) << 60)     /* any time, duration or count */
+
+/* Bytes that may hold anything, NUL included. */
+struct rt_text {
+    const char *bytes;
+    size_t size;
+    const char *encoding; /* NULL for UTF-8, else its name in Ruby, such as "Shift_JIS" or "BINARY" */
+};
+
+/* A C string as UTF-8 text; NULL gives empty text. Nothing is copied. */
+struct rt_text rt_text_of(const char *string);
+
+enum rt_method_kind {
+    RT_METHOD_RUBY,
+    RT_METHOD_C,      /* a Ruby method written in C: no file, and Ruby reports it at its caller's line */
+    RT_METHOD_MARKER, /* added by rtrace, in square brackets: [truncated], [unknown], [lost] */
+    RT_METHOD_NATIVE,
+    RT_METHOD_KERNEL,
+    RT_METHOD_OTHER, /* a kind from a newer version */
+};
+
+struct rt_method {
+    struct rt_text name;
+    struct rt_text file;
+    int32_t line; /* of its definition, or 0 */
+    enum rt_method_kind kind;
+};
+
+struct rt_frame {
+    uint32_t method;
+    int32_t line; /* being run, or 0 */
+};
+
+/* Stack 0 is the empty stack. A stack's parent always has a smaller id. */
+struct rt_stack {
+    uint32_t parent;
+    uint32_t frame;
+    uint32_t depth;
+};
+
+enum rt_meta_scope {
+    RT_META_USER,   /* rt-record --meta */
+    RT_META_SYSTEM, /* recorder, options, backend, kernel, machine, host */
+};
+
+struct rt_meta {
+    enum rt_meta_scope scope;
+    struct rt_text key;
+    struct rt_text value;
+};
+
+struct rt_run {
+    uint64_t origin_unix;      /* the wall clock at time 0, in nanoseconds since 1970 */
+    uint64_t origin_monotonic; /* CLOCK_MONOTONIC at time 0 */
+    uint64_t start;            /* the time at which this file's piece of the run begins */
+    uint64_t sample_period;    /* as asked for; 0 if nothing was sampled */
+    const struct rt_meta *meta;
+    size_t meta_count;
+};
+
+/* Processes and threads have keys that are unique in their run, because pids and tids get reused. */
+struct rt_process {
+    uint32_t key;
+    uint32_t pid;           /* as the recorder saw it */
+    uint32_t namespace_pid; /* as the process sees it */
+    uint32_t parent_pid;
+    struct rt_text command;
+    struct rt_text runtime; /* "ruby 3.1.2" */
+    struct rt_text jit;     /* "yjit", or empty */
+};
+
+struct rt_thread {
+    uint32_t key;
+    uint32_t process; /* its key */
+    uint32_t tid;     /* 0 if it has no kernel thread of its own */
+    uint32_t namespace_tid;
+    struct rt_text name;
+};
+
+enum rt_state {
+    RT_STATE_CPU,      /* on a processor; in a state event, "holds the GVL" */
+    RT_STATE_GC,       /* on a processor, collecting garbage */
+    RT_STATE_GVL_WAIT, /* ready to run Ruby, waiting for the GVL */
+    RT_STATE_BLOCKED,  /* asleep: IO, a lock, a queue, a timer */
+    RT_STATE_RUNNABLE, /* ready, but preempted or throttled */
+    RT_STATE_COUNT,
+};
+
+enum rt_event_kind {
+    RT_EVENT_RETURN = 0,       /* the current fiber's innermost call ends */
+    RT_EVENT_SAMPLE = 1,       /* .sample */
+    RT_EVENT_CALL_STACK = 2,   /* .call_stack */
+    RT_EVENT_FIBER = 3,        /* .fiber */
+    RT_EVENT_GC = 4,           /* .gc */
+    RT_EVENT_THREAD_START = 5, /* the thread's recorded lifetime begins */
+    RT_EVENT_THREAD_EXIT = 6,  /* ... and ends, with all its open calls */
+    RT_EVENT_THREAD_STATE = 7, /* .state */
+    RT_EVENT_PROCESS_EXIT = 8, /* .process_exit; thread 0 */
+    RT_EVENT_LOST = 9,         /* .lost; thread 0 unless the loss broke one thread's calls */
+    RT_EVENT_NOTICE = 10,      /* .notice; thread 0 */
+    RT_EVENT_END = 11,         /* .end; thread 0 */
+    RT_EVENT_CALL = 64,        /* .call */
+
+    /* Only the reader makes these. They have no time or thread, except RT_EVENT_UNKNOWN. */
+    RT_EVENT_UNKNOWN = 128, /* a kind from a newer minor version */
+    RT_EVENT_CHUNK,         /* .chunk: before the events of each chunk */
+    RT_EVENT_RUN,           /* .run: at the start of each epoch */
+    RT_EVENT_PROCESS,       /* .process: defined, changed, or restated in a new epoch */
+    RT_EVENT_THREAD,        /* .thread_info: likewise */
+    RT_EVENT_DAMAGE,        /* .damage */
+};
+
+enum rt_gc_flags {
+    RT_GC_MAJOR = 1,
+    RT_GC_STARTS_CYCLE = 2, /* an incremental collection pauses many times, and starts once */
+};
+
+enum rt_exit_kind {
+    RT_EXIT_UNKNOWN, /* only a process's parent learns its status */
+    RT_EXIT_CODE,
+    RT_EXIT_SIGNAL,
+};
+
+struct rt_chunk;
+struct rt_damage;
+
+/* `stack`, `method`, `reason` and `text` are ids in the current epoch's tables. `restated` is 1 when the
+ * event only repeats, at the start of an epoch, what earlier events said. */
+struct rt_event {
+    enum rt_event_kind kind;
+    uint32_t thread; /* its key, or 0 for the recording as a whole */
+    uint64_t time;
+    union {
+        /* Taken at `time`, it stands for [begin, begin + weight) of its thread's life. A thread's
+         * intervals are in order and never overlap. */
+        struct {
+            uint64_t begin;
+            uint64_t weight;
+            uint32_t stack; /* 0 if unknown */
+            uint32_t state; /* enum rt_state */
+            uint32_t count; /* equal samples merged into this one; 0 for time known only from a clock */
+        } sample;
+        struct {
+            uint32_t method;
+        } call;
+        /* The fiber's open calls are now exactly these. No call or return is implied. */
+        struct {
+            uint64_t fiber;
+            uint32_t stack;
+            uint32_t restated;
+        } call_stack;
+        /* The thread now runs this fiber. It starts in fiber 0. */
+        struct {
+            uint64_t id;
+            uint32_t restated;
+        } fiber;
+        /* One pause, which ended at `time`. */
+        struct {
+            uint64_t duration;
+            uint64_t mark; /* the parts of the duration spent marking and sweeping */
+            uint64_t sweep;
+            uint64_t cycle; /* GC.count */
+            uint32_t flags; /* enum rt_gc_flags */
+            uint32_t reason;
+            uint32_t stack;
+        } gc;
+        struct {
+            uint32_t state; /* enum rt_state */
+            uint32_t restated;
+        } state;
+        struct {
+            uint32_t process;
+            uint32_t kind; /* enum rt_exit_kind */
+            uint32_t value;
+        } process_exit;
+        /* On a thread, it also says that the thread's open calls are unknown until its next call_stack. */
+        struct {
+            uint64_t count;
+            uint32_t reason;
+        } lost;
+        /* A warning from the recorder that readers should see too. */
+        struct {
+            uint32_t text;
+        } notice;
+        struct {
+            uint32_t reason;
+        } end;
+
+        const struct rt_chunk *chunk;
+        const struct rt_run *run;
+        const struct rt_process *process;
+        const struct rt_thread *thread_info;
+        const struct rt_damage *damage;
+
+        uint64_t reserved[10]; /* room for later kinds */
+    };
+};
+
+/* "sample", "call", "thread_start", ...; NULL for a kind that is never stored. */
+const char *rt_event_name(enum rt_event_kind kind);
+
+#endif

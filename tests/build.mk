@@ -1,0 +1,81 @@
+# tests/unit/test_*.c are cmocka programs, tests/tools/*.c are helpers that other tests run, and
+# tests/e2e/*_test.rb drive the built programs. A test links the libraries of the folder it is named after.
+
+UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/tests/%,$(wildcard tests/unit/test_*.c))
+TEST_TOOLS := $(patsubst tests/tools/%.c,$(BUILD)/tests/%,$(wildcard tests/tools/*.c))
+UNIT_SUPPORT := $(call objects,$(filter-out tests/unit/test_%,$(wildcard tests/unit/*.c)))
+END_TO_END ?= $(wildcard tests/e2e/*_test.rb)
+
+.PHONY: test test-all check check-unit check-e2e check-sanitized consumers lint tidy format demo bench
+
+$(BUILD)/lib/libsupport.a: $(UNIT_SUPPORT)
+
+# $(1): the test's prefix; $(2): its archives; $(3): its system libraries
+define unit_test_rule
+$$(BUILD)/tests/test_$(1)%: $$(BUILD)/objects/tests/unit/test_$(1)%.o $$(BUILD)/lib/libsupport.a $(2) $$(LIBRTRACE)
+	@mkdir -p $$(@D)
+	$$(LINK) $$^ $(3) $$(LIBS_format) -lcmocka -lm -o $$@
+endef
+$(eval $(call unit_test_rule,base_))
+$(eval $(call unit_test_rule,format_))
+$(eval $(call unit_test_rule,analyze_,$(LIBANALYZE),$(LIBS_analyze)))
+$(eval $(call unit_test_rule,convert_,$(LIBCONVERT) $(LIBANALYZE),$(LIBS_convert) $(LIBS_analyze)))
+$(eval $(call unit_test_rule,record_,$(LIBRECORD),$(LIBS_record)))
+
+$(TEST_TOOLS): $(BUILD)/tests/%: $(BUILD)/objects/tests/tools/%.o $(LIBRTRACE)
+	@mkdir -p $(@D)
+	$(LINK) $^ $(LIBS_format) -lm -o $@
+
+## make test             install what is missing, build, and run the unit and end-to-end tests
+test:
+	@scripts/packages install build test
+	@$(MAKE) --no-print-directory -j$$(nproc) all $(UNIT_TESTS) $(TEST_TOOLS) consumers
+	@$(MAKE) --no-print-directory check
+
+## make check            the same tests, installing nothing; END_TO_END=FILE picks end-to-end files
+check: check-unit check-e2e
+
+check-unit: $(UNIT_TESTS)
+	@failed=; for test in $^; do $$test || failed="$$failed $$test"; done; \
+	[ -z "$$failed" ] || { echo "Failed:$$failed" >&2; exit 1; }
+
+check-e2e: all $(TEST_TOOLS)
+	RT_BUILD=$(abspath $(BUILD)) RT_SANITIZE=$(SANITIZE) ruby -w -Itests/support \
+		-e 'ARGV.shift(ARGV.index("--") + 1)[0..-2].each { |file| require "./#{file}" }' $(END_TO_END) -- $(TEST_OPTIONS)
+
+## make check-sanitized  the tests under AddressSanitizer and UndefinedBehaviorSanitizer
+SANITIZED := BUILD=$(BUILD)/sanitized SANITIZE=address,undefined CFLAGS='-O1 -g'
+check-sanitized:
+	@$(MAKE) --no-print-directory $(SANITIZED) -j$$(nproc) test-programs
+	@$(MAKE) --no-print-directory $(SANITIZED) check
+
+.PHONY: test-programs
+test-programs: all $(UNIT_TESTS) $(TEST_TOOLS)
+
+consumers:
+	@tests/consumers/install
+
+C_FILES = $(shell find base format analyze convert record bpf tests -name node_modules -prune -o -name '*.[ch]' -print)
+SHELL_FILES = $(shell grep -rlE '^#!/(bin/sh|usr/bin/env bash)' .ci scripts tests --exclude-dir=node_modules)
+TIDY_STAMPS = $(patsubst %.c,$(BUILD)/tidy/%.ok,$(filter-out bpf/%,$(filter %.c,$(C_FILES))))
+
+# The object stands in for the headers that the file includes.
+$(BUILD)/tidy/%.ok: %.c $(BUILD)/objects/%.o .clang-tidy
+	@mkdir -p $(@D)
+	@clang-tidy --quiet $< -- -std=c11 $(call folder_flags,$<) 2>$@.log || { cat $@.log >&2; exit 1; }
+	@touch $@
+
+tidy: $(TIDY_STAMPS)
+
+## make lint             clang-format, clang-tidy, rubocop, shellcheck, eslint and tsc
+lint:
+	@scripts/packages install build test lint
+	clang-format --dry-run --Werror $(C_FILES)
+	@$(MAKE) --no-print-directory -j$$(nproc) tidy consumers
+	rubocop --cache false
+	shellcheck $(SHELL_FILES)
+	npm run --silent lint
+
+## make format           reformat the C sources
+format:
+	clang-format -i $(C_FILES)
