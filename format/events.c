@@ -1,0 +1,102 @@
+#include "events.h"
+
+#include "budget.h"
+
+// clang-format off
+#define FIELD(type, member) {RT_FIELD_##type, offsetof(struct rt_event, member)}
+
+const struct rt_kind rt_kinds[RT_KIND_COUNT] = {
+    [RT_EVENT_RETURN] = {"return", RT_LANE_CODE, RT_OWNER_THREAD},
+    [RT_EVENT_SAMPLE] = {"sample", RT_LANE_SAMPLES, RT_OWNER_THREAD,
+        {FIELD(TIME, sample.begin), FIELD(TIME, sample.weight), FIELD(STACK, sample.stack),
+         FIELD(STATE, sample.state), FIELD(32, sample.count)}},
+    [RT_EVENT_CALL_STACK] = {"call_stack", RT_LANE_CODE, RT_OWNER_THREAD,
+        {FIELD(64, call_stack.fiber), FIELD(STACK, call_stack.stack), FIELD(FLAG, call_stack.restated)}},
+    [RT_EVENT_FIBER] = {"fiber", RT_LANE_CODE, RT_OWNER_THREAD,
+        {FIELD(64, fiber.id), FIELD(FLAG, fiber.restated)}},
+    [RT_EVENT_GC] = {"gc", RT_LANE_CODE, RT_OWNER_THREAD,
+        {FIELD(TIME, gc.duration), FIELD(TIME, gc.mark), FIELD(TIME, gc.sweep), FIELD(64, gc.cycle),
+         FIELD(32, gc.flags), FIELD(STRING, gc.reason), FIELD(STACK, gc.stack)}},
+    [RT_EVENT_THREAD_START] = {"thread_start", RT_LANE_STATE, RT_OWNER_THREAD},
+    [RT_EVENT_THREAD_EXIT] = {"thread_exit", RT_LANE_SAMPLES, RT_OWNER_THREAD},
+    [RT_EVENT_THREAD_STATE] = {"thread_state", RT_LANE_STATE, RT_OWNER_THREAD,
+        {FIELD(STATE, state.state), FIELD(FLAG, state.restated)}},
+    [RT_EVENT_PROCESS_EXIT] = {"process_exit", RT_LANE_STATE, RT_OWNER_RECORDING,
+        {FIELD(32, process_exit.process), FIELD(EXIT_KIND, process_exit.kind), FIELD(32, process_exit.value)}},
+    [RT_EVENT_LOST] = {"lost", RT_LANE_CODE, RT_OWNER_EITHER,
+        {FIELD(TIME, lost.count), FIELD(STRING, lost.reason)}},
+    [RT_EVENT_NOTICE] = {"notice", RT_LANE_CODE, RT_OWNER_RECORDING, {FIELD(STRING, notice.text)}},
+    [RT_EVENT_END] = {"end", RT_LANE_SAMPLES, RT_OWNER_RECORDING, {FIELD(STRING, end.reason)}},
+};
+// clang-format on
+
+const char *rt_event_name(enum rt_event_kind kind)
+{
+    if (kind == RT_EVENT_CALL)
+        return "call";
+    return (unsigned)kind < RT_KIND_COUNT ? rt_kinds[kind].name : NULL;
+}
+
+struct rt_text rt_text_of(const char *string)
+{
+    return (struct rt_text){string ? string : "", string ? strlen(string) : 0, NULL};
+}
+
+uint64_t rt_field_limit(struct rt_field field, const uint32_t sizes[RT_TABLE_COUNT])
+{
+    switch (field.type) {
+    case RT_FIELD_64:
+        return UINT64_MAX;
+    case RT_FIELD_TIME:
+        return RT_MAX_TIME;
+    case RT_FIELD_FLAG:
+        return 1;
+    case RT_FIELD_STATE:
+        return RT_STATE_COUNT - 1;
+    case RT_FIELD_EXIT_KIND:
+        return RT_EXIT_SIGNAL;
+    case RT_FIELD_STRING:
+        return sizes[RT_TABLE_STRINGS];
+    case RT_FIELD_STACK:
+        return sizes[RT_TABLE_STACKS];
+    default:
+        return UINT32_MAX;
+    }
+}
+
+uint64_t rt_field_get(const struct rt_event *event, struct rt_field field)
+{
+    const char *at = (const char *)event + field.offset;
+    uint64_t wide;
+    uint32_t narrow;
+    if (field.type < RT_FIELD_32) {
+        memcpy(&wide, at, sizeof wide);
+        return wide;
+    }
+    memcpy(&narrow, at, sizeof narrow);
+    return narrow;
+}
+
+void rt_field_set(struct rt_event *event, struct rt_field field, uint64_t value)
+{
+    char *at = (char *)event + field.offset;
+    uint32_t narrow = (uint32_t)value;
+    if (field.type < RT_FIELD_32)
+        memcpy(at, &value, sizeof value);
+    else
+        memcpy(at, &narrow, sizeof narrow);
+}
+
+bool rt_event_extent(const struct rt_event *event, uint64_t *first, uint64_t *last)
+{
+    *first = *last = event->time;
+    if (event->kind == RT_EVENT_SAMPLE) {
+        *first = RT_MIN(*first, event->sample.begin);
+        *last = RT_MAX(*last, event->sample.begin + event->sample.weight);
+    } else if (event->kind == RT_EVENT_GC) {
+        if (event->gc.duration > event->time || event->gc.mark + event->gc.sweep > event->gc.duration)
+            return false;
+        *first -= event->gc.duration;
+    }
+    return *last <= RT_MAX_TIME;
+}

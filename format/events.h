@@ -1,0 +1,80 @@
+/* The table of event kinds, which drives both encoding and decoding. A new kind is a member of rt_event, a
+ * row in events.c and a row in schema/format.md. */
+#ifndef RT_EVENTS_H
+#define RT_EVENTS_H
+
+#include "chunk.h"
+
+#include <string.h>
+
+enum {
+    RT_KIND_COUNT = RT_EVENT_END + 1,
+    RT_KIND_COLUMNS = 16,
+    RT_EVENT_COLUMNS = RT_KIND_COUNT * RT_KIND_COLUMNS,
+    RT_CALL_CODE_BASE = RT_EVENT_CALL - 1, /* plus the method's id */
+    RT_LONG_DELTA = 255,
+    RT_MAX_LANES = 8,
+    RT_MAX_TIME_UNIT = 1000000000,
+};
+
+enum {
+    RT_COLUMN_CODES,
+    RT_COLUMN_DELTAS,
+    RT_COLUMN_OVERFLOW
+};
+
+/* On a tie the earlier lane comes first, which is why a thread's start is in the first and its exit in the
+ * last. */
+enum rt_lane {
+    RT_LANE_STATE,
+    RT_LANE_CODE,
+    RT_LANE_SAMPLES,
+    RT_LANE_COUNT
+};
+
+enum rt_field_type {
+    RT_FIELD_NONE, /* ends the list */
+    RT_FIELD_64,
+    RT_FIELD_TIME,
+    RT_FIELD_32, /* this and the following are uint32_t */
+    RT_FIELD_FLAG,
+    RT_FIELD_STATE,
+    RT_FIELD_EXIT_KIND,
+    RT_FIELD_STRING,
+    RT_FIELD_STACK,
+};
+
+struct rt_field {
+    uint8_t type;
+    uint8_t offset; /* in struct rt_event */
+};
+
+enum rt_owner {
+    RT_OWNER_THREAD,
+    RT_OWNER_RECORDING,
+    RT_OWNER_EITHER
+};
+
+struct rt_kind {
+    const char *name;
+    enum rt_lane lane;
+    enum rt_owner owner;
+    struct rt_field fields[RT_KIND_COLUMNS];
+};
+
+extern const struct rt_kind rt_kinds[RT_KIND_COUNT];
+
+static inline bool rt_kind_fits_thread(const struct rt_kind *kind, uint32_t thread)
+{
+    return kind->owner == RT_OWNER_EITHER || (kind->owner == RT_OWNER_THREAD) == (thread != 0);
+}
+
+/* The largest value that a field may hold, given the sizes of the tables. */
+uint64_t rt_field_limit(struct rt_field field, const uint32_t sizes[RT_TABLE_COUNT]);
+uint64_t rt_field_get(const struct rt_event *event, struct rt_field field);
+void rt_field_set(struct rt_event *event, struct rt_field field, uint64_t value);
+
+/* The span of time that an event covers. False if its fields contradict each other. */
+bool rt_event_extent(const struct rt_event *event, uint64_t *first, uint64_t *last);
+
+#endif

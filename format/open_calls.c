@@ -1,0 +1,94 @@
+#include "open_calls.h"
+
+#include "budget.h"
+
+#include <errno.h>
+
+void rt_open_calls_free(struct rt_open_calls *calls)
+{
+    for (size_t index = 0; index < calls->suspended_count; index++)
+        rt_free(calls->suspended[index].methods);
+    rt_free(calls->suspended);
+    rt_free(calls->current.methods);
+    rt_map_free(&calls->positions);
+    *calls = (struct rt_open_calls){0};
+}
+
+int rt_open_calls_push(struct rt_open_fiber *fiber, uint32_t method)
+{
+    if (fiber->depth + fiber->is_partial >= RT_MAX_DEPTH)
+        return -E2BIG;
+    if (RT_RESERVE(fiber->methods, fiber->capacity, fiber->depth + 1))
+        return -ENOMEM;
+    fiber->methods[fiber->depth++] = method;
+    return 0;
+}
+
+static int suspend(struct rt_open_calls *calls)
+{
+    if (!calls->current.depth) {
+        rt_free(calls->current.methods);
+        return 0;
+    }
+    if (RT_RESERVE(calls->suspended, calls->suspended_capacity, calls->suspended_count + 1) ||
+        rt_map_put(&calls->positions, calls->current.id, (uint32_t)calls->suspended_count + 1))
+        return -ENOMEM;
+    calls->suspended[calls->suspended_count++] = calls->current;
+    return 0;
+}
+
+int rt_open_calls_switch(struct rt_open_calls *calls, uint64_t fiber)
+{
+    if (fiber == calls->current.id)
+        return 0;
+    if (suspend(calls))
+        return -ENOMEM;
+    calls->current = (struct rt_open_fiber){.id = fiber, .is_partial = calls->has_loss};
+    uint32_t position = rt_map_get(&calls->positions, fiber);
+    if (!position)
+        return 0;
+    struct rt_open_fiber *slot = &calls->suspended[position - 1];
+    calls->current = *slot;
+    *slot = calls->suspended[--calls->suspended_count];
+    int result = rt_map_put(&calls->positions, slot->id, position);
+    rt_map_remove(&calls->positions, fiber);
+    return result;
+}
+
+int rt_open_calls_replace(struct rt_open_calls *calls, uint64_t fiber, const struct rt_dictionary *dictionary,
+                          uint32_t stack)
+{
+    uint64_t running = calls->current.id;
+    size_t depth = stack ? dictionary->stacks[stack].depth : 0;
+    if (rt_open_calls_switch(calls, fiber) ||
+        RT_RESERVE(calls->current.methods, calls->current.capacity, depth))
+        return -ENOMEM;
+    calls->current.depth = depth;
+    calls->current.is_partial = false;
+    for (; depth; stack = dictionary->stacks[stack].parent)
+        calls->current.methods[--depth] = dictionary->frames[dictionary->stacks[stack].frame].method;
+    return rt_open_calls_switch(calls, running);
+}
+
+void rt_open_calls_forget(struct rt_open_calls *calls)
+{
+    uint64_t running = calls->current.id;
+    rt_open_calls_free(calls);
+    calls->current.id = running;
+    calls->current.is_partial = calls->has_loss = true;
+}
+
+uint32_t rt_open_calls_carry(struct rt_open_fiber *fiber, struct rt_dictionary *to,
+                             const struct rt_dictionary *from)
+{
+    uint32_t stack = 0;
+    if (fiber->is_partial) {
+        struct rt_method lost = {.name = rt_text_of("[lost]"), .kind = RT_METHOD_MARKER};
+        stack = rt_dictionary_stack(to, 0, rt_dictionary_frame(to, rt_dictionary_method(to, &lost), 0));
+    }
+    for (size_t index = 0; index < fiber->depth && !to->failure; index++) {
+        fiber->methods[index] = rt_dictionary_copy_method(to, from, fiber->methods[index]);
+        stack = rt_dictionary_stack(to, stack, rt_dictionary_frame(to, fiber->methods[index], 0));
+    }
+    return stack;
+}

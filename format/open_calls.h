@@ -1,0 +1,40 @@
+/* The calls that are open in each fiber of one thread, which the writer follows in order to restate them in
+ * each new epoch. Zeroed is a thread in fiber 0 with nothing open. */
+#ifndef RT_OPEN_CALLS_H
+#define RT_OPEN_CALLS_H
+
+#include "dictionary.h"
+
+struct rt_open_fiber {
+    uint64_t id;
+    uint32_t *methods; /* outermost first */
+    size_t depth;
+    size_t capacity;
+    bool is_partial; /* its outer calls were lost */
+};
+
+struct rt_open_calls {
+    struct rt_open_fiber current;
+    struct rt_open_fiber *suspended; /* only those with open calls */
+    size_t suspended_count;
+    size_t suspended_capacity;
+    struct rt_map positions; /* by fiber id: its index in `suspended`, plus 1 */
+    bool has_loss;           /* so a fiber that turns up may have calls that we don't know of */
+};
+
+void rt_open_calls_free(struct rt_open_calls *calls);
+
+/* These return 0, -ENOMEM, or -E2BIG past RT_MAX_DEPTH. */
+int rt_open_calls_push(struct rt_open_fiber *fiber, uint32_t method);
+int rt_open_calls_switch(struct rt_open_calls *calls, uint64_t fiber);
+int rt_open_calls_replace(struct rt_open_calls *calls, uint64_t fiber, const struct rt_dictionary *dictionary,
+                          uint32_t stack);
+/* After a loss, only the calls made from here on are known. */
+void rt_open_calls_forget(struct rt_open_calls *calls);
+
+/* Moves a fiber's methods into a new epoch's dictionary, and returns them as a stack: under [lost], if its
+ * outer calls are unknown. */
+uint32_t rt_open_calls_carry(struct rt_open_fiber *fiber, struct rt_dictionary *to,
+                             const struct rt_dictionary *from);
+
+#endif

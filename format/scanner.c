@@ -1,0 +1,181 @@
+#include "scanner.h"
+
+#include "budget.h"
+#include "fail.h"
+#include "io.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+enum {
+    READ_SIZE = 256 << 10
+};
+
+/* What people hand to rtrace by mistake. */
+static const struct {
+    const char *start;
+    const char *what;
+} lookalikes[] = {
+    {"{\\rtf", "a Rich Text document, which only shares the .rtf extension"},
+    {"\x1f\x8b", "gzip data, perhaps a pprof or rbspy profile; if it is a gzipped capture, gunzip it first"},
+    {"\x28\xb5\x2f\xfd", "plain zstd data; if it is a capture that was compressed again, unzstd it first"},
+    {"PK\x03\x04", "a zip archive; unzip it first"},
+    {"version https://git-lfs", "a Git LFS pointer; fetch the file itself with 'git lfs pull'"},
+    {"PERFILE2", "a perf.data file"},
+    {"\177ELF", "a program"},
+    {"<", "HTML or XML, perhaps a flame graph or the error page of a download"},
+    {"{", "JSON"},
+};
+
+void rt_scanner_free(struct rt_scanner *scanner)
+{
+    rt_buffer_free(&scanner->window);
+}
+
+static const uint8_t *here(const struct rt_scanner *scanner)
+{
+    return (const uint8_t *)scanner->window.bytes + scanner->position;
+}
+
+static void advance(struct rt_scanner *scanner, size_t count)
+{
+    scanner->position += count;
+    scanner->offset += count;
+}
+
+/* Reads until `wanted` bytes lie ahead or the file ends. Returns how many do. */
+static size_t fill(struct rt_scanner *scanner, size_t wanted)
+{
+    struct rt_buffer *window = &scanner->window;
+    while (window->size - scanner->position < wanted && !scanner->at_end) {
+        if (scanner->position) {
+            window->size -= scanner->position;
+            memmove(window->bytes, window->bytes + scanner->position, window->size);
+            scanner->position = 0;
+        }
+        ssize_t count = rt_buffer_reserve(window, READ_SIZE)
+                            ? rt_read_some(scanner->fd, window->bytes + window->size, READ_SIZE)
+                            : -ENOMEM;
+        if (count > 0)
+            window->size += (size_t)count;
+        scanner->at_end = count <= 0;
+        scanner->failure = count < 0 ? (int)count : 0;
+    }
+    return window->size - scanner->position;
+}
+
+/* The size of the valid header at this position, or 0. */
+static size_t read_header(struct rt_scanner *scanner, struct rt_header *header)
+{
+    if (fill(scanner, RT_HEADER_PREFIX) < RT_HEADER_PREFIX ||
+        !rt_header_starts(here(scanner), RT_HEADER_PREFIX))
+        return 0;
+    size_t size = rt_header_size(here(scanner));
+    return size && fill(scanner, size) >= size && rt_header_decode(here(scanner), size, header) ? size : 0;
+}
+
+/* Moves to the next valid header, and says whether there is one. An endless stream of something else must
+ * not be read for ever, so the first header has to come within one chunk's length. */
+static bool seek_header(struct rt_scanner *scanner)
+{
+    struct rt_header header;
+    while (!read_header(scanner, &header)) {
+        size_t ahead = fill(scanner, 1);
+        if (!ahead || (!scanner->found_header && scanner->offset > RT_MAX_PAYLOAD + RT_HEADER_SIZE_MAX))
+            return false;
+        const uint8_t *next = memchr(here(scanner) + 1, RT_HEADER_FIRST_BYTE, ahead - 1);
+        advance(scanner, next ? (size_t)(next - here(scanner)) : ahead);
+    }
+    return true;
+}
+
+static const char *recognise(const uint8_t *bytes, size_t size)
+{
+    for (size_t index = 0; index < RT_COUNT(lookalikes); index++) {
+        size_t length = strlen(lookalikes[index].start);
+        if (size >= length && memcmp(bytes, lookalikes[index].start, length) == 0)
+            return lookalikes[index].what;
+    }
+    return NULL;
+}
+
+static int skip_junk(struct rt_scanner *scanner, struct rt_scanned *scanned, struct rt_error *error)
+{
+    size_t ahead = fill(scanner, RT_HEADER_SIZE);
+    bool starts_like_header = rt_header_starts(here(scanner), ahead);
+    const char *lookalike = recognise(here(scanner), ahead);
+    bool found = seek_header(scanner);
+    if (!found && !scanner->found_header && !starts_like_header) {
+        if (lookalike)
+            return rt_fail(error, -EILSEQ, "not an rtrace capture: it is %s", lookalike);
+        return rt_fail(error, -EILSEQ, "not an rtrace capture; rt-record makes those");
+    }
+    scanned->damage = starts_like_header && ahead < RT_HEADER_SIZE ? RT_DAMAGE_CUT : RT_DAMAGE_JUNK;
+    /* With no first header in reach, give up on the rest. */
+    if (!found) {
+        advance(scanner, fill(scanner, 0));
+        scanner->at_end = true;
+    }
+    return 1;
+}
+
+static int check_header(const struct rt_header *header, uint64_t offset, struct rt_error *error)
+{
+    if (header->major > RT_FORMAT_MAJOR)
+        return rt_fail(
+            error, -ENOTSUP,
+            "it has format version %u.%u, which is newer than this rtrace reads (%u.x): upgrade rtrace",
+            header->major, header->minor, RT_FORMAT_MAJOR);
+    if (header->required)
+        return rt_fail(error, -ENOTSUP,
+                       "it needs features that this rtrace lacks (0x%" PRIx32
+                       ", format version %u.%u): upgrade rtrace",
+                       header->required, header->major, header->minor);
+    if (header->packed_size > RT_MAX_PAYLOAD || header->payload_size > RT_MAX_PAYLOAD ||
+        header->payload_size > (uint64_t)header->packed_size * RT_MAX_EXPANSION ||
+        header->last_time > RT_MAX_TIME)
+        return rt_fail(error, -E2BIG,
+                       "the chunk at byte %" PRIu64
+                       " is past the format's limits on size, compression ratio or time",
+                       offset);
+    return 0;
+}
+
+static int read_chunk(struct rt_scanner *scanner, size_t header_size, struct rt_scanned *scanned,
+                      struct rt_error *error)
+{
+    const struct rt_header *header = &scanned->header;
+    int result = check_header(header, scanned->offset, error);
+    if (result)
+        return result;
+    scanner->found_header = scanned->has_header = true;
+    advance(scanner, header_size);
+    bool is_whole = fill(scanner, header->packed_size) >= header->packed_size;
+    if (is_whole && rt_checksum(here(scanner), header->packed_size) == header->packed_checksum) {
+        scanned->packed = here(scanner);
+        advance(scanner, header->packed_size);
+        return 1;
+    }
+    /* The search goes back over these bytes, so headers inside each other's payloads would take quadratic
+     * time. */
+    scanner->wasted += is_whole ? header->packed_size : 0;
+    if (scanner->wasted > 2 * (scanner->offset + RT_MAX_PAYLOAD))
+        return rt_fail(error, -E2BIG, "too many damaged chunks overlap, up to byte %" PRIu64,
+                       scanner->offset);
+    bool has_more = seek_header(scanner);
+    scanned->damage = is_whole || has_more ? RT_DAMAGE_CHECKSUM : RT_DAMAGE_CUT;
+    return 1;
+}
+
+int rt_scanner_next(struct rt_scanner *scanner, struct rt_scanned *scanned, struct rt_error *error)
+{
+    *scanned = (struct rt_scanned){.offset = scanner->offset};
+    size_t header_size = read_header(scanner, &scanned->header);
+    int result = header_size        ? read_chunk(scanner, header_size, scanned, error)
+                 : fill(scanner, 1) ? skip_junk(scanner, scanned, error)
+                                    : 0;
+    if (scanner->failure)
+        return rt_fail(error, scanner->failure, "can't read it: %s", strerror(-scanner->failure));
+    scanned->size = scanner->offset - scanned->offset;
+    return result;
+}

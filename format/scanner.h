@@ -1,0 +1,35 @@
+/* Finds the chunks in a file by magic and checksum, and the stretches between them that are none. */
+#ifndef RT_SCANNER_H
+#define RT_SCANNER_H
+
+#include "buffer.h"
+#include "chunk.h"
+
+#include <rtrace/reader.h>
+
+/* Zeroed but for `fd` is ready to use. */
+struct rt_scanner {
+    int fd;
+    struct rt_buffer window;
+    size_t position; /* in the window */
+    uint64_t offset; /* of that position in the file */
+    bool at_end;
+    int failure; /* of a read */
+    bool found_header;
+    uint64_t wasted; /* bytes checksummed in vain */
+};
+
+struct rt_scanned {
+    uint64_t offset;
+    uint64_t size;
+    const uint8_t *packed; /* a whole chunk's zstd frame, valid until the next call; NULL for damage */
+    enum rt_damage_kind damage;
+    bool has_header; /* a damaged chunk may have one too */
+    struct rt_header header;
+};
+
+void rt_scanner_free(struct rt_scanner *scanner);
+/* Returns 1, 0 at the end, or a negative errno as rt_reader_next does. */
+int rt_scanner_next(struct rt_scanner *scanner, struct rt_scanned *scanned, struct rt_error *error);
+
+#endif
