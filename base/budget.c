@@ -86,7 +86,7 @@ void rt_free(void *block)
 
 char *rt_duplicate(const void *bytes, size_t size)
 {
-    char *copy = rt_allocate(size + 1, 1);
+    char *copy = size < SIZE_MAX ? rt_allocate(size + 1, 1) : NULL;
     if (copy && size)
         memcpy(copy, bytes, size);
     return copy;

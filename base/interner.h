@@ -15,7 +15,8 @@ struct rt_interner {
 };
 
 void rt_interner_free(struct rt_interner *interner);
-/* The id, or 0 when out of memory. It is new if it is above the `count` from before the call. */
+/* The id, or 0 when out of memory. It is new if it is above the `count` from before the call. `bytes` must
+ * not point into this interner. */
 uint32_t rt_interner_add(struct rt_interner *interner, const void *bytes, size_t size);
 /* The id, or 0 if these bytes were never added. */
 uint32_t rt_interner_find(const struct rt_interner *interner, const void *bytes, size_t size);

@@ -136,6 +136,8 @@ static void print_option(const struct rt_option *option, FILE *out)
 {
     int column = option->letter ? fprintf(out, "  -%c, ", option->letter) : fprintf(out, "      ");
     column += fprintf(out, "--%s %s", option->name, option->value ? option->value : "");
+    if (!*option->help)
+        fputc('\n', out);
     for (const char *line = option->help; *line; column = 0) {
         int size = (int)strcspn(line, "\n");
         fprintf(out, "%*s%.*s\n", column < HELP_COLUMN ? HELP_COLUMN - column : 1, "", size, line);

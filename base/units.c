@@ -74,11 +74,11 @@ bool rt_parse_count(const char *text, uint64_t *count)
     return end && end > text && !*end;
 }
 
-/* Three significant digits, in the largest of the ascending units that the value reaches. */
+/* Three significant digits, in the largest of the ascending units that the rounded value reaches. */
 static struct rt_figure format_scaled(uint64_t value, const struct unit *units, size_t count)
 {
     size_t index = count - 1;
-    while (index && value < units[index].scale)
+    while (index && value < units[index].scale - units[index - 1].scale / 2)
         index--;
     double scaled = (double)value / (double)units[index].scale;
     int places = !index || scaled >= 99.95 ? 0 : scaled >= 9.995 ? 1 : 2;
