@@ -19,7 +19,7 @@ bool rt_span_long_varint(struct rt_span *span, uint64_t *value)
 bool rt_span_sized(struct rt_span *span, struct rt_span *inner)
 {
     uint64_t size;
-    if (!rt_span_varint(span, &size) || size > rt_span_size(span))
+    if (!rt_span_varint(span, &size) || size > (size_t)(span->end - span->at))
         return false;
     *inner = (struct rt_span){span->at, span->at + size};
     span->at = inner->end;

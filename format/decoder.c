@@ -37,6 +37,12 @@ int rt_decoder_open(struct rt_decoder *decoder, const struct rt_header *header, 
     /* Lost entries cost time and memory but no bytes, so a crafted file could ask for them without end. */
     decoder->lost_allowance += (uint64_t)header->packed_size * 16;
 
+    /* libzstd would also take several frames, or hand one of its obsolete formats to a less tested decoder.
+     */
+    if (header->packed_size < 4 || memcmp(packed, "\x28\xb5\x2f\xfd", 4) != 0 ||
+        ZSTD_findFrameCompressedSize(packed, header->packed_size) != header->packed_size)
+        return -EBADMSG;
+
     struct rt_buffer *payload = &decoder->payload;
     rt_buffer_clear(payload);
     if (!decoder->context || !rt_buffer_reserve(payload, header->payload_size))

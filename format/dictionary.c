@@ -91,6 +91,8 @@ static struct method_entry get_method(const struct rt_dictionary *dictionary, ui
 
 uint32_t rt_dictionary_method(struct rt_dictionary *dictionary, const struct rt_method *method)
 {
+    if ((unsigned)method->kind > RT_METHOD_OTHER)
+        return fail(dictionary, -EINVAL);
     uint32_t name = rt_dictionary_string(dictionary, method->name);
     uint32_t file = rt_dictionary_string(dictionary, method->file);
     return add_method(dictionary, (struct method_entry){name, file, method->line, method->kind});

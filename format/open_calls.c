@@ -59,6 +59,7 @@ int rt_open_calls_replace(struct rt_open_calls *calls, uint64_t fiber, const str
                           uint32_t stack)
 {
     uint64_t running = calls->current.id;
+    bool running_is_partial = calls->current.is_partial && fiber != running;
     size_t depth = stack ? dictionary->stacks[stack].depth : 0;
     if (rt_open_calls_switch(calls, fiber) ||
         RT_RESERVE(calls->current.methods, calls->current.capacity, depth))
@@ -67,7 +68,11 @@ int rt_open_calls_replace(struct rt_open_calls *calls, uint64_t fiber, const str
     calls->current.is_partial = false;
     for (; depth; stack = dictionary->stacks[stack].parent)
         calls->current.methods[--depth] = dictionary->frames[dictionary->stacks[stack].frame].method;
-    return rt_open_calls_switch(calls, running);
+    /* A fiber with nothing open isn't kept while suspended, so switching back forgets what was known of it.
+     */
+    int result = rt_open_calls_switch(calls, running);
+    calls->current.is_partial = running_is_partial;
+    return result;
 }
 
 void rt_open_calls_forget(struct rt_open_calls *calls)

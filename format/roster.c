@@ -16,22 +16,46 @@ static void free_member(struct rt_member *member)
     rt_free(member);
 }
 
+/* Finds a member whether or not it has exited. */
+static struct rt_member *search(const struct rt_members *members, uint32_t key)
+{
+    for (size_t low = 0, high = members->count; low < high;) {
+        size_t middle = low + (high - low) / 2;
+        struct rt_member *member = members->list[middle];
+        if (member->row[0] == key)
+            return member;
+        if (member->row[0] < key)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return NULL;
+}
+
 static void prune(struct rt_members *members, bool everyone)
 {
     size_t kept = 0;
     for (size_t index = 0; index < members->count; index++) {
-        if (everyone || members->list[index]->has_exited)
-            free_member(members->list[index]);
+        struct rt_member *member = members->list[index];
+        if (everyone || (member->has_exited && !member->thread_count))
+            free_member(member);
         else
-            members->list[kept++] = members->list[index];
+            members->list[kept++] = member;
     }
     members->count = kept;
 }
 
 void rt_roster_prune(struct rt_roster *roster)
 {
-    prune(&roster->processes, false);
     prune(&roster->threads, false);
+    for (size_t index = 0; index < roster->processes.count; index++)
+        roster->processes.list[index]->thread_count = 0;
+    for (size_t index = 0; index < roster->threads.count; index++) {
+        struct rt_member *process = search(&roster->processes, roster->threads.list[index]->row[1]);
+        if (process)
+            process->thread_count++;
+    }
+    prune(&roster->processes, false);
 }
 
 void rt_roster_free(struct rt_roster *roster)
@@ -45,17 +69,8 @@ void rt_roster_free(struct rt_roster *roster)
 
 struct rt_member *rt_members_find(const struct rt_members *members, uint32_t key)
 {
-    for (size_t low = 0, high = members->count; low < high;) {
-        size_t middle = low + (high - low) / 2;
-        struct rt_member *member = members->list[middle];
-        if (member->row[0] == key)
-            return member->has_exited ? NULL : member;
-        if (member->row[0] < key)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return NULL;
+    struct rt_member *member = search(members, key);
+    return member && !member->has_exited ? member : NULL;
 }
 
 static int set_member(struct rt_members *members, uint32_t row[RT_ROW_COLUMNS], uint32_t *key)
@@ -95,7 +110,9 @@ int rt_roster_set_process(struct rt_roster *roster, struct rt_dictionary *dictio
 int rt_roster_set_thread(struct rt_roster *roster, struct rt_dictionary *dictionary,
                          const struct rt_thread *thread, uint32_t *key)
 {
-    if (!rt_members_find(&roster->processes, thread->process))
+    /* A process's exit may be noticed before its threads', which can be renamed until their own. */
+    const struct rt_member *process = search(&roster->processes, thread->process);
+    if (!process || (process->has_exited && !thread->key))
         return -EINVAL;
     uint32_t row[RT_ROW_COLUMNS] = {thread->key, thread->process, thread->tid, thread->namespace_tid,
                                     rt_dictionary_string(dictionary, thread->name)};

@@ -11,6 +11,7 @@ struct rt_member {
     uint32_t row[RT_ROW_COLUMNS]; /* as its block stores it; row[0] is the key */
     bool is_unwritten;
     bool has_exited;
+    size_t thread_count; /* of a process: it stays in the roster for as long as a thread names it */
 
     /* Threads only. */
     bool has_state;
@@ -49,7 +50,7 @@ struct rt_member *rt_members_find(const struct rt_members *members, uint32_t key
 
 /* Appends the blocks for what is new or changed. `rows` is scratch space. */
 void rt_roster_put(struct rt_roster *roster, struct rt_rows *rows, struct rt_buffer *out);
-/* Frees the members that have exited. */
+/* Frees the members that have exited, but for processes that still have threads. */
 void rt_roster_prune(struct rt_roster *roster);
 /* Moves all strings into a new epoch's dictionary, and marks everything as unwritten. */
 void rt_roster_carry(struct rt_roster *roster, struct rt_dictionary *to, const struct rt_dictionary *from);

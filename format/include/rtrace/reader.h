@@ -2,8 +2,9 @@
  *
  * Every id that the reader hands out is valid in its tables, and every enum is in range. Damage is an event,
  * not an error: reading goes on with all that survives. Each thread's events come in time order; threads
- * are interleaved a chunk at a time. Not checked, because they span chunks: that a thread or process key
- * was defined, that calls balance, and that a crafted file's times keep rising from chunk to chunk. */
+ * are interleaved a chunk at a time. Not checked, so a crafted file can break them: that a thread or process
+ * key was defined, that calls balance, that times keep rising from one events block to the next, and that
+ * samples of different lanes or blocks don't overlap. */
 #ifndef RTRACE_READER_H
 #define RTRACE_READER_H
 
