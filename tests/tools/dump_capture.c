@@ -1,0 +1,170 @@
+/* Prints all that the library's reader gives for the capture on stdin, a line an item. An event's fields come
+ * in the order of schema/format.md. A line for each method that an event uses comes before the event. */
+#include "buffer.h"
+
+#include <inttypes.h>
+#include <rtrace/reader.h>
+#include <stdio.h>
+
+static void put_text(struct rt_buffer *line, const char *before, struct rt_text text)
+{
+    rt_buffer_put_string(line, before);
+    if (!text.size)
+        rt_buffer_put_string(line, "\"\"");
+    for (size_t index = 0; index < text.size; index++) {
+        uint8_t byte = (uint8_t)text.bytes[index];
+        if (byte < ' ' || byte > '~' || byte == '%')
+            rt_buffer_printf(line, "%%%02X", byte);
+        else
+            rt_buffer_put_byte(line, byte);
+    }
+    if (text.encoding)
+        rt_buffer_printf(line, "@%s", text.encoding);
+}
+
+static void put_method(struct rt_buffer *line, const char *before, struct rt_method method)
+{
+    struct rt_buffer own = {0};
+    put_text(&own, "method ", method.name);
+    put_text(&own, " ", method.file);
+    printf("%s %" PRId32 " %d\n", rt_buffer_string(&own), method.line, method.kind);
+    rt_buffer_free(&own);
+    put_text(line, before, method.name);
+}
+
+/* Innermost frame first. */
+static void put_stack(struct rt_buffer *line, const struct rt_reader *reader, uint32_t id)
+{
+    rt_buffer_put_string(line, " (");
+    for (const char *before = ""; id; before = " < ") {
+        struct rt_stack stack = rt_reader_stack(reader, id);
+        struct rt_frame frame = rt_reader_frame(reader, stack.frame);
+        put_method(line, before, rt_reader_method(reader, frame.method));
+        rt_buffer_printf(line, ":%" PRId32, frame.line);
+        id = stack.parent;
+    }
+    rt_buffer_put_byte(line, ')');
+}
+
+#define PUT_NUMBERS(line, ...) \
+    put_numbers(line, (uint64_t[]){__VA_ARGS__}, sizeof((uint64_t[]){__VA_ARGS__}) / sizeof(uint64_t))
+
+static void put_numbers(struct rt_buffer *line, const uint64_t *numbers, size_t count)
+{
+    while (count--)
+        rt_buffer_printf(line, " %" PRIu64, *numbers++);
+}
+
+static void put_event(struct rt_buffer *line, const struct rt_reader *reader, const struct rt_event *event)
+{
+    rt_buffer_printf(line, "event t%" PRIu32 " %" PRIu64 " %s", event->thread, event->time,
+                     rt_event_name(event->kind));
+    switch (event->kind) {
+    case RT_EVENT_CALL:
+        put_method(line, " ", rt_reader_method(reader, event->call.method));
+        break;
+    case RT_EVENT_SAMPLE:
+        PUT_NUMBERS(line, event->sample.begin, event->sample.weight);
+        put_stack(line, reader, event->sample.stack);
+        PUT_NUMBERS(line, event->sample.state, event->sample.count);
+        break;
+    case RT_EVENT_CALL_STACK:
+        PUT_NUMBERS(line, event->call_stack.fiber);
+        put_stack(line, reader, event->call_stack.stack);
+        PUT_NUMBERS(line, event->call_stack.restated);
+        break;
+    case RT_EVENT_FIBER:
+        PUT_NUMBERS(line, event->fiber.id, event->fiber.restated);
+        break;
+    case RT_EVENT_GC:
+        PUT_NUMBERS(line, event->gc.duration, event->gc.mark, event->gc.sweep, event->gc.cycle,
+                    event->gc.flags);
+        put_text(line, " ", rt_reader_string(reader, event->gc.reason));
+        put_stack(line, reader, event->gc.stack);
+        break;
+    case RT_EVENT_THREAD_STATE:
+        PUT_NUMBERS(line, event->state.state, event->state.restated);
+        break;
+    case RT_EVENT_PROCESS_EXIT:
+        PUT_NUMBERS(line, event->process_exit.process, event->process_exit.kind, event->process_exit.value);
+        break;
+    case RT_EVENT_LOST:
+        PUT_NUMBERS(line, event->lost.count);
+        put_text(line, " ", rt_reader_string(reader, event->lost.reason));
+        break;
+    case RT_EVENT_NOTICE:
+    case RT_EVENT_END:
+        put_text(
+            line, " ",
+            rt_reader_string(reader, event->kind == RT_EVENT_END ? event->end.reason : event->notice.text));
+        break;
+    default:
+        break;
+    }
+}
+
+static void put_run(struct rt_buffer *line, const struct rt_run *run)
+{
+    rt_buffer_put_string(line, "clocks");
+    PUT_NUMBERS(line, run->origin_unix, run->origin_monotonic, run->start, run->sample_period);
+    for (const struct rt_meta *pair = run->meta; pair != run->meta + run->meta_count; pair++) {
+        put_text(line, pair->scope == RT_META_USER ? "\nmeta " : "\nfact ", pair->key);
+        put_text(line, " ", pair->value);
+    }
+}
+
+static void put_item(struct rt_buffer *line, const struct rt_reader *reader, const struct rt_event *event)
+{
+    static const char *const damages[] = {"junk", "checksum", "cut", "missing", "malformed", "unfinished"};
+    const struct rt_process *process = event->process;
+    const struct rt_thread *thread = event->thread_info;
+    switch (event->kind) {
+    case RT_EVENT_CHUNK:
+        rt_buffer_put_string(line, event->chunk->starts_run ? "run " : "chunk ");
+        for (size_t index = 0; index < sizeof event->chunk->id; index++)
+            rt_buffer_printf(line, "%02x", event->chunk->id[index]);
+        break;
+    case RT_EVENT_RUN:
+        put_run(line, event->run);
+        break;
+    case RT_EVENT_PROCESS:
+        rt_buffer_put_string(line, "process");
+        PUT_NUMBERS(line, process->key, process->pid, process->namespace_pid, process->parent_pid);
+        put_text(line, " ", process->command);
+        put_text(line, ", ", process->runtime);
+        put_text(line, ", ", process->jit);
+        break;
+    case RT_EVENT_THREAD:
+        rt_buffer_put_string(line, "thread");
+        PUT_NUMBERS(line, thread->key, thread->process, thread->tid, thread->namespace_tid);
+        put_text(line, " ", thread->name);
+        break;
+    case RT_EVENT_DAMAGE:
+        rt_buffer_printf(line, "damage %s", damages[event->damage->kind]);
+        break;
+    case RT_EVENT_UNKNOWN:
+        rt_buffer_printf(line, "unknown t%" PRIu32 " %" PRIu64, event->thread, event->time);
+        break;
+    default:
+        put_event(line, reader, event);
+    }
+}
+
+int main(void)
+{
+    struct rt_error error;
+    struct rt_reader *reader;
+    struct rt_buffer line = {0};
+    struct rt_event event = {0};
+    int result = rt_reader_new(0, &reader, &error);
+    while (result >= 0 && (result = rt_reader_next(reader, &event, &error)) > 0) {
+        rt_buffer_clear(&line);
+        put_item(&line, reader, &event);
+        puts(rt_buffer_string(&line));
+    }
+    if (result)
+        fprintf(stderr, "%s\n", error.message);
+    rt_buffer_free(&line);
+    rt_reader_free(reader);
+    return result ? 2 : 0;
+}
