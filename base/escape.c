@@ -46,6 +46,44 @@ void rt_escape_printable(struct rt_buffer *out, const char *bytes, size_t size, 
         rt_buffer_put(out, bytes + copied, size - copied);
 }
 
+void rt_escape_json(struct rt_buffer *out, const char *bytes, size_t size)
+{
+    rt_buffer_put_byte(out, '"');
+    for (size_t at = 0, length; at < size; at += length ? length : 1) {
+        uint32_t code;
+        length = decode_utf8((const unsigned char *)bytes + at, size - at, &code);
+        bool opens_markup = code == '<' && at + 1 < size && (bytes[at + 1] == '/' || bytes[at + 1] == '!');
+        if (!length)
+            rt_buffer_printf(out, "\\\\x%02X", (unsigned char)bytes[at]);
+        else if (code == '"' || code == '\\')
+            rt_buffer_printf(out, "\\%c", (char)code);
+        else if (!is_inert(code) || opens_markup)
+            rt_buffer_printf(out, "\\u%04x", (unsigned)code);
+        else
+            rt_buffer_put(out, bytes + at, length);
+    }
+    rt_buffer_put_byte(out, '"');
+}
+
+void rt_escape_xml(struct rt_buffer *out, const char *bytes, size_t size)
+{
+    static const char *const entities[] = {
+        ['"'] = "&quot;", ['&'] = "&amp;", ['\''] = "&apos;", ['<'] = "&lt;", ['>'] = "&gt;"};
+    for (size_t at = 0; at < size;) {
+        uint32_t code;
+        size_t length = decode_utf8((const unsigned char *)bytes + at, size - at, &code);
+        if (!length || !is_inert(code)) {
+            rt_buffer_printf(out, "\\x%02X", (unsigned char)bytes[at++]);
+            continue;
+        }
+        if (code < sizeof entities / sizeof *entities && entities[code])
+            rt_buffer_put_string(out, entities[code]);
+        else
+            rt_buffer_put(out, bytes + at, length);
+        at += length;
+    }
+}
+
 void rt_escape_shell(struct rt_buffer *out, const char *word)
 {
     static const char plain[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=.,:/@%";

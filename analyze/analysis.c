@@ -1,0 +1,232 @@
+#include "analysis.h"
+
+#include "budget.h"
+#include "fail.h"
+#include "replay.h"
+#include "units.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <unistd.h>
+
+struct reading {
+    const struct rt_request *request;
+    struct rt_analysis *analysis;
+    struct rt_replay replay;
+    const struct rt_input *input;
+    struct rt_reader *reader;
+    uint32_t sequence; /* of the last chunk */
+    uint64_t chunk_begin;
+    bool is_first_chunk; /* of its run */
+};
+
+/* A piece of a rotated recording carries its run on, though it is in a file of its own. */
+static bool continues_run(const struct reading *reading, const struct rt_chunk *chunk)
+{
+    const struct rt_run_summary *run = reading->replay.run;
+    return run && (!chunk->starts_run ||
+                   (memcmp(run->id, chunk->id, sizeof run->id) == 0 && chunk->sequence > reading->sequence));
+}
+
+static int start_chunk(struct reading *reading, const struct rt_chunk *chunk)
+{
+    struct rt_summary *summary = &reading->analysis->summary;
+    struct rt_replay *replay = &reading->replay;
+    bool follows_gap = chunk->follows_gap;
+    reading->is_first_chunk = !continues_run(reading, chunk);
+    if (reading->is_first_chunk) {
+        if (replay->run)
+            rt_replay_end_run(replay);
+        if (rt_summary_add_run(summary, chunk))
+            return -ENOMEM;
+        rt_replay_start_run(replay, chunk->first_time);
+        replay->sampled = true;
+    } else if (chunk->starts_run) {
+        follows_gap = chunk->sequence != reading->sequence + 1;
+    }
+    if (follows_gap)
+        rt_replay_add_gap(replay, (struct rt_gap){replay->run->end, chunk->first_time});
+    if (chunk->starts_epoch || chunk->starts_run) {
+        rt_resolver_start_epoch(&replay->resolver, reading->reader);
+        summary->epochs++;
+    }
+    replay->run->end = RT_MAX(replay->run->end, chunk->last_time);
+    reading->sequence = chunk->sequence;
+    reading->chunk_begin = chunk->first_time;
+    summary->chunks++;
+    summary->major = chunk->major;
+    summary->minor = RT_MAX(summary->minor, chunk->minor);
+    if (reading->request->progress)
+        reading->request->progress(summary->bytes + chunk->offset + chunk->size, reading->request->context);
+    return 0;
+}
+
+static void start_epoch(struct reading *reading, const struct rt_run *run)
+{
+    struct rt_replay *replay = &reading->replay;
+    if (reading->is_first_chunk)
+        rt_replay_start_run(replay, run->start);
+    reading->is_first_chunk = false;
+    replay->sampled = run->sample_period != 0;
+    rt_replay_restate(replay, reading->chunk_begin);
+}
+
+/* How many events of the recording this one stands for. */
+static uint64_t weight_of(const struct rt_event *event)
+{
+    switch (event->kind) {
+    case RT_EVENT_SAMPLE:
+        return event->sample.count;
+    case RT_EVENT_CALL_STACK:
+        return !event->call_stack.restated;
+    case RT_EVENT_FIBER:
+        return !event->fiber.restated;
+    case RT_EVENT_THREAD_STATE:
+        return !event->state.restated;
+    default:
+        return 1;
+    }
+}
+
+static int take_event(struct reading *reading, const struct rt_event *event)
+{
+    struct rt_analysis *analysis = reading->analysis;
+    struct rt_summary *summary = &analysis->summary;
+    if (event->kind <= RT_EVENT_UNKNOWN) {
+        summary->events[event->kind] = rt_add_capped(summary->events[event->kind], weight_of(event));
+        if (event->thread)
+            rt_replay_event(&reading->replay, event);
+        if (event->thread && event->kind != RT_EVENT_LOST)
+            return 0;
+    } else if (event->kind == RT_EVENT_CHUNK) {
+        return start_chunk(reading, event->chunk);
+    } else if (event->kind == RT_EVENT_DAMAGE) {
+        rt_summary_add_damage(summary, reading->input->name, event->damage);
+        return 0;
+    } else if (event->kind == RT_EVENT_RUN) {
+        start_epoch(reading, event->run);
+    }
+    return rt_summary_note(summary, &analysis->names, &analysis->selection, reading->reader, event);
+}
+
+static int failure_of(const struct reading *reading, int result)
+{
+    return result ? result : reading->analysis->names.failed ? -ENOMEM : reading->replay.failure;
+}
+
+static int explain(int failure, struct rt_error *error)
+{
+    switch (failure) {
+    case 0:
+        return 0;
+    case -ENOMEM:
+        return rt_fail_memory(error);
+    case -EOVERFLOW:
+        return rt_fail(error, failure,
+                       "its times or counts add up to more than 2^63, which no real capture's do");
+    case -E2BIG:
+        return rt_fail(
+            error, failure,
+            "the timeline is far too large for a capture of this size; choose a part with --since and "
+            "--until, or allow more with --max-memory");
+    default:
+        return rt_fail(error, failure, "can't keep the timeline in %s: %s; set TMPDIR to another folder",
+                       rt_spool_directory(), strerror(-failure));
+    }
+}
+
+static int read_events(struct reading *reading, int fd, struct rt_error *error)
+{
+    int result = rt_reader_new(fd, &reading->reader, error);
+    if (result)
+        return result;
+    struct rt_event event;
+    while ((result = rt_reader_next(reading->reader, &event, error)) > 0) {
+        result = failure_of(reading, take_event(reading, &event));
+        if (result) {
+            explain(result, error);
+            break;
+        }
+    }
+    reading->analysis->summary.bytes += rt_reader_offset(reading->reader);
+    rt_reader_free(reading->reader);
+    reading->reader = NULL;
+    return result;
+}
+
+static int read_input(struct reading *reading, const struct rt_input *input, struct rt_error *error)
+{
+    int fd = input->fd >= 0 ? input->fd : open(input->name, O_RDONLY | O_CLOEXEC);
+    if (fd < 0) {
+        int code = rt_errno();
+        return rt_fail(error, code, "can't open %s: %s", input->name, strerror(-code));
+    }
+    reading->input = input;
+    int result = read_events(reading, fd, error);
+    if (fd != input->fd)
+        close(fd);
+    return result ? rt_fail(error, result, "%s: %s", input->name, error->message) : 0;
+}
+
+static int finish(struct reading *reading)
+{
+    struct rt_analysis *analysis = reading->analysis;
+    struct rt_profile *profile = &analysis->profile;
+    if (reading->replay.run)
+        rt_replay_end_run(&reading->replay);
+    if (profile->kind == RT_PROFILE_DEFAULT)
+        profile->kind = RT_PROFILE_CPU;
+    int result = failure_of(reading, 0);
+    if (!result)
+        result = rt_summary_finish(&analysis->summary, &analysis->selection);
+    if (!result && (analysis->selection.pid || analysis->selection.thread))
+        result = rt_profile_select(profile, &analysis->summary, reading->request->needs.by_thread);
+    if (!result && reading->request->needs.timeline)
+        result = rt_timeline_finish(&analysis->timeline, &analysis->summary, reading->replay.from_calls);
+    return result;
+}
+
+static int run(struct reading *reading, struct rt_error *error)
+{
+    const struct rt_request *request = reading->request;
+    const struct rt_selection *selection = &request->selection;
+    struct rt_analysis *analysis = reading->analysis;
+    if (selection->until && selection->until <= selection->since)
+        return rt_fail(error, -EINVAL, "--until must be later than --since; both count from the start");
+    analysis->selection = *selection;
+    /* A thread may get its name late, so the threads are kept apart until all is read. */
+    analysis->profile =
+        (struct rt_profile){.kind = request->needs.states_only ? RT_PROFILE_WALL : selection->profile,
+                            .by_thread = request->needs.by_thread || selection->pid || selection->thread,
+                            .step_limit = request->needs.steps};
+    analysis->merged = rt_names_add_marker(&analysis->names, "[merged]", RT_CATEGORY_OTHER);
+    if (rt_stacks_init(&analysis->stacks))
+        return rt_fail_memory(error);
+    int result = rt_replay_init(&reading->replay, analysis, &request->needs, error);
+    for (size_t index = 0; !result && index < request->input_count; index++)
+        result = read_input(reading, &request->inputs[index], error);
+    return result ? result : explain(finish(reading), error);
+}
+
+int rt_analyze(const struct rt_request *request, struct rt_analysis **analysis, struct rt_error *error)
+{
+    struct reading reading = {.request = request, .analysis = rt_allocate(1, sizeof **analysis)};
+    int result = reading.analysis ? run(&reading, error) : rt_fail_memory(error);
+    rt_replay_free(&reading.replay);
+    if (result)
+        rt_analysis_free(reading.analysis);
+    *analysis = result ? NULL : reading.analysis;
+    return result;
+}
+
+void rt_analysis_free(struct rt_analysis *analysis)
+{
+    if (!analysis)
+        return;
+    rt_names_free(&analysis->names);
+    rt_stacks_free(&analysis->stacks);
+    rt_summary_free(&analysis->summary);
+    rt_profile_free(&analysis->profile);
+    rt_timeline_free(&analysis->timeline);
+    rt_free(analysis);
+}

@@ -1,0 +1,62 @@
+/* Reads captures once, front to back, into what commands and converters work from: a summary, a profile and a
+ * timeline. Selection, call-stack repair and aggregation all happen here, so every output agrees. */
+#ifndef RT_ANALYSIS_H
+#define RT_ANALYSIS_H
+
+#include "profile.h"
+#include "timeline.h"
+
+enum rt_timeline_need {
+    RT_TIMELINE_NONE,
+    RT_TIMELINE_CALLS, /* only the tracks of calls, and only for the profile `calls` */
+    RT_TIMELINE_ALL,
+};
+
+/* What the user of an analysis needs of it. Zero is a profile of all threads together. */
+struct rt_needs {
+    bool summary_only;
+    bool states_only; /* the threads' times, which is to say the profile `wall`, whichever was selected */
+    bool by_thread;
+    bool lines;   /* even without --lines */
+    size_t steps; /* the step_limit of a profile of samples */
+    enum rt_timeline_need timeline;
+};
+
+struct rt_input {
+    const char *name; /* for messages; must outlive the analysis */
+    int fd;           /* stays the caller's; -1 to have `name` opened when its turn comes */
+};
+
+struct rt_request {
+    const struct rt_input *inputs;
+    size_t input_count;
+    struct rt_selection selection;
+    struct rt_needs needs;
+    /* If set, it is told before each chunk's events how many bytes of all the inputs have been read. */
+    void (*progress)(uint64_t bytes, void *context);
+    void *context;
+};
+
+struct rt_analysis {
+    struct rt_selection selection;
+    struct rt_names names;
+    struct rt_stacks stacks;
+    struct rt_summary summary;
+    struct rt_profile profile; /* its kind is never RT_PROFILE_DEFAULT */
+    struct rt_timeline timeline;
+    uint32_t merged; /* the location "[merged]" */
+    bool has_states; /* some thread's time is known, from samples or from events */
+};
+
+/* Damage is no failure: the summary lists it. Free the analysis with rt_analysis_free. */
+int rt_analyze(const struct rt_request *request, struct rt_analysis **analysis, struct rt_error *error);
+void rt_analysis_free(struct rt_analysis *analysis);
+
+/* Replaces `out` with the location's name as outputs show it: with its path and line under --lines. */
+static inline void rt_analysis_label(const struct rt_analysis *analysis, uint32_t location,
+                                     struct rt_buffer *out)
+{
+    rt_names_label(&analysis->names, location, analysis->selection.lines, out);
+}
+
+#endif

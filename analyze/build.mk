@@ -1,0 +1,11 @@
+LIBANALYZE := $(BUILD)/lib/librtrace-analyze.a
+LIBS_analyze :=
+# What rt-analyze and rt-convert share as programs. It prints, so it is no part of the library.
+FRONTEND := $(call objects,analyze/commands/frontend.c)
+PROGRAMS += $(BUILD)/bin/rt-analyze
+
+$(LIBANALYZE): $(call objects,$(wildcard analyze/*.c))
+
+$(BUILD)/bin/rt-analyze: $(call objects,$(wildcard analyze/commands/*.c)) $(LIBANALYZE) $(LIBRTRACE)
+	@mkdir -p $(@D)
+	$(LINK) $^ $(LIBS_analyze) $(LIBS_format) -o $@

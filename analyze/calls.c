@@ -1,0 +1,234 @@
+/* Stretches from calls and returns: a stack for each fiber, mended where the events don't balance. */
+#include "budget.h"
+#include "replay.h"
+
+void rt_calls_free(struct rt_call_replay *calls)
+{
+    rt_map_free(&calls->suspended);
+    rt_map_free(&calls->suspended_at);
+    rt_map_free(&calls->fiber_tracks);
+}
+
+static uint32_t find_track(struct rt_replay *replay, struct rt_thread_replay *thread)
+{
+    struct rt_call_replay *calls = &thread->calls;
+    if (!calls->fiber)
+        return rt_replay_track(replay, thread, RT_TRACK_CALLS);
+    uint32_t track = rt_map_get(&calls->fiber_tracks, calls->fiber);
+    if (track)
+        return track;
+    if (calls->fiber_tracks.count == RT_FIBER_TRACKS)
+        return rt_replay_track(replay, thread, RT_TRACK_OTHER_FIBERS);
+    int result = rt_timeline_add_track(&replay->analysis->timeline, thread->index, RT_TRACK_CALLS,
+                                       (uint32_t)calls->fiber_tracks.count + 1, &track);
+    rt_replay_check(replay, result ? result : rt_map_put(&calls->fiber_tracks, calls->fiber, track));
+    return track;
+}
+
+static void show(struct rt_replay *replay, struct rt_thread_replay *thread, uint32_t stack, uint64_t begin,
+                 uint64_t end)
+{
+    if (!thread->calls.track && stack)
+        thread->calls.track = find_track(replay, thread);
+    rt_replay_show(replay, thread->calls.track, stack, begin, end);
+}
+
+/* The thread has been in `stack` since its last event. Even a stretch of no length goes to the timeline,
+ * where it is a call of no length, or what keeps two calls of one method apart. */
+static inline void spend(struct rt_replay *replay, struct rt_thread_replay *thread, uint32_t stack,
+                         uint64_t time)
+{
+    struct rt_profile *profile = &replay->analysis->profile;
+    uint64_t begin = thread->calls.clock;
+    uint64_t end = thread->calls.clock = RT_MAX(time, begin);
+    if (profile->kind != RT_PROFILE_CALLS || !rt_replay_clip(replay, &begin, &end))
+        return;
+    if (!rt_resolver_selects(&replay->resolver, stack))
+        stack = 0;
+    if (stack && begin < end)
+        rt_replay_check(replay, rt_profile_add(profile, &(struct rt_row){stack, thread->index, end - begin}));
+    if (replay->needs.timeline)
+        show(replay, thread, stack, begin, end);
+}
+
+static inline void advance(struct rt_replay *replay, struct rt_thread_replay *thread, uint64_t time)
+{
+    spend(replay, thread, thread->calls.stack, time);
+}
+
+static uint32_t lost_stack(struct rt_replay *replay)
+{
+    return rt_resolver_push(&replay->resolver, 0, replay->lost);
+}
+
+static bool is_lost(const struct rt_replay *replay, uint32_t stack)
+{
+    const struct rt_node *node = &replay->analysis->stacks.nodes[stack];
+    return !node->parent && node->location == replay->lost;
+}
+
+/* As `advance`, before the stack is replaced. Not knowing it for no time at all is nothing to show. */
+static void settle(struct rt_replay *replay, struct rt_thread_replay *thread, uint64_t time)
+{
+    if (time > thread->calls.clock || !is_lost(replay, thread->calls.stack))
+        advance(replay, thread, time);
+}
+
+static void enter(struct rt_replay *replay, struct rt_thread_replay *thread, uint32_t method)
+{
+    struct rt_profile *profile = &replay->analysis->profile;
+    uint32_t stack = thread->calls.stack = rt_resolver_call(&replay->resolver, thread->calls.stack, method);
+    uint64_t time = thread->calls.clock;
+    if (time < replay->since || time >= replay->until || !rt_resolver_selects(&replay->resolver, stack))
+        return;
+    struct rt_row row = {stack, thread->index, .value = profile->kind == RT_PROFILE_CALL_COUNT, .count = 1};
+    rt_replay_check(replay, rt_profile_add(profile, &row));
+}
+
+/* A return with no open call is from a call made before tracing began, or among the lost ones. */
+static void leave(struct rt_replay *replay, struct rt_call_replay *calls)
+{
+    if (!is_lost(replay, calls->stack))
+        calls->stack = replay->analysis->stacks.nodes[calls->stack].parent;
+}
+
+/* Fibers with no open calls are forgotten, so that a million finished ones take no memory. */
+static void suspend(struct rt_replay *replay, struct rt_call_replay *calls, uint64_t fiber, uint32_t stack)
+{
+    if (!stack) {
+        rt_map_remove(&calls->suspended, fiber);
+        rt_map_remove(&calls->suspended_at, fiber);
+        return;
+    }
+    rt_replay_check(replay, rt_map_put(&calls->suspended, fiber, stack));
+    if (calls->losses)
+        rt_replay_check(replay, rt_map_put(&calls->suspended_at, fiber, calls->losses));
+}
+
+static void switch_fiber(struct rt_replay *replay, struct rt_thread_replay *thread, uint64_t fiber,
+                         uint64_t time)
+{
+    struct rt_call_replay *calls = &thread->calls;
+    advance(replay, thread, time);
+    spend(replay, thread, 0, time);
+    suspend(replay, calls, calls->fiber, calls->stack);
+    calls->fiber = fiber;
+    calls->track = 0;
+    calls->stack = rt_map_get(&calls->suspended, fiber);
+    if (calls->stack ? rt_map_get(&calls->suspended_at, fiber) != calls->losses : calls->unknown)
+        calls->stack = lost_stack(replay);
+}
+
+static void restate(struct rt_replay *replay, struct rt_thread_replay *thread, const struct rt_event *event)
+{
+    struct rt_call_replay *calls = &thread->calls;
+    uint32_t stack = rt_resolver_call_stack(&replay->resolver, event->call_stack.stack);
+    if (event->call_stack.fiber != calls->fiber) {
+        suspend(replay, calls, event->call_stack.fiber, stack);
+        return;
+    }
+    /* Where nothing changes the clock stays, because a pause that spans this moment may yet be reported. */
+    if (stack != calls->stack) {
+        settle(replay, thread, event->time);
+        calls->stack = stack;
+    }
+    calls->unknown = false;
+}
+
+static void lose_track(struct rt_replay *replay, struct rt_call_replay *calls)
+{
+    calls->unknown = true;
+    calls->losses++;
+    calls->stack = lost_stack(replay);
+}
+
+static void add_pause(struct rt_replay *replay, struct rt_thread_replay *thread, const struct rt_event *event)
+{
+    advance(replay, thread, event->time - RT_MIN(event->gc.duration, event->time));
+    spend(replay, thread, rt_resolver_push(&replay->resolver, thread->calls.stack, replay->gc), event->time);
+}
+
+/* Whether the thread's calls are to be followed, starting with this event if they weren't. */
+static bool start(struct rt_replay *replay, struct rt_thread_replay *thread, const struct rt_event *event)
+{
+    struct rt_profile *profile = &replay->analysis->profile;
+    struct rt_call_replay *calls = &thread->calls;
+    if (event->kind == RT_EVENT_FIBER)
+        calls->fiber = event->fiber.id;
+    else if (event->kind == RT_EVENT_LOST)
+        calls->unknown = true;
+    else if (event->kind == RT_EVENT_THREAD_START)
+        calls->unknown = false;
+    if (event->kind != RT_EVENT_CALL && event->kind != RT_EVENT_RETURN && event->kind != RT_EVENT_CALL_STACK)
+        return false;
+    if (profile->kind == RT_PROFILE_DEFAULT) {
+        rt_profile_clear(profile);
+        profile->kind = RT_PROFILE_CALLS;
+        replay->from_calls = true;
+    }
+    if (!replay->from_calls)
+        return false;
+    /* The order of calls is the timeline's business. */
+    profile->step_limit = 0;
+    calls->traced = true;
+    calls->clock = RT_MAX(calls->clock, event->time);
+    calls->stack = calls->unknown ? lost_stack(replay) : 0;
+    return true;
+}
+
+void rt_calls_event(struct rt_replay *replay, struct rt_thread_replay *thread, const struct rt_event *event)
+{
+    struct rt_call_replay *calls = &thread->calls;
+    if (!calls->traced && !start(replay, thread, event))
+        return;
+    switch (event->kind) {
+    case RT_EVENT_CALL:
+        advance(replay, thread, event->time);
+        enter(replay, thread, event->call.method);
+        break;
+    case RT_EVENT_RETURN:
+        advance(replay, thread, event->time);
+        leave(replay, calls);
+        break;
+    case RT_EVENT_CALL_STACK:
+        restate(replay, thread, event);
+        break;
+    case RT_EVENT_FIBER:
+        if (event->fiber.id != calls->fiber)
+            switch_fiber(replay, thread, event->fiber.id, event->time);
+        break;
+    case RT_EVENT_GC:
+        add_pause(replay, thread, event);
+        break;
+    case RT_EVENT_LOST:
+        advance(replay, thread, event->time);
+        lose_track(replay, calls);
+        break;
+    default:
+        break;
+    }
+}
+
+void rt_calls_stop(struct rt_replay *replay, struct rt_thread_replay *thread, uint64_t time)
+{
+    struct rt_call_replay *calls = &thread->calls;
+    if (calls->traced) {
+        settle(replay, thread, time);
+        spend(replay, thread, 0, time);
+    }
+    rt_map_free(&calls->suspended);
+    rt_map_free(&calls->suspended_at);
+    *calls = (struct rt_call_replay){.clock = calls->clock, .fiber_tracks = calls->fiber_tracks};
+}
+
+void rt_calls_skip(struct rt_replay *replay, struct rt_thread_replay *thread, struct rt_gap gap)
+{
+    struct rt_call_replay *calls = &thread->calls;
+    if (!calls->traced) {
+        calls->unknown = true;
+        return;
+    }
+    advance(replay, thread, gap.begin);
+    calls->clock = RT_MAX(calls->clock, gap.end);
+    lose_track(replay, calls);
+}

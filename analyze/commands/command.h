@@ -1,0 +1,44 @@
+/* A command of rt-analyze. A new one is a file that defines one of these, and a row in main.c. */
+#ifndef RT_COMMAND_H
+#define RT_COMMAND_H
+
+#include "analysis.h"
+#include "output.h"
+
+struct rt_report {
+    const struct rt_analysis *analysis;
+    struct rt_output *output;
+    uint64_t limit; /* rows to list; 0 for all */
+};
+
+/* Returns 0 or a negative errno. */
+typedef int rt_report_writer(const struct rt_report *report);
+
+struct rt_command {
+    const char *name;
+    const char *description;
+    struct rt_needs needs;
+    bool fails_on_damage;
+    rt_report_writer *write_text;
+    rt_report_writer *write_json;
+};
+
+extern const struct rt_command rt_info_command;
+extern const struct rt_command rt_verify_command;
+extern const struct rt_command rt_top_command;
+extern const struct rt_command rt_threads_command;
+
+/* Appends what comes before an item of a JSON array that has an item to a line. */
+static inline void rt_json_next_item(struct rt_buffer *out, size_t index)
+{
+    rt_buffer_put_string(out, index ? ",\n    " : "\n    ");
+}
+
+/* Parts of one command's output that another repeats. */
+void rt_put_damage_text(struct rt_buffer *out, const struct rt_summary *summary);
+/* The members "complete", "damage_count" and "damage". */
+void rt_put_damage_json(struct rt_buffer *out, const struct rt_summary *summary);
+/* The members "pid", "tid", "name", "namespace_tid" and "run". */
+void rt_put_thread_json(struct rt_buffer *out, const struct rt_analysis *analysis, size_t thread);
+
+#endif

@@ -1,0 +1,289 @@
+#include "frontend.h"
+
+#include "budget.h"
+#include "console.h"
+#include "fail.h"
+
+#include <inttypes.h>
+#include <locale.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+/* A capture earns memory as it is read, so that a large one has room and a small bomb has none. */
+#define BASE_BUDGET (UINT64_C(224) << 20)
+#define BUDGET_PER_BYTE 512
+
+#define PROGRESS_INTERVAL (250 * RT_MILLISECOND)
+#define MOST_LISTED 8
+
+#define FIELD(name) offsetof(struct rt_frontend, name)
+
+static const struct rt_option common_options[] = {
+    {"max-memory", 0, "SIZE", rt_option_size, FIELD(max_memory),
+     "use at most this much, such as 2G\n(default: in proportion to the captures' size)"},
+    {"help", 'h', NULL, rt_option_flag, FIELD(help), "print this help"},
+    {"version", 0, NULL, rt_option_flag, FIELD(version), "print the version"},
+    {0},
+};
+
+bool rt_frontend_start(struct rt_frontend *frontend, int argc, char **argv, int *status)
+{
+    rt_console_open(frontend->program);
+    /* Names are UTF-8 whatever the user's locale, and regular expressions should see their characters. */
+    setlocale(LC_CTYPE, "C.UTF-8");
+    /* These would kill the program before it could clean up or explain. */
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
+
+    const struct rt_option_group groups[] = {
+        frontend->options,
+        {"Selection", rt_selection_options, &frontend->selection},
+        {"Other options", common_options, frontend},
+    };
+    struct rt_error error;
+    frontend->operands = argv + 1;
+    *status = RT_STATUS_ERROR;
+    if (argc < 2) {
+        frontend->print_usage(stderr);
+        fprintf(stderr, "\n%s --help lists the options.\n", frontend->program);
+        return false;
+    }
+    if (rt_options_parse(groups, RT_COUNT(groups), argc, argv, false, &error) < 0) {
+        rt_say("%s", error.message);
+        return false;
+    }
+    *status = RT_STATUS_DONE;
+    if (frontend->help) {
+        frontend->print_usage(stdout);
+        rt_options_print(groups, RT_COUNT(groups), stdout);
+    } else if (frontend->version) {
+        printf("%s %s\n", frontend->program, RT_VERSION);
+    }
+    return !frontend->help && !frontend->version;
+}
+
+static bool progress_is_due(void)
+{
+    static uint64_t due;
+    uint64_t now = rt_now();
+    if (now < due)
+        return false;
+    bool is_first = !due;
+    due = now + PROGRESS_INTERVAL;
+    return !is_first;
+}
+
+static void set_budget(uint64_t max_memory, uint64_t bytes_read)
+{
+    uint64_t budget = BASE_BUDGET + BUDGET_PER_BYTE * bytes_read;
+#ifdef _SC_PHYS_PAGES
+    long pages = sysconf(_SC_PHYS_PAGES);
+    long page_size = sysconf(_SC_PAGESIZE);
+    if (pages > 0 && page_size > 0)
+        budget = RT_MIN(budget, (uint64_t)pages * (uint64_t)page_size / 4 * 3);
+#endif
+    budget = max_memory ? max_memory : budget;
+    rt_budget_set((size_t)RT_MIN(budget, SIZE_MAX));
+}
+
+struct progress {
+    uint64_t max_memory;
+    uint64_t size; /* of all inputs; 0 if unknown */
+};
+
+static void show_reading(uint64_t bytes, void *context)
+{
+    const struct progress *progress = context;
+    set_budget(progress->max_memory, bytes);
+    if (!progress_is_due())
+        return;
+    if (bytes <= progress->size)
+        rt_status("Reading: %s of %s", rt_format_share(bytes, progress->size).text,
+                  rt_format_size(progress->size).text);
+    else
+        rt_status("Reading: %s", rt_format_size(bytes).text);
+}
+
+static void say_out_of_memory(void)
+{
+    if (rt_budget_exceeded())
+        rt_say("this needs more than the memory budget of %s\n"
+               "If you trust the file, allow more with --max-memory, such as --max-memory 8G.",
+               rt_format_size(rt_budget_limit()).text);
+    else
+        rt_say("out of memory");
+}
+
+/* Returns false, having said why, if the operands can't be read. */
+static bool list_inputs(char **operands, struct rt_input *inputs, uint64_t *size)
+{
+    bool has_stdin = false;
+    for (; *operands; operands++) {
+        struct stat status;
+        bool is_stdin = strcmp(*operands, "-") == 0;
+        if (is_stdin && (has_stdin || isatty(STDIN_FILENO))) {
+            rt_say("'-' reads a capture from standard input, which %s",
+                   has_stdin ? "can be read only once" : "is a terminal; pipe one in, or name a file");
+            return false;
+        }
+        has_stdin |= is_stdin;
+        *inputs++ =
+            is_stdin ? (struct rt_input){"standard input", STDIN_FILENO} : (struct rt_input){*operands, -1};
+        if ((is_stdin ? fstat(STDIN_FILENO, &status) : stat(*operands, &status)) == 0 &&
+            S_ISREG(status.st_mode))
+            *size += (uint64_t)status.st_size;
+    }
+    return true;
+}
+
+/* Asking for a profile of events that weren't recorded is a mistake, unless nothing at all was. */
+static bool has_profile(const struct rt_analysis *analysis)
+{
+    const struct rt_profile_type *type = rt_profile_type(analysis->selection.profile);
+    bool has_calls = rt_summary_has_calls(&analysis->summary);
+    if (type->from_calls && !has_calls && analysis->has_states)
+        rt_say("--profile %s needs traced calls, and this capture has none; use --profile cpu or wall",
+               type->name);
+    else if (analysis->selection.profile && !type->from_calls && has_calls && !analysis->has_states)
+        rt_say("--profile %s needs samples, and this capture has none; use --profile calls or call-count",
+               type->name);
+    else
+        return true;
+    return false;
+}
+
+struct rt_analysis *rt_frontend_read(const struct rt_frontend *frontend, const struct rt_needs *needs)
+{
+    struct progress progress = {.max_memory = frontend->max_memory};
+    struct rt_request request = {
+        .selection = frontend->selection, .needs = *needs, .progress = show_reading, .context = &progress};
+    while (frontend->operands[request.input_count])
+        request.input_count++;
+    set_budget(frontend->max_memory, 0);
+    struct rt_input *inputs = rt_allocate(request.input_count, sizeof *inputs);
+    struct rt_analysis *analysis = NULL;
+    struct rt_error error;
+    int result = inputs ? 0 : -ENOMEM;
+    request.inputs = inputs;
+    if (inputs && list_inputs(frontend->operands, inputs, &progress.size))
+        result = rt_analyze(&request, &analysis, &error);
+    rt_free(inputs);
+    rt_status_clear();
+    if (result == -ENOMEM)
+        say_out_of_memory();
+    else if (result)
+        rt_say("%s", error.message);
+    if (!analysis || needs->summary_only || needs->states_only || has_profile(analysis))
+        return analysis;
+    rt_analysis_free(analysis);
+    return NULL;
+}
+
+static void warn_of_gaps(const struct rt_analysis *analysis)
+{
+    const struct rt_summary *summary = &analysis->summary;
+    for (size_t index = 0; index < RT_MIN(summary->damage_count, MOST_LISTED); index++)
+        rt_say("warning: %s: %s", summary->damage[index].file, summary->damage[index].damage.description);
+    for (size_t index = 0; index < RT_MIN(summary->lost.count, MOST_LISTED); index++) {
+        const struct rt_tally *lost = &summary->lost.items[index];
+        rt_say("warning: %s %s lost while recording: %s", rt_format_count(lost->count).text,
+               lost->count == 1 ? "event was" : "events were",
+               rt_names_text(&analysis->names, lost->text).bytes);
+    }
+    for (size_t index = 0; index < RT_MIN(summary->notices.count, MOST_LISTED); index++)
+        rt_say("warning: the recorder said: %s",
+               rt_names_text(&analysis->names, summary->notices.items[index].text).bytes);
+    if (summary->events[RT_EVENT_UNKNOWN])
+        rt_say(
+            "warning: skipped %s events of kinds that this version doesn't know; a newer rtrace shows them",
+            rt_format_count(summary->events[RT_EVENT_UNKNOWN]).text);
+    if (summary->damage_count > MOST_LISTED || summary->lost.count > MOST_LISTED ||
+        summary->notices.count > MOST_LISTED)
+        rt_say("warning: there is more; rt-analyze info lists it");
+}
+
+static void list_threads(const struct rt_analysis *analysis)
+{
+    const struct rt_summary *summary = &analysis->summary;
+    struct rt_buffer list = {0};
+    for (uint32_t index = 0; index < RT_MIN(summary->thread_count, MOST_LISTED); index++) {
+        rt_buffer_printf(&list, "\n  pid %" PRIu32 ": ",
+                         summary->processes[summary->threads[index].process].pid);
+        rt_summary_thread_label(summary, &analysis->names, index, &list);
+    }
+    if (summary->thread_count > MOST_LISTED)
+        rt_buffer_put_string(&list, "\n  and more, which rt-analyze threads lists");
+    rt_say("warning: no thread matches %s; the capture has:%s",
+           !analysis->selection.pid     ? "--thread"
+           : analysis->selection.thread ? "--pid and --thread"
+                                        : "--pid",
+           rt_buffer_string(&list));
+    rt_buffer_free(&list);
+}
+
+static void explain_emptiness(const struct rt_analysis *analysis)
+{
+    const struct rt_summary *summary = &analysis->summary;
+    const struct rt_selection *selection = &analysis->selection;
+    bool has_thread = false;
+    uint64_t longest = 0;
+    for (size_t index = 0; index < summary->thread_count; index++)
+        has_thread |= summary->threads[index].selected;
+    for (size_t index = 0; index < summary->run_count; index++)
+        longest = RT_MAX(longest, summary->runs[index].end - summary->runs[index].start);
+
+    if (summary->thread_count && !has_thread)
+        list_threads(analysis);
+    else if (selection->since && selection->since >= longest)
+        rt_say("warning: nothing matches --since %s: the capture lasts %s",
+               rt_format_duration(selection->since).text, rt_format_duration(longest).text);
+    else
+        rt_say("warning: nothing in the %s profile matches the selection%s%s",
+               rt_profile_type(analysis->profile.kind)->name,
+               selection->focus || selection->ignore
+                   ? "\n--focus and --ignore match names, as rt-analyze top -n 0 lists them."
+                   : "",
+               analysis->profile.kind == RT_PROFILE_CPU ? "\n--profile wall includes the time spent waiting."
+                                                        : "");
+}
+
+void rt_frontend_warn(const struct rt_analysis *analysis)
+{
+    warn_of_gaps(analysis);
+    if (!analysis->profile.row_count && rt_selection_narrows(&analysis->selection))
+        explain_emptiness(analysis);
+}
+
+static void show_writing(uint64_t written)
+{
+    if (progress_is_due())
+        rt_status("Writing: %s", rt_format_size(written).text);
+}
+
+struct rt_output rt_frontend_output(int fd)
+{
+    /* Whatever reads a pipe may be writing to the same terminal. */
+    struct stat status;
+    bool is_file = fstat(fd, &status) == 0 && S_ISREG(status.st_mode);
+    return (struct rt_output){.fd = fd, .progress = is_file ? show_writing : NULL};
+}
+
+int rt_frontend_finish(struct rt_output *output, const char *name, int result)
+{
+    if (!result)
+        result = rt_output_flush(output);
+    rt_buffer_free(&output->buffer);
+    rt_status_clear();
+    /* A reader that has had enough, such as head, is no error. */
+    if (!result || result == -EPIPE)
+        return RT_STATUS_DONE;
+    if (result == -ENOMEM)
+        say_out_of_memory();
+    else
+        rt_say("can't write %s: %s%s", name, strerror(-result),
+               result == -ENOSPC || result == -EDQUOT || result == -EFBIG ? "; make room, or write elsewhere"
+                                                                          : "");
+    return RT_STATUS_ERROR;
+}

@@ -1,0 +1,41 @@
+/* What rt-analyze and rt-convert do alike as programs: their common options, the memory budget, progress, and
+ * the warnings about what they read. It prints, so it is linked into both and is no part of the library. */
+#ifndef RT_FRONTEND_H
+#define RT_FRONTEND_H
+
+#include "analysis.h"
+#include "output.h"
+
+enum {
+    RT_STATUS_DONE = 0,
+    RT_STATUS_FAULT_FOUND = 1,
+    RT_STATUS_ERROR = 2,
+};
+
+struct rt_frontend {
+    const char *program;
+    void (*print_usage)(FILE *out); /* what --help says before the options */
+    struct rt_option_group options; /* the program's own */
+
+    struct rt_selection selection;
+    uint64_t max_memory;
+    bool help;
+    bool version;
+    char **operands; /* ends with NULL */
+};
+
+/* Parses the arguments. If that is all there is to do, it returns false and the exit status. */
+bool rt_frontend_start(struct rt_frontend *frontend, int argc, char **argv, int *status);
+
+/* Analyzes the operands, which are files or "-". Says why, and returns NULL, if it can't. */
+struct rt_analysis *rt_frontend_read(const struct rt_frontend *frontend, const struct rt_needs *needs);
+
+/* Says what the captures lack, and why the profile is empty if the selection made it so. */
+void rt_frontend_warn(const struct rt_analysis *analysis);
+
+/* An output that shows progress. Finish it with rt_frontend_finish. */
+struct rt_output rt_frontend_output(int fd);
+/* Flushes and frees the output, whose writer returned `result`. Says what failed; returns an exit status. */
+int rt_frontend_finish(struct rt_output *output, const char *name, int result);
+
+#endif

@@ -1,0 +1,96 @@
+/* rt-analyze: answers questions about captures, as text or JSON. */
+#include "budget.h"
+#include "command.h"
+#include "console.h"
+#include "frontend.h"
+
+#include <string.h>
+#include <unistd.h>
+
+static const struct rt_command *const commands[] = {
+    &rt_info_command,
+    &rt_verify_command,
+    &rt_top_command,
+    &rt_threads_command,
+};
+
+struct settings {
+    bool json;
+    uint64_t limit;
+};
+
+static const struct rt_option options[] = {
+    {"json", 0, NULL, rt_option_flag, offsetof(struct settings, json), "print JSON instead of text"},
+    {"limit", 'n', "N", rt_option_count, offsetof(struct settings, limit),
+     "top: list this many functions; 0 for all (default: 20)"},
+    {0},
+};
+
+static void print_usage(FILE *out)
+{
+    fputs("Usage: rt-analyze COMMAND FILE... [--json] [SELECTION]\n"
+          "Answers questions about captures. A FILE of '-' is standard input.\n\nCommands:\n",
+          out);
+    for (size_t index = 0; index < RT_COUNT(commands); index++)
+        fprintf(out, "  %-10s%s\n", commands[index]->name, commands[index]->description);
+}
+
+static const struct rt_command *find_command(const char *name)
+{
+    struct rt_buffer known = {0};
+    for (size_t index = 0; name && index < RT_COUNT(commands); index++)
+        if (strcmp(name, commands[index]->name) == 0)
+            return commands[index];
+    for (size_t index = 0; index < RT_COUNT(commands); index++)
+        rt_buffer_printf(&known, "%s%s", index ? ", " : "", commands[index]->name);
+    if (name && access(name, F_OK) == 0)
+        rt_say("a command comes before the file, as in: rt-analyze top %s\nThe commands are: %s", name,
+               rt_buffer_string(&known));
+    else if (name)
+        rt_say("unknown command '%s'; the commands are: %s", name, rt_buffer_string(&known));
+    else
+        rt_say("which command? There are: %s", rt_buffer_string(&known));
+    rt_buffer_free(&known);
+    return NULL;
+}
+
+static int run(const struct rt_command *command, struct rt_frontend *frontend,
+               const struct settings *settings)
+{
+    if (command->needs.summary_only && rt_selection_narrows(&frontend->selection)) {
+        rt_say("warning: %s covers the whole capture, whatever the selection", command->name);
+        frontend->selection = (struct rt_selection){0};
+    }
+    struct rt_analysis *analysis = rt_frontend_read(frontend, &command->needs);
+    if (!analysis)
+        return RT_STATUS_ERROR;
+    /* To the commands that report on the capture itself, what it lacks is the result. */
+    if (!command->needs.summary_only)
+        rt_frontend_warn(analysis);
+
+    struct rt_output output = rt_frontend_output(STDOUT_FILENO);
+    struct rt_report report = {analysis, &output, settings->limit};
+    int result = settings->json ? command->write_json(&report) : command->write_text(&report);
+    int status = rt_frontend_finish(&output, "standard output", result);
+    if (status == RT_STATUS_DONE && command->fails_on_damage && analysis->summary.damage_count)
+        status = RT_STATUS_FAULT_FOUND;
+    rt_analysis_free(analysis);
+    return status;
+}
+
+int main(int argc, char **argv)
+{
+    struct settings settings = {.limit = 20};
+    struct rt_frontend frontend = {"rt-analyze", print_usage, {"Output", options, &settings}};
+    int status;
+    if (!rt_frontend_start(&frontend, argc, argv, &status))
+        return status;
+    const struct rt_command *command = find_command(*frontend.operands);
+    if (!command)
+        return RT_STATUS_ERROR;
+    if (!*++frontend.operands) {
+        rt_say("which capture? Name one, as in: rt-analyze %s app.rtf", command->name);
+        return RT_STATUS_ERROR;
+    }
+    return run(command, &frontend, &settings);
+}

@@ -1,0 +1,60 @@
+#include "table.h"
+
+#include "budget.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <string.h>
+
+/* A longer cell is shown whole, but pushes only its own row out of line. */
+#define WIDEST 60
+
+static size_t width_of(const char *cell)
+{
+    size_t width = 0;
+    for (; *cell; cell++)
+        width += (*cell & 0xc0) != 0x80;
+    return width;
+}
+
+void rt_text_table_add(struct rt_text_table *table, const char *cell)
+{
+    size_t column = table->cell_count++ % strlen(table->alignment);
+    size_t width = width_of(cell);
+    if (width <= WIDEST)
+        table->widths[column] = RT_MAX(table->widths[column], width);
+    rt_buffer_put(&table->cells, cell, strlen(cell) + 1);
+}
+
+void rt_text_table_add_number(struct rt_text_table *table, uint64_t number)
+{
+    char digits[24];
+    snprintf(digits, sizeof digits, "%" PRIu64, number);
+    rt_text_table_add(table, digits);
+}
+
+int rt_text_table_finish(struct rt_text_table *table, struct rt_output *output)
+{
+    size_t columns = strlen(table->alignment);
+    const char *cell = table->cells.bytes;
+    size_t owed = 0; /* spaces, which are written only if something follows them */
+    int result = table->cells.failed ? -ENOMEM : 0;
+    for (size_t index = 0; !result && index < table->cell_count; index++, cell += strlen(cell) + 1) {
+        size_t column = index % columns;
+        size_t padding = table->widths[column] - RT_MIN(width_of(cell), table->widths[column]);
+        bool is_right = table->alignment[column] == 'r';
+        owed += is_right ? padding : 0;
+        if (*cell) {
+            rt_buffer_printf(&output->buffer, "%*s%s", (int)owed, "", cell);
+            owed = 0;
+        }
+        owed += is_right ? 2 : padding + 2;
+        if (column + 1 == columns) {
+            rt_buffer_put_byte(&output->buffer, '\n');
+            owed = 0;
+            result = rt_output_drain(output);
+        }
+    }
+    rt_buffer_free(&table->cells);
+    return result;
+}

@@ -1,0 +1,215 @@
+#include "names.h"
+
+#include "budget.h"
+#include "escape.h"
+#include "text.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+void rt_names_free(struct rt_names *names)
+{
+    rt_interner_free(&names->strings);
+    rt_free(names->functions);
+    rt_free(names->locations);
+    rt_map_free(&names->function_ids);
+    rt_map_free(&names->place_ids);
+    rt_map_free(&names->location_ids);
+    rt_buffer_free(&names->decoded);
+    rt_buffer_free(&names->escaped);
+    *names = (struct rt_names){0};
+}
+
+static uint32_t fail(struct rt_names *names)
+{
+    names->failed = true;
+    return 0;
+}
+
+static uint32_t add_string(struct rt_names *names, const struct rt_buffer *string)
+{
+    if (names->decoded.failed || string->failed)
+        return fail(names);
+    if (!string->size)
+        return 0;
+    uint32_t id = rt_interner_add(&names->strings, string->bytes, string->size);
+    return id ? id : fail(names);
+}
+
+uint32_t rt_names_add_text(struct rt_names *names, struct rt_text text)
+{
+    rt_buffer_clear(&names->decoded);
+    rt_text_decode(&names->decoded, text);
+    return add_string(names, &names->decoded);
+}
+
+uint32_t rt_names_add_printable(struct rt_names *names, struct rt_text text)
+{
+    rt_buffer_clear(&names->decoded);
+    rt_buffer_clear(&names->escaped);
+    rt_text_decode(&names->decoded, text);
+    rt_escape_printable(&names->escaped, names->decoded.bytes, names->decoded.size, NULL);
+    return add_string(names, &names->escaped);
+}
+
+struct rt_text rt_names_text(const struct rt_names *names, uint32_t string)
+{
+    struct rt_text text = {.bytes = ""};
+    if (string)
+        text.bytes = rt_interner_get(&names->strings, string, &text.size);
+    return text;
+}
+
+/* Gems are installed as .../gems/NAME-VERSION/. An application may have a gems/ folder of its own. */
+static bool is_in_gem(const char *file)
+{
+    for (const char *at = strstr(file, "/gems/"); at; at = strstr(at + 1, "/gems/")) {
+        const char *folder = at + strlen("/gems/");
+        for (const char *letter = folder; *letter && *letter != '/'; letter++)
+            if (letter[0] == '-' && letter[1] >= '0' && letter[1] <= '9')
+                return true;
+    }
+    return strstr(file, "/bundler/gems/") != NULL;
+}
+
+static enum rt_category categorize(enum rt_method_kind kind, const char *file)
+{
+    switch (kind) {
+    case RT_METHOD_RUBY:
+        if (is_in_gem(file))
+            return RT_CATEGORY_GEM;
+        if (strstr(file, "/lib/ruby/") || strstr(file, "/lib64/ruby/") || strstr(file, "/share/ruby/") ||
+            strncmp(file, "<internal:", strlen("<internal:")) == 0)
+            return RT_CATEGORY_STDLIB;
+        return RT_CATEGORY_APP;
+    case RT_METHOD_C:
+        return RT_CATEGORY_C;
+    case RT_METHOD_NATIVE:
+        return RT_CATEGORY_NATIVE;
+    case RT_METHOD_KERNEL:
+        return RT_CATEGORY_KERNEL;
+    default:
+        return RT_CATEGORY_OTHER;
+    }
+}
+
+uint32_t rt_names_add_function(struct rt_names *names, const struct rt_method *method)
+{
+    uint32_t name = rt_names_add_printable(names, method->name.size ? method->name : rt_text_of("[unknown]"));
+    uint32_t file = rt_names_add_printable(names, method->file);
+    if (names->failed)
+        return 0;
+    uint32_t id = rt_map_get(&names->function_ids, rt_pair(name, file));
+    if (id)
+        return id;
+    id = names->function_count + 1;
+    if (RT_RESERVE(names->functions, names->function_capacity, (size_t)id + 1) ||
+        rt_map_put(&names->function_ids, rt_pair(name, file), id))
+        return fail(names);
+    enum rt_category category = categorize(method->kind, rt_names_text(names, file).bytes);
+    names->functions[id] = (struct rt_function){name, file, method->line, category};
+    return names->function_count = id;
+}
+
+static uint32_t add_location(struct rt_names *names, struct rt_location location)
+{
+    uint64_t key = rt_pair(location.function, location.place);
+    uint32_t id = rt_map_get(&names->location_ids, key);
+    if (id)
+        return id;
+    id = names->location_count + 1;
+    if (names->failed || RT_RESERVE(names->locations, names->location_capacity, (size_t)id + 1) ||
+        rt_map_put(&names->location_ids, key, id))
+        return fail(names);
+    names->locations[id] = location;
+    return names->location_count = id;
+}
+
+uint32_t rt_names_add_location(struct rt_names *names, uint32_t function, uint32_t file, int32_t line)
+{
+    if (!file)
+        return add_location(names, (struct rt_location){.function = function});
+    uint64_t key = rt_pair(file, (uint32_t)line);
+    uint32_t place = rt_map_get(&names->place_ids, key);
+    if (!place) {
+        place = (uint32_t)names->place_ids.count + 1;
+        if (rt_map_put(&names->place_ids, key, place))
+            return fail(names);
+    }
+    return add_location(names, (struct rt_location){function, file, line, place});
+}
+
+uint32_t rt_names_add_callee(struct rt_names *names, uint32_t function, uint32_t caller)
+{
+    struct rt_location location = names->locations[caller];
+    location.function = function;
+    return add_location(names, location);
+}
+
+uint32_t rt_names_add_marker(struct rt_names *names, const char *name, enum rt_category category)
+{
+    uint32_t function =
+        rt_names_add_function(names, &(struct rt_method){.name = rt_text_of(name), .kind = RT_METHOD_MARKER});
+    if (function)
+        names->functions[function].category = category;
+    return rt_names_add_location(names, function, 0, 0);
+}
+
+void rt_names_label(const struct rt_names *names, uint32_t location, bool lines, struct rt_buffer *out)
+{
+    const struct rt_location *at = &names->locations[location];
+    struct rt_text name = rt_names_text(names, names->functions[at->function].name);
+    out->size = 0;
+    rt_buffer_put(out, name.bytes, name.size);
+    if (lines && at->file)
+        rt_buffer_printf(out, " (%s:%" PRId32 ")", rt_names_text(names, at->file).bytes, at->line);
+}
+
+struct sort_key {
+    const char *name;
+    const char *file;
+    int32_t line;
+    uint32_t location;
+};
+
+static int compare_keys(const void *first, const void *second)
+{
+    const struct sort_key *left = first;
+    const struct sort_key *right = second;
+    /* Equal strings are the same string, however long. */
+    if (left->name != right->name)
+        return strcmp(left->name, right->name);
+    if (left->file != right->file)
+        return strcmp(left->file, right->file);
+    if (left->line != right->line)
+        return left->line < right->line ? -1 : 1;
+    return left->location < right->location ? -1 : 1;
+}
+
+uint32_t *rt_names_rank(const struct rt_names *names)
+{
+    size_t count = names->location_count;
+    struct sort_key *keys = rt_allocate(count, sizeof *keys);
+    uint32_t *ranks = keys ? rt_allocate(count + 1, sizeof *ranks) : NULL;
+    if (ranks) {
+        for (uint32_t id = 1; id <= count; id++) {
+            const struct rt_location *location = &names->locations[id];
+            keys[id - 1] =
+                (struct sort_key){rt_names_text(names, rt_names_function_at(names, id)->name).bytes,
+                                  rt_names_text(names, location->file).bytes, location->line, id};
+        }
+        qsort(keys, count, sizeof *keys, compare_keys);
+        for (uint32_t index = 0; index < count; index++)
+            ranks[keys[index].location] = index + 1;
+    }
+    rt_free(keys);
+    return ranks;
+}
+
+const char *rt_category_name(enum rt_category category)
+{
+    static const char *const category_names[RT_CATEGORY_COUNT] = {
+        "app", "gem", "stdlib", "c", "native", "kernel", "gc", "waiting", "other"};
+    return category_names[category];
+}

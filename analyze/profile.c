@@ -1,0 +1,145 @@
+#include "profile.h"
+
+#include "budget.h"
+#include "output.h"
+
+#include <errno.h>
+
+void rt_profile_free(struct rt_profile *profile)
+{
+    rt_free(profile->rows);
+    rt_free(profile->steps);
+    rt_free(profile->recent_rows);
+    rt_map_free(&profile->thread_rows);
+    *profile = (struct rt_profile){0};
+}
+
+void rt_profile_clear(struct rt_profile *profile)
+{
+    struct rt_profile empty = {
+        .kind = profile->kind, .by_thread = profile->by_thread, .step_limit = profile->step_limit};
+    rt_profile_free(profile);
+    *profile = empty;
+}
+
+/* The row's index plus 1, or 0 when out of memory. */
+static uint32_t find_row(struct rt_profile *profile, uint32_t stack, uint32_t thread)
+{
+    if (RT_RESERVE(profile->recent_rows, profile->recent_capacity, (size_t)stack + 1))
+        return 0;
+    uint32_t position = rt_map_get(&profile->thread_rows, rt_pair(stack, thread));
+    if (!position) {
+        position = (uint32_t)profile->row_count + 1;
+        if (!position || RT_RESERVE(profile->rows, profile->row_capacity, position) ||
+            (profile->by_thread && rt_map_put(&profile->thread_rows, rt_pair(stack, thread), position)))
+            return 0;
+        profile->rows[profile->row_count++] = (struct rt_row){.stack = stack, .thread = thread};
+    }
+    return profile->recent_rows[stack] = position;
+}
+
+static int add_step(struct rt_profile *profile, struct rt_step step)
+{
+    struct rt_step *last = profile->step_count ? &profile->steps[profile->step_count - 1] : NULL;
+    if (last && last->stack == step.stack && last->thread == step.thread) {
+        last->value += step.value;
+    } else if (profile->step_count == profile->step_limit) {
+        profile->step_count = profile->step_limit = 0;
+    } else {
+        if (RT_RESERVE(profile->steps, profile->step_capacity, profile->step_count + 1))
+            return -ENOMEM;
+        profile->steps[profile->step_count++] = step;
+    }
+    return 0;
+}
+
+int rt_profile_add(struct rt_profile *profile, const struct rt_row *more)
+{
+    if (more->value > INT64_MAX - profile->total || more->count > INT64_MAX - profile->count)
+        return -EOVERFLOW;
+    uint32_t thread = profile->by_thread ? more->thread : 0;
+    uint32_t position = more->stack < profile->recent_capacity ? profile->recent_rows[more->stack] : 0;
+    if (!position || profile->rows[position - 1].thread != thread) {
+        position = find_row(profile, more->stack, thread);
+        if (!position)
+            return -ENOMEM;
+    }
+    struct rt_row *row = &profile->rows[position - 1];
+    row->value += more->value;
+    row->count += more->count;
+    row->waiting += more->waiting;
+    profile->total += more->value;
+    profile->count += more->count;
+    if (profile->step_limit && more->value)
+        return add_step(profile, (struct rt_step){more->stack, thread, more->value});
+    return 0;
+}
+
+int rt_profile_select(struct rt_profile *profile, const struct rt_summary *summary, bool by_thread)
+{
+    struct rt_profile selected = {.kind = profile->kind, .by_thread = by_thread};
+    int result = 0;
+    for (size_t index = 0; !result && index < profile->row_count; index++)
+        if (summary->threads[profile->rows[index].thread].selected)
+            result = rt_profile_add(&selected, &profile->rows[index]);
+    selected.step_limit = profile->step_limit;
+    for (size_t index = 0; !result && index < profile->step_count; index++)
+        if (summary->threads[profile->steps[index].thread].selected)
+            result = add_step(&selected, profile->steps[index]);
+    rt_profile_free(profile);
+    *profile = selected;
+    return result;
+}
+
+static struct rt_step step_at(const struct rt_profile *profile, size_t index)
+{
+    if (profile->step_limit)
+        return profile->steps[index];
+    return (struct rt_step){profile->rows[index].stack, profile->rows[index].thread,
+                            profile->rows[index].value};
+}
+
+int rt_profile_steps_by_thread(const struct rt_profile *profile, size_t thread_count, struct rt_step **steps,
+                               size_t *count)
+{
+    *count = profile->step_limit ? profile->step_count : profile->row_count;
+    size_t *starts = rt_allocate(thread_count + 1, sizeof *starts);
+    *steps = starts ? rt_allocate(*count, sizeof **steps) : NULL;
+    if (*steps) {
+        for (size_t index = 0; index < *count; index++)
+            starts[step_at(profile, index).thread + 1]++;
+        for (size_t thread = 0; thread < thread_count; thread++)
+            starts[thread + 1] += starts[thread];
+        for (size_t index = 0; index < *count; index++)
+            (*steps)[starts[step_at(profile, index).thread]++] = step_at(profile, index);
+    }
+    rt_free(starts);
+    return *steps ? 0 : -ENOMEM;
+}
+
+void rt_profile_describe(const struct rt_profile *profile, struct rt_buffer *out)
+{
+    const struct rt_profile_type *type = rt_profile_type(profile->kind);
+    if (!profile->row_count) {
+        rt_buffer_printf(out, "%s: none%s", type->title,
+                         profile->kind == RT_PROFILE_CPU ? " (--profile wall includes the time spent waiting)"
+                                                         : "");
+        return;
+    }
+    rt_buffer_printf(out, "%s: %s", type->title, rt_format_value(profile->total, type->unit).text);
+    if (type->unit != RT_UNIT_COUNT && profile->count)
+        rt_buffer_printf(out, " in %s %s%s", rt_format_count(profile->count).text,
+                         type->from_calls ? "call" : "sample", profile->count == 1 ? "" : "s");
+}
+
+uint64_t *rt_profile_totals(const struct rt_profile *profile, const struct rt_stacks *stacks)
+{
+    uint64_t *totals = rt_allocate(stacks->count, sizeof *totals);
+    if (!totals)
+        return NULL;
+    for (size_t index = 0; index < profile->row_count; index++)
+        totals[profile->rows[index].stack] += profile->rows[index].value;
+    for (uint32_t node = stacks->count - 1; node; node--)
+        totals[stacks->nodes[node].parent] += totals[node];
+    return totals;
+}

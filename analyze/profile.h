@@ -1,0 +1,66 @@
+/* A value for each distinct stack, or for each stack in each thread. The total fits an int64_t, so no sum of
+ * rows can overflow. A zeroed struct is empty. Functions that return int give 0 or a negative errno. */
+#ifndef RT_PROFILE_H
+#define RT_PROFILE_H
+
+#include "stacks.h"
+#include "summary.h"
+
+struct rt_row {
+    uint32_t stack;
+    uint32_t thread;  /* an index in the summary; 0 unless by_thread */
+    uint64_t value;   /* in the profile's unit; 0 for calls that took no time */
+    uint64_t count;   /* samples, or calls */
+    uint64_t waiting; /* the part of the value in which the thread was blocked */
+};
+
+/* Part of a row's value, in its place in time. */
+struct rt_step {
+    uint32_t stack;
+    uint32_t thread;
+    uint64_t value;
+};
+
+struct rt_profile {
+    enum rt_profile_kind kind;
+    bool by_thread;
+    struct rt_row *rows;
+    size_t row_count;
+    uint64_t total;
+    uint64_t count;
+
+    /* The values in the order they came, as long as they take at most `step_limit` steps; else it drops to 0.
+     */
+    struct rt_step *steps;
+    size_t step_count;
+    size_t step_limit;
+
+    size_t row_capacity;
+    size_t step_capacity;
+    uint32_t *recent_rows; /* by stack: the index, plus 1, of the row that it used last */
+    size_t recent_capacity;
+    struct rt_map thread_rows;
+};
+
+void rt_profile_free(struct rt_profile *profile);
+/* Empties it, keeping `kind`, `by_thread` and `step_limit`. */
+void rt_profile_clear(struct rt_profile *profile);
+
+/* Adds to the row of that stack and thread. -EOVERFLOW if the total would no longer fit. */
+int rt_profile_add(struct rt_profile *profile, const struct rt_row *more);
+
+/* Drops the threads that aren't selected, and merges the others unless `by_thread`. */
+int rt_profile_select(struct rt_profile *profile, const struct rt_summary *summary, bool by_thread);
+
+/* The steps, or without them the rows as steps, grouped by thread and otherwise in order. The caller frees
+ * `*steps` with rt_free. */
+int rt_profile_steps_by_thread(const struct rt_profile *profile, size_t thread_count, struct rt_step **steps,
+                               size_t *count);
+
+/* Appends "CPU time: 1.25 s in 124 samples", or a word on why there is nothing. */
+void rt_profile_describe(const struct rt_profile *profile, struct rt_buffer *out);
+
+/* What `rows` add up to in and below each node. The caller frees it. NULL when out of memory. */
+uint64_t *rt_profile_totals(const struct rt_profile *profile, const struct rt_stacks *stacks);
+
+#endif

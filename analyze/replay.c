@@ -1,0 +1,170 @@
+#include "replay.h"
+
+#include "budget.h"
+#include "fail.h"
+
+#include <string.h>
+
+int rt_replay_init(struct rt_replay *replay, struct rt_analysis *analysis, const struct rt_needs *needs,
+                   struct rt_error *error)
+{
+    static const char *const state_labels[RT_STATE_COUNT] = {"on CPU", "in GC", "waiting for the GVL",
+                                                             "blocked", "runnable"};
+    struct rt_names *names = &analysis->names;
+    *replay = (struct rt_replay){.analysis = analysis,
+                                 .needs = *needs,
+                                 .from_calls = rt_profile_type(analysis->profile.kind)->from_calls};
+    replay->gc = rt_names_add_marker(names, "[gc]", RT_CATEGORY_GC);
+    replay->gvl_wait = rt_names_add_marker(names, "[gvl wait]", RT_CATEGORY_WAITING);
+    replay->unknown = rt_names_add_marker(names, "[unknown]", RT_CATEGORY_OTHER);
+    replay->lost = rt_names_add_marker(names, "[lost]", RT_CATEGORY_OTHER);
+    replay->holds_gvl = rt_names_add_marker(names, "holds the GVL", RT_CATEGORY_OTHER);
+    for (int state = 0; state < RT_STATE_COUNT; state++)
+        replay->states[state] = rt_names_add_marker(names, state_labels[state], RT_CATEGORY_OTHER);
+    if (names->failed)
+        return rt_fail_memory(error);
+    struct rt_selection selection = analysis->selection;
+    selection.lines |= needs->lines;
+    return rt_resolver_init(&replay->resolver, names, &analysis->stacks, &selection, error);
+}
+
+void rt_replay_free(struct rt_replay *replay)
+{
+    for (size_t index = 0; index < replay->thread_capacity; index++)
+        rt_calls_free(&replay->threads[index].calls);
+    rt_free(replay->threads);
+    rt_free(replay->gaps);
+    rt_resolver_free(&replay->resolver);
+}
+
+void rt_replay_start_run(struct rt_replay *replay, uint64_t start)
+{
+    struct rt_summary *summary = &replay->analysis->summary;
+    const struct rt_selection *selection = &replay->analysis->selection;
+    replay->run = &summary->runs[summary->run_count - 1];
+    replay->run->earliest = replay->run->start = start;
+    replay->run->end = RT_MAX(replay->run->end, start);
+    replay->since = selection->since ? start + selection->since : 0;
+    replay->until = selection->until ? start + selection->until : UINT64_MAX;
+}
+
+static void stop_thread(struct rt_replay *replay, struct rt_thread_replay *thread, uint64_t time)
+{
+    rt_states_stop(replay, thread, time);
+    rt_calls_stop(replay, thread, time);
+}
+
+static void take_restatement(struct rt_replay *replay, struct rt_thread_replay *thread)
+{
+    if (thread->awaits_restatement && replay->is_restated) {
+        rt_calls_stop(replay, thread, replay->restated_at);
+        thread->awaits_restatement = false;
+    }
+}
+
+void rt_replay_end_run(struct rt_replay *replay)
+{
+    const struct rt_summary *summary = &replay->analysis->summary;
+    size_t count = RT_MIN(summary->thread_count - replay->first_thread, replay->thread_capacity);
+    for (size_t index = 0; index < count; index++) {
+        struct rt_thread_replay *thread = &replay->threads[index];
+        uint32_t process = summary->threads[replay->first_thread + index].process;
+        uint64_t end = replay->run->end;
+        if (process != RT_NO_PROCESS && summary->processes[process].exited)
+            end = RT_MIN(end, summary->processes[process].exit_time);
+        /* A thread that was never heard of after a gap may have ended in it. */
+        if (thread->gaps_seen < replay->gap_count)
+            end = RT_MIN(end, replay->gaps[thread->gaps_seen].begin);
+        else
+            take_restatement(replay, thread);
+        stop_thread(replay, thread, end);
+        memset(thread, 0, sizeof *thread);
+    }
+    replay->first_thread = summary->thread_count;
+    replay->recent_thread = NULL;
+    replay->gap_count = 0;
+    replay->run = NULL;
+}
+
+void rt_replay_add_gap(struct rt_replay *replay, struct rt_gap gap)
+{
+    if (RT_RESERVE(replay->gaps, replay->gap_capacity, (size_t)replay->gap_count + 1))
+        rt_replay_check(replay, -ENOMEM);
+    else
+        replay->gaps[replay->gap_count++] = gap;
+    replay->is_restated = false;
+    replay->recent_thread = NULL;
+}
+
+void rt_replay_restate(struct rt_replay *replay, uint64_t time)
+{
+    if (!replay->is_restated)
+        replay->restated_at = time;
+    replay->is_restated = true;
+    replay->recent_thread = NULL;
+}
+
+/* A thread learns of gaps at its next event, so that a gap costs nothing for threads that are long gone. */
+static struct rt_thread_replay *find_thread(struct rt_replay *replay, uint32_t key)
+{
+    uint32_t index;
+    if (rt_summary_find_thread(&replay->analysis->summary, key, &index) ||
+        RT_RESERVE(replay->threads, replay->thread_capacity, index - replay->first_thread + 1)) {
+        rt_replay_check(replay, -ENOMEM);
+        return NULL;
+    }
+    struct rt_thread_replay *thread = &replay->threads[index - replay->first_thread];
+    thread->index = index;
+    if (thread->gaps_seen < replay->gap_count) {
+        struct rt_gap gap = {replay->gaps[thread->gaps_seen].begin, replay->gaps[replay->gap_count - 1].end};
+        rt_states_stop(replay, thread, gap.begin);
+        rt_calls_skip(replay, thread, gap);
+        thread->gaps_seen = replay->gap_count;
+        thread->awaits_restatement = true;
+    }
+    take_restatement(replay, thread);
+    replay->recent_key = key;
+    return replay->recent_thread = thread;
+}
+
+void rt_replay_event(struct rt_replay *replay, const struct rt_event *event)
+{
+    struct rt_thread_replay *thread = replay->recent_thread;
+    if (!thread || replay->recent_key != event->thread)
+        thread = find_thread(replay, event->thread);
+    if (!thread || replay->needs.summary_only)
+        return;
+    switch (event->kind) {
+    case RT_EVENT_SAMPLE:
+    case RT_EVENT_THREAD_STATE:
+        rt_states_event(replay, thread, event);
+        break;
+    case RT_EVENT_GC:
+        rt_states_event(replay, thread, event);
+        rt_calls_event(replay, thread, event);
+        break;
+    case RT_EVENT_THREAD_EXIT:
+        stop_thread(replay, thread, event->time);
+        break;
+    default:
+        rt_calls_event(replay, thread, event);
+    }
+}
+
+uint32_t rt_replay_track(struct rt_replay *replay, struct rt_thread_replay *thread, enum rt_track_kind kind)
+{
+    if (!thread->tracks[kind])
+        rt_replay_check(replay, rt_timeline_add_track(&replay->analysis->timeline, thread->index, kind, 0,
+                                                      &thread->tracks[kind]));
+    return thread->tracks[kind];
+}
+
+void rt_replay_show(struct rt_replay *replay, uint32_t track, uint32_t stack, uint64_t begin, uint64_t end)
+{
+    struct rt_analysis *analysis = replay->analysis;
+    if (replay->failure || !track)
+        return;
+    replay->run->earliest = RT_MIN(replay->run->earliest, begin);
+    rt_replay_check(replay,
+                    rt_timeline_show(&analysis->timeline, track, &analysis->stacks, stack, begin, end));
+}

@@ -1,0 +1,194 @@
+#include "resolver.h"
+
+#include "budget.h"
+#include "fail.h"
+
+#include <string.h>
+
+enum {
+    FOCUS,
+    IGNORE,
+    MARKS_KNOWN = 1 << 2,
+};
+
+static int compile(struct rt_resolver *resolver, int filter, const char *pattern, struct rt_error *error)
+{
+    if (!pattern)
+        return 0;
+    int result = regcomp(&resolver->patterns[filter], pattern, REG_EXTENDED | REG_NOSUB);
+    if (result) {
+        char reason[128];
+        regerror(result, &resolver->patterns[filter], reason, sizeof reason);
+        return rt_fail(error, -EINVAL, "--%s '%s': %s; expected a POSIX extended regular expression",
+                       filter == FOCUS ? "focus" : "ignore", pattern, reason);
+    }
+    resolver->filters |= 1U << filter;
+    return 0;
+}
+
+int rt_resolver_init(struct rt_resolver *resolver, struct rt_names *names, struct rt_stacks *stacks,
+                     const struct rt_selection *selection, struct rt_error *error)
+{
+    *resolver = (struct rt_resolver){.names = names,
+                                     .stacks = stacks,
+                                     .lines = selection->lines,
+                                     .wanted_marks = selection->focus ? 1U << FOCUS : 0};
+    int result = compile(resolver, FOCUS, selection->focus, error);
+    return result ? result : compile(resolver, IGNORE, selection->ignore, error);
+}
+
+void rt_resolver_free(struct rt_resolver *resolver)
+{
+    for (int filter = FOCUS; filter <= IGNORE; filter++)
+        if (resolver->filters & 1U << filter)
+            regfree(&resolver->patterns[filter]);
+    rt_free(resolver->function_marks.values);
+    rt_free(resolver->methods.values);
+    rt_free(resolver->frames.values);
+    rt_free(resolver->sampled_stacks.values);
+    rt_free(resolver->call_stacks.values);
+    rt_free(resolver->pending);
+    *resolver = (struct rt_resolver){0};
+}
+
+static uint32_t recall(const struct rt_id_cache *cache, uint32_t id)
+{
+    return id < cache->used ? cache->values[id] : 0;
+}
+
+static uint32_t remember(struct rt_resolver *resolver, struct rt_id_cache *cache, uint32_t id, uint32_t value)
+{
+    if (RT_RESERVE(cache->values, cache->capacity, (size_t)id + 1)) {
+        resolver->names->failed = true;
+        return 0;
+    }
+    cache->used = RT_MAX(cache->used, (size_t)id + 1);
+    return cache->values[id] = value;
+}
+
+static void forget(struct rt_id_cache *cache)
+{
+    if (cache->used)
+        memset(cache->values, 0, cache->used * sizeof *cache->values);
+    cache->used = 0;
+}
+
+void rt_resolver_start_epoch(struct rt_resolver *resolver, const struct rt_reader *reader)
+{
+    resolver->reader = reader;
+    forget(&resolver->methods);
+    forget(&resolver->frames);
+    forget(&resolver->sampled_stacks);
+    forget(&resolver->call_stacks);
+}
+
+/* A bit for each filter that the function's name matches. */
+static uint32_t marks_of(struct rt_resolver *resolver, uint32_t function)
+{
+    uint32_t marks = recall(&resolver->function_marks, function);
+    if (!marks) {
+        const char *name = rt_names_text(resolver->names, resolver->names->functions[function].name).bytes;
+        for (int filter = FOCUS; filter <= IGNORE; filter++)
+            if (resolver->filters & 1U << filter &&
+                regexec(&resolver->patterns[filter], name, 0, NULL, 0) == 0)
+                marks |= 1U << filter;
+        remember(resolver, &resolver->function_marks, function, marks | MARKS_KNOWN);
+    }
+    return marks & ~(uint32_t)MARKS_KNOWN;
+}
+
+static uint32_t add_node(struct rt_resolver *resolver, uint32_t parent, uint32_t location)
+{
+    uint32_t node = location ? rt_stacks_push(resolver->stacks, parent, location) : 0;
+    if (!node) {
+        resolver->names->failed = true;
+    } else if (resolver->filters) {
+        struct rt_node *nodes = resolver->stacks->nodes;
+        nodes[node].marks =
+            nodes[parent].marks | marks_of(resolver, resolver->names->locations[location].function);
+    }
+    return node;
+}
+
+static inline uint32_t push(struct rt_resolver *resolver, uint32_t parent, uint32_t location)
+{
+    struct rt_names *names = resolver->names;
+    if (resolver->lines && !names->locations[location].file &&
+        rt_names_function_at(names, location)->category == RT_CATEGORY_C)
+        location = rt_names_add_callee(names, names->locations[location].function,
+                                       resolver->stacks->nodes[parent].location);
+    uint32_t node = rt_stacks_find(resolver->stacks, parent, location);
+    return node ? node : add_node(resolver, parent, location);
+}
+
+uint32_t rt_resolver_push(struct rt_resolver *resolver, uint32_t parent, uint32_t location)
+{
+    return push(resolver, parent, location);
+}
+
+static uint32_t resolve_method(struct rt_resolver *resolver, uint32_t id)
+{
+    struct rt_names *names = resolver->names;
+    struct rt_method method = rt_reader_method(resolver->reader, id);
+    uint32_t function = rt_names_add_function(names, &method);
+    uint32_t location = rt_names_add_location(names, function, names->functions[function].file,
+                                              resolver->lines ? method.line : 0);
+    return remember(resolver, &resolver->methods, id, location);
+}
+
+static inline uint32_t method_location(struct rt_resolver *resolver, uint32_t id)
+{
+    uint32_t location = recall(&resolver->methods, id);
+    return location ? location : resolve_method(resolver, id);
+}
+
+static uint32_t frame_location(struct rt_resolver *resolver, uint32_t id)
+{
+    uint32_t location = recall(&resolver->frames, id);
+    if (location)
+        return location;
+    struct rt_frame frame = rt_reader_frame(resolver->reader, id);
+    location = method_location(resolver, frame.method);
+    if (resolver->lines) {
+        struct rt_location definition = resolver->names->locations[location];
+        location = rt_names_add_location(resolver->names, definition.function, definition.file, frame.line);
+    }
+    return remember(resolver, &resolver->frames, id, location);
+}
+
+uint32_t rt_resolver_call(struct rt_resolver *resolver, uint32_t parent, uint32_t method)
+{
+    return push(resolver, parent, method_location(resolver, method));
+}
+
+static uint32_t resolve_stack(struct rt_resolver *resolver, struct rt_id_cache *cache, uint32_t stack)
+{
+    size_t count = 0;
+    for (; stack && !recall(cache, stack); stack = rt_reader_stack(resolver->reader, stack).parent) {
+        if (RT_RESERVE(resolver->pending, resolver->pending_capacity, count + 1)) {
+            resolver->names->failed = true;
+            return 0;
+        }
+        resolver->pending[count++] = stack;
+    }
+    uint32_t node = recall(cache, stack);
+    while (count && !resolver->names->failed) {
+        stack = resolver->pending[--count];
+        uint32_t frame = rt_reader_stack(resolver->reader, stack).frame;
+        uint32_t location = cache == &resolver->call_stacks
+                                ? method_location(resolver, rt_reader_frame(resolver->reader, frame).method)
+                                : frame_location(resolver, frame);
+        node = remember(resolver, cache, stack, push(resolver, node, location));
+    }
+    return node;
+}
+
+uint32_t rt_resolver_sampled_stack(struct rt_resolver *resolver, uint32_t stack)
+{
+    return resolve_stack(resolver, &resolver->sampled_stacks, stack);
+}
+
+uint32_t rt_resolver_call_stack(struct rt_resolver *resolver, uint32_t stack)
+{
+    return resolve_stack(resolver, &resolver->call_stacks, stack);
+}

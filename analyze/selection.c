@@ -1,0 +1,79 @@
+#include "selection.h"
+
+#include "budget.h"
+#include "fail.h"
+#include "units.h"
+
+#include <string.h>
+
+static const struct rt_profile_type types[] = {
+    [RT_PROFILE_CPU] = {"cpu", "CPU time", RT_UNIT_NANOSECONDS, false},
+    [RT_PROFILE_WALL] = {"wall", "Wall time", RT_UNIT_NANOSECONDS, false},
+    [RT_PROFILE_CALLS] = {"calls", "Time in calls", RT_UNIT_NANOSECONDS, true},
+    [RT_PROFILE_CALL_COUNT] = {"call-count", "Calls", RT_UNIT_COUNT, true},
+};
+
+/* Profiles of events that this version of the format has no kinds for. */
+static const char *const reserved[] = {"alloc", "retained", "malloc", "leaked", "syscalls", "probes"};
+
+#define PROFILE_NAMES "cpu, wall, calls or call-count"
+
+const struct rt_profile_type *rt_profile_type(enum rt_profile_kind kind)
+{
+    return &types[kind == RT_PROFILE_DEFAULT ? RT_PROFILE_CPU : kind];
+}
+
+const char *rt_unit_name(enum rt_unit unit)
+{
+    return unit == RT_UNIT_COUNT ? "count" : "nanoseconds";
+}
+
+static int parse_profile(const char *value, void *field, struct rt_error *error)
+{
+    for (size_t kind = RT_PROFILE_CPU; kind < RT_COUNT(types); kind++) {
+        if (strcmp(value, types[kind].name) == 0) {
+            *(enum rt_profile_kind *)field = (enum rt_profile_kind)kind;
+            return 0;
+        }
+    }
+    for (size_t index = 0; index < RT_COUNT(reserved); index++)
+        if (strcmp(value, reserved[index]) == 0)
+            return rt_fail(error, -ENOTSUP,
+                           "this version's captures hold no such events; use " PROFILE_NAMES);
+    return rt_fail(error, -EINVAL, "expected " PROFILE_NAMES);
+}
+
+static int parse_until(const char *value, void *field, struct rt_error *error)
+{
+    int result = rt_option_duration(value, field, error);
+    return result || *(uint64_t *)field ? result : rt_fail(error, -EINVAL, "expected a time above 0");
+}
+
+static int parse_pid(const char *value, void *field, struct rt_error *error)
+{
+    return rt_parse_count(value, field) && *(uint64_t *)field
+               ? 0
+               : rt_fail(error, -EINVAL, "expected a process id");
+}
+
+#define FIELD(name) offsetof(struct rt_selection, name)
+
+const struct rt_option rt_selection_options[] = {
+    {"profile", 0, "NAME", parse_profile, FIELD(profile),
+     PROFILE_NAMES "\n(default: calls if they were traced, else cpu)"},
+    {"since", 0, "T", rt_option_duration, FIELD(since),
+     "from this long after the start: 30, 1.5s, 500ms, 2m"},
+    {"until", 0, "T", parse_until, FIELD(until), "up to this long after the start"},
+    {"pid", 0, "PID", parse_pid, FIELD(pid), "only this process"},
+    {"thread", 0, "NAME|TID", rt_option_string, FIELD(thread), "only the threads with this name or id"},
+    {"focus", 0, "REGEX", rt_option_string, FIELD(focus), "only the stacks in which a name matches"},
+    {"ignore", 0, "REGEX", rt_option_string, FIELD(ignore), "not the stacks in which a name matches"},
+    {"lines", 0, NULL, rt_option_flag, FIELD(lines), "tell lines apart, as \"name (path:line)\""},
+    {0},
+};
+
+bool rt_selection_narrows(const struct rt_selection *selection)
+{
+    return selection->since || selection->until || selection->pid || selection->thread || selection->focus ||
+           selection->ignore;
+}

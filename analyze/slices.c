@@ -1,0 +1,103 @@
+#include "slices.h"
+
+#include "histogram.h"
+#include "units.h"
+
+/* A name of this many bytes costs a viewer as much as another slice. */
+#define NAME_BYTES_PER_SLICE 256
+
+struct census {
+    const struct rt_names *names;
+    struct rt_histogram durations;
+};
+
+static int count_slice(const struct rt_slice *slice, void *context)
+{
+    struct census *census = context;
+    size_t size =
+        rt_names_text(census->names, rt_names_function_at(census->names, slice->location)->name).size;
+    rt_histogram_add(&census->durations, slice->end - slice->begin, 1 + size / NAME_BYTES_PER_SLICE);
+    return 0;
+}
+
+int rt_slices_plan(const struct rt_analysis *analysis, uint64_t limit, struct rt_merging *merging)
+{
+    const struct rt_timeline *timeline = &analysis->timeline;
+    struct census census = {.names = &analysis->names};
+    uint64_t span = 0;
+    *merging = (struct rt_merging){0};
+    for (size_t index = 0; index < timeline->track_count; index++) {
+        const struct rt_track *track = &timeline->tracks[index];
+        span = rt_add_capped(span, track->end - track->begin);
+        int result = rt_spool_read(&timeline->spool, &track->slices, count_slice, &census);
+        if (result)
+            return result;
+    }
+    /* Each slice that stays can start two merged ones, inside it and after it; distance starts the others. */
+    if (census.durations.total > limit) {
+        merging->shortest = rt_histogram_cutoff(&census.durations, limit * 3 / 10);
+        merging->reach = span / (limit / 10 + 1);
+    }
+    return 0;
+}
+
+struct walk {
+    struct rt_merging *merging;
+    rt_slice_visitor *visitor;
+    void *context;
+    uint64_t shift;
+    uint32_t mixed; /* the location "[merged]" */
+    struct rt_slice pending;
+    uint64_t pending_count;
+};
+
+static int flush(struct walk *walk)
+{
+    uint64_t count = walk->pending_count;
+    walk->pending_count = 0;
+    if (count > 1) {
+        walk->merging->merged += count;
+        walk->merging->made++;
+    }
+    return count ? walk->visitor(&walk->pending, count, walk->context) : 0;
+}
+
+static int visit(const struct rt_slice *stored, void *context)
+{
+    struct walk *walk = context;
+    struct rt_slice *pending = &walk->pending;
+    struct rt_slice slice = *stored;
+    slice.begin += walk->shift;
+    slice.end += walk->shift;
+    bool is_short = slice.end - slice.begin < walk->merging->shortest;
+    if (walk->pending_count && is_short) {
+        bool is_neighbour =
+            slice.depth == pending->depth && slice.begin - pending->begin <= walk->merging->reach;
+        if (is_neighbour || slice.depth > pending->depth) {
+            pending->end += is_neighbour ? slice.end - slice.begin : 0;
+            pending->location = slice.location == pending->location ? slice.location : walk->mixed;
+            walk->pending_count++;
+            return 0;
+        }
+    }
+    int result = flush(walk);
+    *pending = slice;
+    walk->pending_count = 1;
+    return result || is_short ? result : flush(walk);
+}
+
+int rt_slices_walk(const struct rt_analysis *analysis, const struct rt_track *track,
+                   struct rt_merging *merging, rt_slice_visitor *visitor, void *context)
+{
+    struct walk walk = {merging, visitor, context, track->shift, analysis->merged};
+    int result = rt_spool_read(&analysis->timeline.spool, &track->slices, visit, &walk);
+    return result ? result : flush(&walk);
+}
+
+void rt_merging_describe(const struct rt_merging *merging, struct rt_buffer *out)
+{
+    if (merging->merged)
+        rt_buffer_printf(out, "merged %s slices shorter than %s into %s, so that viewers can load the file",
+                         rt_format_count(merging->merged).text, rt_format_duration(merging->shortest).text,
+                         rt_format_count(merging->made).text);
+}

@@ -1,0 +1,31 @@
+/* Reads a timeline's slices back, merging the shortest where there are more than a viewer can load.
+ * Neighbours that are too short become one slice as long as all of them together, so whatever stays keeps its
+ * self time and its total. It is called "[merged]" unless they all have one name.
+ * Functions return 0 or a negative errno. */
+#ifndef RT_SLICES_H
+#define RT_SLICES_H
+
+#include "analysis.h"
+
+/* A zeroed struct merges nothing. */
+struct rt_merging {
+    uint64_t shortest; /* of the slices that stay */
+    uint64_t reach;    /* how far apart merged neighbours may be */
+    uint64_t merged;   /* so far, how many slices went into ... */
+    uint64_t made;     /* ... how many */
+};
+
+/* Chooses what to merge for about `limit` slices to be left. */
+int rt_slices_plan(const struct rt_analysis *analysis, uint64_t limit, struct rt_merging *merging);
+
+/* `count` is how many slices this one stands for. */
+typedef int rt_slice_visitor(const struct rt_slice *slice, uint64_t count, void *context);
+
+/* Gives the track's slices in order of their beginnings, parents first, until `visitor` fails. */
+int rt_slices_walk(const struct rt_analysis *analysis, const struct rt_track *track,
+                   struct rt_merging *merging, rt_slice_visitor *visitor, void *context);
+
+/* Appends a sentence on what was merged, if anything was. */
+void rt_merging_describe(const struct rt_merging *merging, struct rt_buffer *out);
+
+#endif

@@ -1,0 +1,119 @@
+#include "spool.h"
+
+#include "budget.h"
+#include "fail.h"
+#include "io.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+#define BLOCK_BYTES (RT_SPOOL_BLOCK * sizeof(struct rt_slice))
+/* How many times the memory budget the file may take. */
+#define DISK_FACTOR 16
+
+void rt_spool_close(struct rt_spool *spool)
+{
+    if (spool->is_open)
+        close(spool->fd);
+    *spool = (struct rt_spool){0};
+}
+
+void rt_slice_list_free(struct rt_slice_list *list)
+{
+    rt_free(list->blocks);
+    rt_free(list->tail);
+    *list = (struct rt_slice_list){0};
+}
+
+const char *rt_spool_directory(void)
+{
+    const char *directory = getenv("TMPDIR");
+    return directory && *directory ? directory : "/tmp";
+}
+
+static int open_file(struct rt_spool *spool)
+{
+    struct rt_buffer path = {0};
+    rt_buffer_printf(&path, "%s/rtrace-XXXXXX", rt_spool_directory());
+    rt_buffer_put_byte(&path, 0);
+    int result = -ENOMEM;
+    if (!path.failed) {
+        spool->fd = mkstemp(path.bytes);
+        spool->is_open = spool->fd >= 0;
+        result = spool->is_open && unlink(path.bytes) == 0 ? 0 : rt_errno();
+    }
+    rt_buffer_free(&path);
+    return result;
+}
+
+static int spill(struct rt_spool *spool, struct rt_slice_list *list)
+{
+    size_t position = (size_t)(list->count / RT_SPOOL_BLOCK);
+    if (spool->block_count == UINT32_MAX ||
+        (uint64_t)spool->block_count * BLOCK_BYTES / DISK_FACTOR > rt_budget_limit())
+        return -E2BIG;
+    if (RT_RESERVE(list->blocks, list->block_capacity, position + 1))
+        return -ENOMEM;
+    int result = spool->is_open ? 0 : open_file(spool);
+    if (!result)
+        result = rt_write_all(spool->fd, list->tail, BLOCK_BYTES);
+    if (!result)
+        list->blocks[position] = spool->block_count++;
+    return result;
+}
+
+int rt_spool_append(struct rt_spool *spool, struct rt_slice_list *list, const struct rt_slice *slice)
+{
+    size_t used = list->count % RT_SPOOL_BLOCK;
+    if (RT_RESERVE(list->tail, list->tail_capacity, used + 1))
+        return -ENOMEM;
+    list->tail[used] = *slice;
+    int result = used + 1 == RT_SPOOL_BLOCK ? spill(spool, list) : 0;
+    list->count += !result;
+    return result;
+}
+
+static off_t offset_of(const struct rt_slice_list *list, uint64_t index)
+{
+    return (off_t)((uint64_t)list->blocks[index / RT_SPOOL_BLOCK] * BLOCK_BYTES +
+                   index % RT_SPOOL_BLOCK * sizeof(struct rt_slice));
+}
+
+static bool is_in_tail(const struct rt_slice_list *list, uint64_t index)
+{
+    return index / RT_SPOOL_BLOCK == list->count / RT_SPOOL_BLOCK;
+}
+
+static int check_transfer(ssize_t count, size_t wanted)
+{
+    return count < 0 ? rt_errno() : (size_t)count == wanted ? 0 : -EIO;
+}
+
+int rt_spool_set_end(const struct rt_spool *spool, struct rt_slice_list *list, uint64_t index, uint64_t end)
+{
+    if (is_in_tail(list, index)) {
+        list->tail[index % RT_SPOOL_BLOCK].end = end;
+        return 0;
+    }
+    off_t offset = offset_of(list, index) + (off_t)offsetof(struct rt_slice, end);
+    return check_transfer(pwrite(spool->fd, &end, sizeof end, offset), sizeof end);
+}
+
+int rt_spool_read(const struct rt_spool *spool, const struct rt_slice_list *list, rt_slice_reader *reader,
+                  void *context)
+{
+    struct rt_slice block[RT_SPOOL_BLOCK];
+    int result = 0;
+    for (uint64_t first = 0; !result && first < list->count; first += RT_SPOOL_BLOCK) {
+        const struct rt_slice *slices = list->tail;
+        if (!is_in_tail(list, first)) {
+            result =
+                check_transfer(pread(spool->fd, block, BLOCK_BYTES, offset_of(list, first)), BLOCK_BYTES);
+            slices = block;
+        }
+        uint64_t count = RT_MIN(list->count - first, RT_SPOOL_BLOCK);
+        for (size_t index = 0; !result && index < count; index++)
+            result = reader(&slices[index], context);
+    }
+    return result;
+}

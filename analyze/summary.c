@@ -1,0 +1,258 @@
+#include "summary.h"
+
+#include "budget.h"
+#include "units.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <string.h>
+
+static void free_tallies(struct rt_tallies *tallies)
+{
+    rt_free(tallies->items);
+    rt_map_free(&tallies->positions);
+}
+
+void rt_summary_free(struct rt_summary *summary)
+{
+    rt_free(summary->runs);
+    rt_free(summary->processes);
+    rt_free(summary->threads);
+    rt_free(summary->meta);
+    free_tallies(&summary->lost);
+    free_tallies(&summary->notices);
+    rt_map_free(&summary->process_keys);
+    rt_map_free(&summary->thread_keys);
+    rt_map_free(&summary->meta_keys);
+}
+
+uint64_t rt_summary_duration(const struct rt_summary *summary)
+{
+    return rt_summary_selected_duration(summary, &(struct rt_selection){0});
+}
+
+uint64_t rt_summary_selected_duration(const struct rt_summary *summary, const struct rt_selection *selection)
+{
+    uint64_t sum = 0;
+    for (size_t index = 0; index < summary->run_count; index++) {
+        uint64_t end = summary->runs[index].end - summary->runs[index].start;
+        if (selection->until)
+            end = RT_MIN(end, selection->until);
+        sum = rt_add_capped(sum, end - RT_MIN(end, selection->since));
+    }
+    return sum;
+}
+
+size_t rt_summary_damage_kept(const struct rt_summary *summary)
+{
+    return (size_t)RT_MIN(summary->damage_count, RT_DAMAGE_KEPT);
+}
+
+bool rt_summary_has_calls(const struct rt_summary *summary)
+{
+    return summary->events[RT_EVENT_CALL] || summary->events[RT_EVENT_RETURN] ||
+           summary->events[RT_EVENT_CALL_STACK];
+}
+
+void rt_summary_thread_label(const struct rt_summary *summary, const struct rt_names *names, uint32_t thread,
+                             struct rt_buffer *out)
+{
+    const struct rt_thread_summary *entry = &summary->threads[thread];
+    rt_buffer_put_string(out, entry->name ? rt_names_text(names, entry->name).bytes : "thread");
+    if (entry->tid)
+        rt_buffer_printf(out, entry->name ? " (tid %" PRIu32 ")" : " %" PRIu32, entry->tid);
+}
+
+const char *rt_state_name(enum rt_state state)
+{
+    static const char *const state_names[RT_STATE_COUNT] = {"cpu", "gc", "gvl_wait", "blocked", "runnable"};
+    return state_names[state];
+}
+
+int rt_summary_add_run(struct rt_summary *summary, const struct rt_chunk *first)
+{
+    if (RT_RESERVE(summary->runs, summary->run_capacity, summary->run_count + 1))
+        return -ENOMEM;
+    struct rt_run_summary *run = &summary->runs[summary->run_count++];
+    memcpy(run->id, first->id, sizeof run->id);
+    run->earliest = run->start = run->end = first->first_time;
+    rt_map_free(&summary->process_keys);
+    rt_map_free(&summary->thread_keys);
+    return 0;
+}
+
+static int add_process(struct rt_summary *summary, uint32_t run, uint32_t *index)
+{
+    if (RT_RESERVE(summary->processes, summary->process_capacity, summary->process_count + 1))
+        return -ENOMEM;
+    *index = (uint32_t)summary->process_count++;
+    summary->processes[*index].run = run;
+    return 0;
+}
+
+static int find_process(struct rt_summary *summary, uint32_t key, uint32_t *index)
+{
+    uint32_t found = rt_map_get(&summary->process_keys, key);
+    *index = found - 1;
+    if (found)
+        return 0;
+    int result = add_process(summary, (uint32_t)summary->run_count - 1, index);
+    return result ? result : rt_map_put(&summary->process_keys, key, *index + 1);
+}
+
+int rt_summary_find_thread(struct rt_summary *summary, uint32_t key, uint32_t *index)
+{
+    uint32_t found = rt_map_get(&summary->thread_keys, key);
+    *index = found - 1;
+    if (found)
+        return 0;
+    if (RT_RESERVE(summary->threads, summary->thread_capacity, summary->thread_count + 1))
+        return -ENOMEM;
+    *index = (uint32_t)summary->thread_count++;
+    summary->threads[*index] =
+        (struct rt_thread_summary){.run = (uint32_t)summary->run_count - 1, .process = RT_NO_PROCESS};
+    return rt_map_put(&summary->thread_keys, key, *index + 1);
+}
+
+static int note_run(struct rt_summary *summary, struct rt_names *names, const struct rt_run *run)
+{
+    struct rt_run_summary *entry = &summary->runs[summary->run_count - 1];
+    entry->origin_unix = run->origin_unix;
+    entry->sample_period = run->sample_period;
+    for (size_t index = 0; index < run->meta_count; index++) {
+        const struct rt_meta *pair = &run->meta[index];
+        uint32_t key = rt_names_add_text(names, pair->key);
+        if (rt_map_get(&summary->meta_keys, rt_pair(pair->scope, key)))
+            continue;
+        if (RT_RESERVE(summary->meta, summary->meta_capacity, summary->meta_count + 1) ||
+            rt_map_put(&summary->meta_keys, rt_pair(pair->scope, key), 1))
+            return -ENOMEM;
+        summary->meta[summary->meta_count++] =
+            (struct rt_meta_summary){pair->scope, key, rt_names_add_text(names, pair->value)};
+    }
+    return 0;
+}
+
+static int note_process(struct rt_summary *summary, struct rt_names *names, const struct rt_process *process)
+{
+    uint32_t index;
+    if (find_process(summary, process->key, &index))
+        return -ENOMEM;
+    struct rt_process_summary *entry = &summary->processes[index];
+    entry->pid = process->pid;
+    entry->namespace_pid = process->namespace_pid;
+    entry->parent_pid = process->parent_pid;
+    entry->command = rt_names_add_text(names, process->command);
+    entry->runtime = rt_names_add_text(names, process->runtime);
+    entry->jit = rt_names_add_text(names, process->jit);
+    return 0;
+}
+
+static int note_exit(struct rt_summary *summary, const struct rt_event *event)
+{
+    uint32_t index;
+    if (find_process(summary, event->process_exit.process, &index))
+        return -ENOMEM;
+    struct rt_process_summary *entry = &summary->processes[index];
+    entry->exited = true;
+    entry->exit_kind = (enum rt_exit_kind)event->process_exit.kind;
+    entry->exit_value = event->process_exit.value;
+    entry->exit_time = event->time;
+    return 0;
+}
+
+static bool is_called(const struct rt_thread_summary *thread, const struct rt_names *names,
+                      const char *wanted)
+{
+    uint64_t tid;
+    if (rt_parse_count(wanted, &tid) && tid && (tid == thread->tid || tid == thread->namespace_tid))
+        return true;
+    return strcmp(wanted, rt_names_text(names, thread->name).bytes) == 0;
+}
+
+static int note_thread(struct rt_summary *summary, struct rt_names *names, const char *wanted,
+                       const struct rt_thread *thread)
+{
+    uint32_t index;
+    uint32_t process;
+    if (rt_summary_find_thread(summary, thread->key, &index) ||
+        find_process(summary, thread->process, &process))
+        return -ENOMEM;
+    struct rt_thread_summary *entry = &summary->threads[index];
+    entry->process = process;
+    entry->tid = thread->tid;
+    entry->namespace_tid = thread->namespace_tid;
+    entry->name = rt_names_add_printable(names, thread->name);
+    entry->matches_thread |= wanted && is_called(entry, names, wanted);
+    return 0;
+}
+
+static int tally(struct rt_tallies *tallies, uint32_t text, uint64_t count)
+{
+    uint32_t position = rt_map_get(&tallies->positions, text);
+    if (!position) {
+        position = (uint32_t)tallies->count + 1;
+        if (RT_RESERVE(tallies->items, tallies->capacity, position) ||
+            rt_map_put(&tallies->positions, text, position))
+            return -ENOMEM;
+        tallies->items[tallies->count++].text = text;
+    }
+    tallies->items[position - 1].count = rt_add_capped(tallies->items[position - 1].count, count);
+    return 0;
+}
+
+int rt_summary_note(struct rt_summary *summary, struct rt_names *names, const struct rt_selection *selection,
+                    const struct rt_reader *reader, const struct rt_event *event)
+{
+    struct rt_run_summary *run = &summary->runs[summary->run_count - 1];
+    switch (event->kind) {
+    case RT_EVENT_RUN:
+        return note_run(summary, names, event->run);
+    case RT_EVENT_PROCESS:
+        return note_process(summary, names, event->process);
+    case RT_EVENT_THREAD:
+        return note_thread(summary, names, selection->thread, event->thread_info);
+    case RT_EVENT_PROCESS_EXIT:
+        return note_exit(summary, event);
+    case RT_EVENT_LOST:
+        return tally(&summary->lost, rt_names_add_text(names, rt_reader_string(reader, event->lost.reason)),
+                     event->lost.count);
+    case RT_EVENT_NOTICE:
+        return tally(&summary->notices,
+                     rt_names_add_text(names, rt_reader_string(reader, event->notice.text)), 1);
+    case RT_EVENT_END:
+        run->end = RT_MAX(run->end, event->time);
+        run->end_reason = rt_names_add_text(names, rt_reader_string(reader, event->end.reason));
+        return 0;
+    default:
+        return 0;
+    }
+}
+
+void rt_summary_add_damage(struct rt_summary *summary, const char *file, const struct rt_damage *damage)
+{
+    if (summary->damage_count < RT_DAMAGE_KEPT)
+        summary->damage[summary->damage_count] = (struct rt_damage_summary){file, *damage};
+    summary->damage_count++;
+}
+
+int rt_summary_finish(struct rt_summary *summary, const struct rt_selection *selection)
+{
+    /* A run's threads whose definitions were lost share one blank process. */
+    uint32_t blank = RT_NO_PROCESS;
+    for (size_t index = 0; index < summary->thread_count; index++) {
+        struct rt_thread_summary *thread = &summary->threads[index];
+        if (thread->process == RT_NO_PROCESS) {
+            if ((blank == RT_NO_PROCESS || summary->processes[blank].run != thread->run) &&
+                add_process(summary, thread->run, &blank))
+                return -ENOMEM;
+            thread->process = blank;
+        }
+        struct rt_process_summary *process = &summary->processes[thread->process];
+        process->thread_count++;
+        thread->selected =
+            (!selection->thread || thread->matches_thread) &&
+            (!selection->pid || selection->pid == process->pid || selection->pid == process->namespace_pid);
+    }
+    return 0;
+}

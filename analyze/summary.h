@@ -1,0 +1,133 @@
+/* What was recorded, where, and how completely: runs, processes, threads, metadata, counts and damage.
+ * Strings are ids in the analysis's names: printable for a thread's name, and otherwise plain text.
+ * A zeroed struct is empty. Functions that return int give 0 or -ENOMEM. */
+#ifndef RT_SUMMARY_H
+#define RT_SUMMARY_H
+
+#include "names.h"
+#include "selection.h"
+
+#include <rtrace/reader.h>
+
+#define RT_DAMAGE_KEPT 100
+
+/* Sums of counts stop here, however large a crafted file makes them. */
+static inline uint64_t rt_add_capped(uint64_t sum, uint64_t more)
+{
+    return more > INT64_MAX - sum ? INT64_MAX : sum + more;
+}
+
+struct rt_run_summary {
+    uint8_t id[16];
+    uint64_t origin_unix; /* 0 if that part of the file is lost */
+    uint64_t sample_period;
+    uint64_t start;
+    uint64_t end;
+    uint64_t earliest;   /* before `start` if a piece's first samples stand for time before it */
+    uint32_t end_reason; /* 0 without an end record */
+};
+
+struct rt_process_summary {
+    uint32_t run;
+    uint32_t pid;
+    uint32_t namespace_pid;
+    uint32_t parent_pid;
+    uint32_t command;
+    uint32_t runtime;
+    uint32_t jit;
+    uint32_t thread_count;
+    bool exited;
+    enum rt_exit_kind exit_kind;
+    uint32_t exit_value;
+    uint64_t exit_time;
+};
+
+struct rt_thread_summary {
+    uint32_t run;
+    uint32_t process; /* an index, or RT_NO_PROCESS until the analysis is complete */
+    uint32_t tid;
+    uint32_t namespace_tid;
+    uint32_t name;                 /* its last */
+    bool matches_thread;           /* --thread */
+    bool selected;                 /* by --thread and --pid; known when the analysis is complete */
+    uint64_t time[RT_STATE_COUNT]; /* within the selection, when the profile is wall */
+};
+
+#define RT_NO_PROCESS UINT32_MAX
+
+struct rt_meta_summary {
+    enum rt_meta_scope scope;
+    uint32_t key;
+    uint32_t value; /* in the first run that has the key */
+};
+
+struct rt_tally {
+    uint32_t text;
+    uint64_t count;
+};
+
+/* Distinct texts with a count each, in the order first seen. */
+struct rt_tallies {
+    struct rt_tally *items;
+    size_t count;
+    size_t capacity;
+    struct rt_map positions;
+};
+
+struct rt_damage_summary {
+    const char *file;
+    struct rt_damage damage;
+};
+
+struct rt_summary {
+    uint16_t major; /* the newest version of the format that was met */
+    uint16_t minor;
+    uint64_t bytes;
+    uint64_t chunks;
+    uint64_t epochs;
+    uint64_t events[RT_EVENT_UNKNOWN + 1]; /* by kind */
+
+    struct rt_run_summary *runs;
+    struct rt_process_summary *processes;
+    struct rt_thread_summary *threads;
+    struct rt_meta_summary *meta;
+    size_t run_count, run_capacity;
+    size_t process_count, process_capacity;
+    size_t thread_count, thread_capacity;
+    size_t meta_count, meta_capacity;
+
+    struct rt_tallies lost; /* by reason */
+    struct rt_tallies notices;
+    struct rt_damage_summary damage[RT_DAMAGE_KEPT];
+    uint64_t damage_count; /* may be more than were kept; an unfinished run counts */
+
+    struct rt_map process_keys; /* of the last run, to indexes plus 1 */
+    struct rt_map thread_keys;
+    struct rt_map meta_keys;
+};
+
+void rt_summary_free(struct rt_summary *summary);
+
+/* The sum of the runs' durations, whole or between --since and --until. */
+uint64_t rt_summary_duration(const struct rt_summary *summary);
+uint64_t rt_summary_selected_duration(const struct rt_summary *summary, const struct rt_selection *selection);
+/* How many of `damage` are filled in. */
+size_t rt_summary_damage_kept(const struct rt_summary *summary);
+bool rt_summary_has_calls(const struct rt_summary *summary);
+/* Appends "worker (tid 12)", or "thread 12" if it has no name. Printable. */
+void rt_summary_thread_label(const struct rt_summary *summary, const struct rt_names *names, uint32_t thread,
+                             struct rt_buffer *out);
+/* "cpu", "gc", "gvl_wait", "blocked", "runnable" */
+const char *rt_state_name(enum rt_state state);
+
+/* Building it. Keys are those of the last run; one that was never defined gets a blank entry. */
+int rt_summary_add_run(struct rt_summary *summary, const struct rt_chunk *first);
+int rt_summary_find_thread(struct rt_summary *summary, uint32_t key, uint32_t *index);
+/* Takes any event that belongs to no thread. */
+int rt_summary_note(struct rt_summary *summary, struct rt_names *names, const struct rt_selection *selection,
+                    const struct rt_reader *reader, const struct rt_event *event);
+void rt_summary_add_damage(struct rt_summary *summary, const char *file, const struct rt_damage *damage);
+/* Gives every thread a process, and sets `selected`. */
+int rt_summary_finish(struct rt_summary *summary, const struct rt_selection *selection);
+
+#endif

@@ -1,0 +1,150 @@
+#include "timeline.h"
+
+#include "budget.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdlib.h>
+
+static void free_track(struct rt_track *track)
+{
+    rt_slice_list_free(&track->slices);
+    rt_free(track->open);
+}
+
+void rt_timeline_free(struct rt_timeline *timeline)
+{
+    for (size_t index = 0; index < timeline->track_count; index++)
+        free_track(&timeline->tracks[index]);
+    rt_free(timeline->tracks);
+    rt_free(timeline->pending);
+    rt_spool_close(&timeline->spool);
+    *timeline = (struct rt_timeline){0};
+}
+
+int rt_timeline_add_track(struct rt_timeline *timeline, uint32_t thread, enum rt_track_kind kind,
+                          uint32_t fiber, uint32_t *track)
+{
+    if (RT_RESERVE(timeline->tracks, timeline->track_capacity, timeline->track_count + 1))
+        return -ENOMEM;
+    timeline->tracks[timeline->track_count++] =
+        (struct rt_track){.thread = thread, .kind = kind, .fiber = fiber};
+    *track = (uint32_t)timeline->track_count;
+    return 0;
+}
+
+static int close_slice(struct rt_timeline *timeline, struct rt_track *track)
+{
+    return rt_spool_set_end(&timeline->spool, &track->slices, track->open[--track->depth], track->end);
+}
+
+static int close_all(struct rt_timeline *timeline, struct rt_track *track)
+{
+    int result = 0;
+    while (!result && track->depth)
+        result = close_slice(timeline, track);
+    track->stack = 0;
+    return result;
+}
+
+static int open_slice(struct rt_timeline *timeline, struct rt_track *track, uint32_t location, uint64_t begin)
+{
+    if (RT_RESERVE(track->open, track->open_capacity, track->depth + 1))
+        return -ENOMEM;
+    if (!track->slices.count)
+        track->begin = begin;
+    struct rt_slice slice = {begin, begin, location, (uint32_t)track->depth};
+    track->open[track->depth++] = track->slices.count;
+    return rt_spool_append(&timeline->spool, &track->slices, &slice);
+}
+
+int rt_timeline_show(struct rt_timeline *timeline, uint32_t track_id, const struct rt_stacks *stacks,
+                     uint32_t stack, uint64_t begin, uint64_t end)
+{
+    struct rt_track *track = &timeline->tracks[track_id - 1];
+    begin = RT_MAX(begin, track->end);
+    int result = begin > track->end ? close_all(timeline, track) : 0;
+
+    /* A parent's id is below its children's, so the larger of two ids is never their common ancestor. */
+    size_t count = 0;
+    for (uint32_t from = track->stack, to = stack; !result && from != to;) {
+        if (from > to) {
+            result = close_slice(timeline, track);
+            from = stacks->nodes[from].parent;
+        } else if (RT_RESERVE(timeline->pending, timeline->pending_capacity, count + 1)) {
+            result = -ENOMEM;
+        } else {
+            timeline->pending[count++] = stacks->nodes[to].location;
+            to = stacks->nodes[to].parent;
+        }
+    }
+    while (!result && count)
+        result = open_slice(timeline, track, timeline->pending[--count], begin);
+    track->stack = stack;
+    if (stack)
+        track->end = RT_MAX(begin, end);
+    return result;
+}
+
+static int compare_tracks(const void *first, const void *second)
+{
+    const struct rt_track *left = first;
+    const struct rt_track *right = second;
+    if (left->thread != right->thread)
+        return left->thread < right->thread ? -1 : 1;
+    if (left->kind != right->kind)
+        return left->kind < right->kind ? -1 : 1;
+    return left->fiber < right->fiber ? -1 : 1;
+}
+
+/* The tracks are sorted by thread, and so by run. */
+static int lay_out_runs(struct rt_timeline *timeline, const struct rt_summary *summary)
+{
+    size_t next = 0;
+    for (uint32_t run = 0; run < summary->run_count; run++) {
+        uint64_t shift = timeline->end - summary->runs[run].earliest;
+        timeline->end += summary->runs[run].end - summary->runs[run].earliest;
+        for (; next < timeline->track_count && summary->threads[timeline->tracks[next].thread].run == run;
+             next++) {
+            struct rt_track *track = &timeline->tracks[next];
+            track->shift = shift;
+            track->begin += shift;
+            track->end += shift;
+            timeline->end = RT_MAX(timeline->end, track->end);
+        }
+        if (timeline->end > INT64_MAX / 2)
+            return -EOVERFLOW;
+    }
+    return 0;
+}
+
+int rt_timeline_finish(struct rt_timeline *timeline, const struct rt_summary *summary, bool from_calls)
+{
+    int result = 0;
+    size_t kept = 0;
+    for (size_t index = 0; index < timeline->track_count; index++) {
+        struct rt_track *track = &timeline->tracks[index];
+        if (!result)
+            result = close_all(timeline, track);
+        if (track->slices.count && summary->threads[track->thread].selected &&
+            !(from_calls && track->kind == RT_TRACK_SAMPLES))
+            timeline->tracks[kept++] = *track;
+        else
+            free_track(track);
+    }
+    timeline->track_count = kept;
+    if (kept)
+        qsort(timeline->tracks, kept, sizeof *timeline->tracks, compare_tracks);
+    return result ? result : lay_out_runs(timeline, summary);
+}
+
+void rt_track_label(const struct rt_track *track, const struct rt_summary *summary,
+                    const struct rt_names *names, struct rt_buffer *out)
+{
+    static const char *const suffixes[RT_TRACK_KIND_COUNT] = {"",        "",      ": other fibers",
+                                                              ": state", ": GVL", ": GC pauses"};
+    rt_summary_thread_label(summary, names, track->thread, out);
+    rt_buffer_put_string(out, suffixes[track->kind]);
+    if (track->fiber)
+        rt_buffer_printf(out, ": fiber %" PRIu32, track->fiber);
+}

@@ -1,0 +1,70 @@
+/* What each thread did when: tracks of properly nested slices, parents first, with the runs laid one after
+ * another. On the tracks of stacks, the slices add up to exactly the profile. Slices are spooled, so memory
+ * grows only with the number of tracks. A zeroed struct is empty. Functions return 0 or a negative errno. */
+#ifndef RT_TIMELINE_H
+#define RT_TIMELINE_H
+
+#include "spool.h"
+#include "stacks.h"
+#include "summary.h"
+
+enum rt_track_kind {
+    RT_TRACK_SAMPLES,      /* stacks, from samples */
+    RT_TRACK_CALLS,        /* stacks, from one fiber's calls; they pause while it is suspended */
+    RT_TRACK_OTHER_FIBERS, /* the same, for all of a thread's fibers after its first RT_FIBER_TRACKS */
+    RT_TRACK_STATES,       /* the states that `rt-analyze threads` adds up */
+    RT_TRACK_GVL,          /* exact changes of state, in a run that has samples too */
+    RT_TRACK_GC,           /* exact pauses */
+    RT_TRACK_KIND_COUNT,
+};
+
+#define RT_FIBER_TRACKS 100
+
+static inline bool rt_track_has_stacks(enum rt_track_kind kind)
+{
+    return kind < RT_TRACK_STATES;
+}
+
+struct rt_track {
+    uint32_t thread; /* an index in the summary */
+    enum rt_track_kind kind;
+    uint32_t fiber; /* in RT_TRACK_CALLS: 0 for the thread's own, then from 1 as they appear */
+    uint64_t begin; /* of its first slice */
+    uint64_t end;   /* of its last */
+
+    uint64_t shift; /* from its run's clock to the timeline's, modulo 2^64 */
+    struct rt_slice_list slices;
+    uint32_t stack; /* the slices that are open, and where they are in the list */
+    uint64_t *open;
+    size_t depth;
+    size_t open_capacity;
+};
+
+struct rt_timeline {
+    struct rt_track *tracks; /* when finished: by thread, then kind, then fiber */
+    size_t track_count;
+    size_t track_capacity;
+    uint64_t end;
+    struct rt_spool spool;
+    uint32_t *pending;
+    size_t pending_capacity;
+};
+
+void rt_timeline_free(struct rt_timeline *timeline);
+
+/* `*track` is its index plus 1. */
+int rt_timeline_add_track(struct rt_timeline *timeline, uint32_t thread, enum rt_track_kind kind,
+                          uint32_t fiber, uint32_t *track);
+/* The track shows `stack` from `begin` to `end`, which may be equal. The frames that it shares with the stack
+ * before it carry on, unless there was a gap or the empty stack between them. */
+int rt_timeline_show(struct rt_timeline *timeline, uint32_t track, const struct rt_stacks *stacks,
+                     uint32_t stack, uint64_t begin, uint64_t end);
+/* Closes all slices, lays out the runs, and keeps the tracks of the selected threads, with stacks either
+ * `from_calls` or from samples. */
+int rt_timeline_finish(struct rt_timeline *timeline, const struct rt_summary *summary, bool from_calls);
+
+/* Appends "worker (tid 12)", "worker (tid 12): fiber 3", and so on. Printable. */
+void rt_track_label(const struct rt_track *track, const struct rt_summary *summary,
+                    const struct rt_names *names, struct rt_buffer *out);
+
+#endif

@@ -1,0 +1,26 @@
+LIBCONVERT := $(BUILD)/lib/librtrace-convert.a
+LIBS_convert := -lprotobuf-c -lz
+CONVERT_GENERATED := $(BUILD)/generated/convert
+PROGRAMS += $(BUILD)/bin/rt-convert
+
+$(CONVERT_GENERATED)/%.pb-c.c $(CONVERT_GENERATED)/%.pb-c.h: schema/%.proto | dependencies
+	@mkdir -p $(@D)
+	protoc-c --proto_path=schema --c_out=$(CONVERT_GENERATED) $<
+
+# A text file as the bytes of an array's initializer.
+$(CONVERT_GENERATED)/%.inc: convert/%
+	@mkdir -p $(@D)
+	od -An -v -tu1 $< | sed 's/[0-9][0-9]*/&,/g' >$@
+
+$(BUILD)/objects/generated/%.pb-c.o: $(CONVERT_GENERATED)/%.pb-c.c
+	@mkdir -p $(@D)
+	$(COMPILE) -c $< -o $@
+
+$(call objects,convert/pprof.c): $(CONVERT_GENERATED)/pprof.pb-c.h
+$(call objects,convert/flamegraph.c): $(CONVERT_GENERATED)/flamegraph.js.inc $(CONVERT_GENERATED)/flamegraph.css.inc
+
+$(LIBCONVERT): $(call objects,$(filter-out convert/main.c,$(wildcard convert/*.c)) generated/pprof.pb-c.c)
+
+$(BUILD)/bin/rt-convert: $(call objects,convert/main.c) $(FRONTEND) $(LIBCONVERT) $(LIBANALYZE) $(LIBRTRACE)
+	@mkdir -p $(@D)
+	$(LINK) $^ $(LIBS_convert) $(LIBS_analyze) $(LIBS_format) -o $@

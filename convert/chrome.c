@@ -1,0 +1,168 @@
+/* Chrome's trace event JSON: a complete ("X") event for each slice, on a thread of its own for each track. */
+#include "budget.h"
+#include "converter.h"
+#include "escape.h"
+#include "slices.h"
+
+#include <errno.h>
+#include <inttypes.h>
+
+#define MOST_SLICES 500000
+
+/* Times are microseconds, and viewers add them as doubles. Eighths are exact both in binary and in
+ * nanoseconds, so no rounding can make a slice stick out of its parent. */
+#define TICK 125
+#define TICKS_PER_MICROSECOND 8
+/* DevTools leaves events at time 0 out of a trace's bounds. */
+#define FIRST_TICK TICKS_PER_MICROSECOND
+
+/* Above any real pid or tid. */
+#define FIRST_SPARE_ID 5000000
+
+struct exporter {
+    const struct rt_analysis *analysis;
+    struct rt_output *output;
+    uint64_t event_count;
+    struct rt_buffer label;
+
+    struct rt_map taken_ids; /* pids as (0, pid), tids as (pid, tid) */
+    uint32_t spare_id;
+    uint32_t *pids; /* by process; 0 until it is announced */
+
+    const struct rt_track *track;
+    char ids[48]; /* the track's "pid" and "tid" members */
+};
+
+/* Ids repeat between runs and get reused within one, and a thread has several tracks. 0 when out of memory.
+ */
+static uint32_t claim_id(struct exporter *exporter, uint32_t pid, uint32_t wanted)
+{
+    if (!wanted || wanted >= FIRST_SPARE_ID || rt_map_get(&exporter->taken_ids, rt_pair(pid, wanted)))
+        return exporter->spare_id++;
+    return rt_map_put(&exporter->taken_ids, rt_pair(pid, wanted), 1) ? 0 : wanted;
+}
+
+static struct rt_buffer *start_event(struct exporter *exporter)
+{
+    struct rt_buffer *out = &exporter->output->buffer;
+    rt_buffer_put_string(out, exporter->event_count++ ? ",\n{" : "\n{");
+    rt_buffer_put_string(out, exporter->ids);
+    return out;
+}
+
+static struct rt_buffer *start_metadata(struct exporter *exporter, const char *name, const char *key)
+{
+    struct rt_buffer *out = start_event(exporter);
+    rt_buffer_printf(
+        out, ",\"ph\":\"M\",\"cat\":\"__metadata\",\"ts\":0,\"name\":\"%s\",\"args\":{\"%s\":", name, key);
+    return out;
+}
+
+static void put_name(struct exporter *exporter, const char *what)
+{
+    struct rt_buffer *out = start_metadata(exporter, what, "name");
+    rt_escape_json(out, exporter->label.bytes, exporter->label.size);
+    rt_buffer_put_string(out, "}}");
+}
+
+static int announce_track(struct exporter *exporter, size_t index)
+{
+    const struct rt_analysis *analysis = exporter->analysis;
+    const struct rt_track *track = exporter->track = &analysis->timeline.tracks[index];
+    const struct rt_thread_summary *thread = &analysis->summary.threads[track->thread];
+    const struct rt_process_summary *process = &analysis->summary.processes[thread->process];
+    uint32_t *pid = &exporter->pids[thread->process];
+    bool is_new_process = !*pid;
+    if (is_new_process)
+        *pid = claim_id(exporter, 0, process->pid);
+    uint32_t tid = claim_id(exporter, *pid, thread->tid);
+    snprintf(exporter->ids, sizeof exporter->ids, "\"pid\":%" PRIu32 ",\"tid\":%" PRIu32, *pid, tid);
+
+    if (is_new_process) {
+        struct rt_text command = rt_names_text(&analysis->names, process->command);
+        exporter->label.size = 0;
+        rt_buffer_put(&exporter->label, command.bytes, command.size);
+        if (*pid != process->pid || !command.size)
+            rt_buffer_printf(&exporter->label, "%s(pid %" PRIu32 ")", command.size ? " " : "", process->pid);
+        put_name(exporter, "process_name");
+    }
+    exporter->label.size = 0;
+    rt_track_label(track, &analysis->summary, &analysis->names, &exporter->label);
+    put_name(exporter, "thread_name");
+    rt_buffer_printf(start_metadata(exporter, "thread_sort_index", "sort_index"), "%zu}}", index);
+    return *pid && tid ? 0 : -ENOMEM;
+}
+
+static uint64_t to_ticks(uint64_t time)
+{
+    return (time + TICK / 2) / TICK + FIRST_TICK;
+}
+
+static void put_ticks(struct rt_buffer *out, const char *key, uint64_t ticks)
+{
+    static const char *const eighths[] = {"", ".125", ".25", ".375", ".5", ".625", ".75", ".875"};
+    rt_buffer_put_string(out, key);
+    rt_put_number(out, ticks / TICKS_PER_MICROSECOND);
+    rt_buffer_put_string(out, eighths[ticks % TICKS_PER_MICROSECOND]);
+}
+
+static int put_slice(const struct rt_slice *slice, uint64_t count, void *context)
+{
+    struct exporter *exporter = context;
+    const struct rt_names *names = &exporter->analysis->names;
+    const struct rt_function *function = rt_names_function_at(names, slice->location);
+    enum rt_track_kind kind = exporter->track->kind;
+    struct rt_buffer *out = start_event(exporter);
+    put_ticks(out, ",\"ph\":\"X\",\"ts\":", to_ticks(slice->begin));
+    put_ticks(out, ",\"dur\":", to_ticks(slice->end) - to_ticks(slice->begin));
+    rt_buffer_put_string(out, ",\"cat\":\"");
+    rt_buffer_put_string(out, rt_track_has_stacks(kind) ? "stack" : kind == RT_TRACK_GC ? "gc" : "state");
+    rt_buffer_put_string(out, "\",\"name\":");
+    rt_analysis_label(exporter->analysis, slice->location, &exporter->label);
+    rt_escape_json(out, exporter->label.bytes, exporter->label.size);
+    rt_buffer_put_string(out, ",\"args\":{");
+    if (function->file) {
+        rt_buffer_put_string(out, "\"file\":");
+        rt_put_json_string(out, names, function->file);
+    }
+    if (count > 1)
+        rt_buffer_printf(out, "%s\"merged\":%" PRIu64, function->file ? "," : "", count);
+    rt_buffer_put_string(out, "}}");
+    return exporter->label.failed ? -ENOMEM : rt_output_drain(exporter->output);
+}
+
+static int write_chrome(struct rt_conversion *conversion)
+{
+    const struct rt_analysis *analysis = conversion->analysis;
+    struct rt_buffer *out = &conversion->output->buffer;
+    struct rt_merging merging = {0};
+    struct exporter exporter = {.analysis = analysis,
+                                .output = conversion->output,
+                                .spare_id = FIRST_SPARE_ID,
+                                .pids = rt_allocate(analysis->summary.process_count, sizeof(uint32_t))};
+    int result = !exporter.pids     ? -ENOMEM
+                 : conversion->full ? 0
+                                    : rt_slices_plan(analysis, MOST_SLICES, &merging);
+    rt_buffer_put_string(out, "{\"traceEvents\":[");
+    for (size_t index = 0; !result && index < analysis->timeline.track_count; index++) {
+        result = announce_track(&exporter, index);
+        if (!result)
+            result = rt_slices_walk(analysis, exporter.track, &merging, put_slice, &exporter);
+    }
+    rt_merging_describe(&merging, &conversion->note);
+    rt_buffer_printf(out,
+                     "\n],\"displayTimeUnit\":\"ms\",\"otherData\":{\"profile\":\"%s\",\"note\":\"%s\"}}\n",
+                     rt_profile_type(analysis->profile.kind)->name, rt_buffer_string(&conversion->note));
+    rt_buffer_free(&exporter.label);
+    rt_map_free(&exporter.taken_ids);
+    rt_free(exporter.pids);
+    return result;
+}
+
+const struct rt_converter rt_chrome_converter = {
+    .name = "chrome",
+    .suffix = ".trace.json",
+    .description = "a timeline for Perfetto and Chrome's DevTools",
+    .needs = {.timeline = RT_TIMELINE_ALL},
+    .write = write_chrome,
+};

@@ -1,0 +1,40 @@
+#include "converter.h"
+
+#include <string.h>
+
+const struct rt_converter *const rt_converters[] = {
+    &rt_flamegraph_converter, &rt_folded_converter,     &rt_pprof_converter,
+    &rt_chrome_converter,     &rt_speedscope_converter, NULL,
+};
+
+const struct rt_converter *rt_converter_named(const char *name)
+{
+    const struct rt_converter *const *converter = rt_converters;
+    while (*converter && strcmp(name, (*converter)->name) != 0)
+        converter++;
+    return *converter;
+}
+
+const struct rt_converter *rt_converter_for_path(const char *path)
+{
+    size_t size = strlen(path);
+    for (const struct rt_converter *const *converter = rt_converters; *converter; converter++) {
+        size_t suffix_size = strlen((*converter)->suffix);
+        if (size >= suffix_size && strcmp(path + size - suffix_size, (*converter)->suffix) == 0)
+            return *converter;
+    }
+    return NULL;
+}
+
+struct rt_text rt_conversion_title(const struct rt_conversion *conversion)
+{
+    const struct rt_summary *summary = &conversion->analysis->summary;
+    if (conversion->title)
+        return rt_text_of(conversion->title);
+    for (size_t index = 0; index < summary->thread_count; index++) {
+        uint32_t command = summary->processes[summary->threads[index].process].command;
+        if (summary->threads[index].selected && command)
+            return rt_names_text(&conversion->analysis->names, command);
+    }
+    return rt_text_of("rtrace");
+}

@@ -1,0 +1,44 @@
+/* An output format. A new one is a file that defines one of these, and a row in converter.c. */
+#ifndef RT_CONVERTER_H
+#define RT_CONVERTER_H
+
+#include "analysis.h"
+#include "output.h"
+
+struct rt_conversion {
+    struct rt_analysis *analysis; /* a converter may simplify its profile */
+    struct rt_output *output;
+    const char *title; /* NULL for the recorded command */
+    bool reverse;
+    bool full;             /* merge nothing, however large the file gets */
+    struct rt_buffer note; /* the converter says here what it merged; the caller frees it */
+};
+
+struct rt_converter {
+    const char *name;
+    const char *suffix;
+    const char *description;
+    bool is_binary;
+    bool can_reverse;
+    struct rt_needs needs;
+    /* Returns 0 or a negative errno. The caller flushes the output. */
+    int (*write)(struct rt_conversion *conversion);
+};
+
+extern const struct rt_converter rt_flamegraph_converter;
+extern const struct rt_converter rt_folded_converter;
+extern const struct rt_converter rt_pprof_converter;
+extern const struct rt_converter rt_chrome_converter;
+extern const struct rt_converter rt_speedscope_converter;
+
+/* Ends with NULL. */
+extern const struct rt_converter *const rt_converters[];
+
+/* These give NULL if there is none. */
+const struct rt_converter *rt_converter_named(const char *name);
+const struct rt_converter *rt_converter_for_path(const char *path);
+
+/* Plain text, valid until the analysis's names grow. */
+struct rt_text rt_conversion_title(const struct rt_conversion *conversion);
+
+#endif

@@ -1,0 +1,107 @@
+/* Folded stacks: a line for each, its frames root first and joined by ";", then a space and its value. */
+#include "budget.h"
+#include "converter.h"
+#include "tree.h"
+
+#include <errno.h>
+#include <string.h>
+
+/* The format knows a frame only by its text, so locations that read the same become one. */
+struct frames {
+    struct rt_interner texts;
+    uint32_t *text_ids; /* by location */
+    uint32_t *aliases;  /* by location: the first with the same text */
+};
+
+/* flamegraph.pl takes the number in a leaf such as "Thread 12" for a second value, and some readers trim. */
+static bool is_misleading_space(const char *label, size_t at)
+{
+    return label[at] == ' ' && (!at || !label[at + 1 + strspn(label + at + 1, "0123456789.")]);
+}
+
+static uint32_t add_text(struct frames *frames, const char *label, struct rt_buffer *text)
+{
+    text->size = 0;
+    for (size_t at = 0; label[at]; at++) {
+        if (label[at] == ';' || is_misleading_space(label, at))
+            rt_buffer_printf(text, "\\x%02X", label[at]);
+        else
+            rt_buffer_put_byte(text, (uint8_t)label[at]);
+    }
+    return text->failed ? 0 : rt_interner_add(&frames->texts, text->bytes, text->size);
+}
+
+static int name_frames(const struct rt_analysis *analysis, struct frames *frames)
+{
+    size_t count = (size_t)analysis->names.location_count + 1;
+    struct rt_buffer label = {0};
+    struct rt_buffer text = {0};
+    uint32_t *owners = rt_allocate(count, sizeof *owners);
+    frames->text_ids = rt_allocate(count, sizeof *frames->text_ids);
+    frames->aliases = rt_allocate(count, sizeof *frames->aliases);
+    bool failed = !owners || !frames->text_ids || !frames->aliases;
+    for (uint32_t location = 1; !failed && location < count; location++) {
+        rt_analysis_label(analysis, location, &label);
+        uint32_t id = frames->text_ids[location] = add_text(frames, rt_buffer_string(&label), &text);
+        if (!owners[id])
+            owners[id] = location;
+        frames->aliases[location] = owners[id];
+        failed = !id || label.failed;
+    }
+    rt_free(owners);
+    rt_buffer_free(&label);
+    rt_buffer_free(&text);
+    return failed ? -ENOMEM : 0;
+}
+
+/* A line is written frame by frame, since a deep stack of long names may not fit in memory. */
+static int write_line(const struct rt_conversion *conversion, const struct frames *frames,
+                      const struct rt_path *path, uint64_t value)
+{
+    struct rt_buffer *out = &conversion->output->buffer;
+    int result = 0;
+    for (size_t index = 0; !result && index < path->depth; index++) {
+        size_t size;
+        uint32_t location = path->locations[conversion->reverse ? index : path->depth - 1 - index];
+        const char *text = rt_interner_get(&frames->texts, frames->text_ids[location], &size);
+        rt_buffer_put(out, text, size);
+        rt_buffer_put_byte(out, index + 1 < path->depth ? ';' : ' ');
+        result = rt_output_drain(conversion->output);
+    }
+    rt_put_number(out, value);
+    rt_buffer_put_byte(out, '\n');
+    return result;
+}
+
+static int write_folded(struct rt_conversion *conversion)
+{
+    struct frames frames = {0};
+    struct rt_tree tree = {0};
+    struct rt_path path = {0};
+    int result = name_frames(conversion->analysis, &frames);
+    if (!result)
+        result = rt_tree_build_aliased(&tree, conversion->analysis, frames.aliases);
+    if (!result)
+        result = rt_tree_link(&tree, 0, &conversion->analysis->names);
+    for (struct rt_walk walk = {0}; !result && rt_tree_next(&tree, &walk);) {
+        uint64_t value = walk.leaving ? 0 : rt_tree_self(&tree, walk.node);
+        if (value)
+            result = rt_stacks_path(tree.stacks, walk.node, &path);
+        if (value && !result)
+            result = write_line(conversion, &frames, &path, value);
+    }
+    rt_free(path.locations);
+    rt_tree_free(&tree);
+    rt_interner_free(&frames.texts);
+    rt_free(frames.text_ids);
+    rt_free(frames.aliases);
+    return result;
+}
+
+const struct rt_converter rt_folded_converter = {
+    .name = "folded",
+    .suffix = ".folded",
+    .description = "a line for each stack, for flamegraph.pl and grep",
+    .can_reverse = true,
+    .write = write_folded,
+};

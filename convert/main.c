@@ -1,0 +1,213 @@
+/* rt-convert: turns captures into files for other tools. */
+#include "budget.h"
+#include "commands/frontend.h"
+#include "console.h"
+#include "converter.h"
+#include "destination.h"
+#include "escape.h"
+
+#include <signal.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+struct settings {
+    const char *format;
+    const char *output;
+    const char *title;
+    bool reverse;
+    bool full;
+};
+
+#define FIELD(name) offsetof(struct settings, name)
+
+static const struct rt_option options[] = {
+    {"to", 't', "FORMAT", rt_option_string, FIELD(format), "the format (default: by the ending of -o)"},
+    {"output", 'o', "OUT", rt_option_string, FIELD(output),
+     "the file to write, or '-' for standard output\n(default: the first FILE with the format's ending)"},
+    {"title", 0, "TEXT", rt_option_string, FIELD(title),
+     "flamegraph, speedscope: the title (default: the command)"},
+    {"reverse", 0, NULL, rt_option_flag, FIELD(reverse),
+     "flamegraph, folded: leaves first, then their callers"},
+    {"full", 0, NULL, rt_option_flag, FIELD(full), "keep every detail, even if no viewer can load that much"},
+    {0},
+};
+
+static void print_usage(FILE *out)
+{
+    fputs("Usage: rt-convert FILE... --to FORMAT [-o OUT] [SELECTION]\n"
+          "Turns captures into files for other tools. A FILE of '-' is standard input.\n\nFormats:\n",
+          out);
+    for (const struct rt_converter *const *converter = rt_converters; *converter; converter++)
+        fprintf(out, "  %-12sapp%-18s%s\n", (*converter)->name, (*converter)->suffix,
+                (*converter)->description);
+}
+
+static void ask_for_format(const struct settings *settings, const char *input)
+{
+    struct rt_buffer known = {0};
+    struct rt_buffer file = {0};
+    for (const struct rt_converter *const *converter = rt_converters; *converter; converter++)
+        rt_buffer_printf(&known, "%s%s", known.size ? ", " : "", (*converter)->name);
+    rt_escape_shell(&file, input);
+    if (settings->format)
+        rt_say("unknown format '%s'; the formats are: %s", settings->format, rt_buffer_string(&known));
+    else if (settings->output && rt_converter_named(settings->output))
+        rt_say("-o names the file to write, and --to the format. Try: rt-convert %s --to %s",
+               rt_buffer_string(&file), settings->output);
+    else
+        rt_say("which format? Try: rt-convert %s --to flamegraph\nThe formats are: %s",
+               rt_buffer_string(&file), rt_buffer_string(&known));
+    rt_buffer_free(&known);
+    rt_buffer_free(&file);
+}
+
+/* Says why, and returns NULL, if the settings don't name one that suits them. */
+static const struct rt_converter *choose_converter(const struct settings *settings, const char *input)
+{
+    const struct rt_converter *converter = settings->format   ? rt_converter_named(settings->format)
+                                           : settings->output ? rt_converter_for_path(settings->output)
+                                                              : NULL;
+    if (!converter) {
+        ask_for_format(settings, input);
+    } else if (settings->reverse && !converter->can_reverse) {
+        rt_say("--reverse doesn't apply to %s, whose viewers can show callers themselves", converter->name);
+        return NULL;
+    }
+    return converter;
+}
+
+static void name_output(const char *input, const struct rt_converter *converter, struct rt_buffer *name)
+{
+    static const char ending[] = ".rtf";
+    struct stat status;
+    if (strcmp(input, "-") == 0 || (stat(input, &status) == 0 && S_ISFIFO(status.st_mode))) {
+        rt_buffer_put_byte(name, '-');
+        return;
+    }
+    size_t size = strlen(input);
+    if (size > strlen(ending) && strcmp(input + size - strlen(ending), ending) == 0)
+        size -= strlen(ending);
+    rt_buffer_put(name, input, size);
+    rt_buffer_put_string(name, converter->suffix);
+}
+
+/* This protects even a capture whose start is too damaged to be known as one. */
+static bool is_an_input(const char *path, char **inputs)
+{
+    struct stat output;
+    struct stat input;
+    if ((strcmp(path, "-") == 0 ? fstat(STDOUT_FILENO, &output) : stat(path, &output)) ||
+        !S_ISREG(output.st_mode))
+        return false;
+    for (; *inputs; inputs++)
+        if ((strcmp(*inputs, "-") == 0 ? fstat(STDIN_FILENO, &input) : stat(*inputs, &input)) == 0 &&
+            input.st_dev == output.st_dev && input.st_ino == output.st_ino)
+            return true;
+    return false;
+}
+
+static const char *volatile unfinished_file;
+
+static void remove_unfinished_file(int signal_number)
+{
+    if (unfinished_file)
+        unlink(unfinished_file);
+    raise(signal_number);
+}
+
+static void clean_up_on_signals(const char *path)
+{
+    static const int signals[] = {SIGINT, SIGTERM, SIGHUP};
+    struct sigaction action = {.sa_handler = remove_unfinished_file, .sa_flags = SA_RESETHAND};
+    unfinished_file = path;
+    for (size_t index = 0; index < RT_COUNT(signals); index++) {
+        struct sigaction old;
+        if (sigaction(signals[index], NULL, &old) == 0 && old.sa_handler != SIG_IGN)
+            sigaction(signals[index], &action, NULL);
+    }
+}
+
+static int convert(const struct rt_frontend *frontend, const struct settings *settings,
+                   const struct rt_converter *converter, struct rt_destination *destination)
+{
+    if (converter->is_binary && isatty(destination->fd)) {
+        rt_say("%s is binary, and would garble the terminal; name a file with -o, or redirect it",
+               converter->name);
+        return RT_STATUS_ERROR;
+    }
+    struct rt_needs needs = converter->needs;
+    if (settings->full && needs.steps)
+        needs.steps = SIZE_MAX;
+    struct rt_analysis *analysis = rt_frontend_read(frontend, &needs);
+    if (!analysis)
+        return RT_STATUS_ERROR;
+    rt_frontend_warn(analysis);
+
+    struct rt_output output = rt_frontend_output(destination->fd);
+    struct rt_conversion conversion = {analysis, &output, settings->title, settings->reverse, settings->full};
+    int result = converter->write(&conversion);
+    if (!result)
+        result = rt_output_flush(&output);
+    if (!result)
+        result = rt_destination_commit(destination);
+    int status =
+        rt_frontend_finish(&output, destination->is_stdout ? "standard output" : settings->output, result);
+    if (!result && conversion.note.size)
+        rt_say("note: %s; --full keeps everything", rt_buffer_string(&conversion.note));
+    if (!result && !destination->is_stdout && rt_console_is_interactive()) {
+        rt_buffer_clear(&conversion.note);
+        rt_profile_describe(&analysis->profile, &conversion.note);
+        rt_say("wrote %s (%s). %s", settings->output, rt_format_size(output.written).text,
+               rt_buffer_string(&conversion.note));
+    }
+    rt_buffer_free(&conversion.note);
+    rt_analysis_free(analysis);
+    return status;
+}
+
+static int run(const struct rt_frontend *frontend, const struct settings *settings,
+               const struct rt_converter *converter)
+{
+    if (is_an_input(settings->output, frontend->operands)) {
+        rt_say("the output is the capture being read, and won't be overwritten; choose another name with -o");
+        return RT_STATUS_ERROR;
+    }
+    struct rt_destination destination;
+    struct rt_error error;
+    int status = RT_STATUS_ERROR;
+    if (rt_destination_open(&destination, settings->output, &error)) {
+        rt_say("%s", error.message);
+    } else {
+        clean_up_on_signals(destination.temporary.bytes);
+        status = convert(frontend, settings, converter, &destination);
+        unfinished_file = NULL;
+    }
+    rt_destination_close(&destination);
+    return status;
+}
+
+int main(int argc, char **argv)
+{
+    struct settings settings = {0};
+    struct rt_frontend frontend = {"rt-convert", print_usage, {"Output", options, &settings}};
+    int status;
+    if (!rt_frontend_start(&frontend, argc, argv, &status))
+        return status;
+    const char *input = frontend.operands[0];
+    if (!input) {
+        rt_say("which capture? Name one, as in: rt-convert app.rtf --to flamegraph");
+        return RT_STATUS_ERROR;
+    }
+    const struct rt_converter *converter = choose_converter(&settings, input);
+    if (!converter)
+        return RT_STATUS_ERROR;
+    struct rt_buffer name = {0};
+    if (!settings.output) {
+        name_output(input, converter, &name);
+        settings.output = rt_buffer_string(&name);
+    }
+    status = run(&frontend, &settings, converter);
+    rt_buffer_free(&name);
+    return status;
+}

@@ -1,0 +1,234 @@
+/* pprof's gzipped protocol buffer. Messages that follow each other merge into one, so each sample, location,
+ * function and string goes out as a Profile of its own, and the whole is never in memory. */
+#include "budget.h"
+#include "converter.h"
+#include "gzip.h"
+#include "pprof.pb-c.h"
+
+#include <errno.h>
+#include <inttypes.h>
+
+typedef Perftools__Profiles__Profile Profile;
+typedef Perftools__Profiles__ValueType ValueType;
+typedef Perftools__Profiles__Sample Sample;
+typedef Perftools__Profiles__Label Label;
+typedef Perftools__Profiles__Mapping Mapping;
+typedef Perftools__Profiles__Location Location;
+typedef Perftools__Profiles__Line Line;
+typedef Perftools__Profiles__Function Function;
+
+enum {
+    MAPPING_ID = 1
+};
+
+struct encoder {
+    const struct rt_analysis *analysis;
+    struct rt_gzip gzip;
+    int failure;
+    struct rt_interner strings;
+    struct rt_map function_ids; /* by function and file */
+    bool *is_written;           /* by location */
+    struct rt_path path;
+    uint64_t *ids;
+    size_t id_capacity;
+};
+
+static void fail(struct encoder *encoder, int result)
+{
+    if (!encoder->failure)
+        encoder->failure = result;
+}
+
+static void emit(struct encoder *encoder, const Profile *part)
+{
+    struct rt_buffer *plain = &encoder->gzip.plain;
+    if (encoder->failure)
+        return;
+    if (rt_buffer_reserve(plain, perftools__profiles__profile__get_packed_size(part)))
+        plain->size += perftools__profiles__profile__pack(part, (uint8_t *)plain->bytes + plain->size);
+    fail(encoder, rt_gzip_drain(&encoder->gzip));
+}
+
+/* The index of a printable string. The first must be the empty one. */
+static int64_t add_text(struct encoder *encoder, struct rt_text text)
+{
+    uint32_t known = encoder->strings.count;
+    uint32_t id = rt_interner_add(&encoder->strings, text.bytes, text.size);
+    if (!id) {
+        fail(encoder, -ENOMEM);
+    } else if (id > known) {
+        char *string = (char *)text.bytes;
+        Profile part = PERFTOOLS__PROFILES__PROFILE__INIT;
+        part.n_string_table = 1;
+        part.string_table = &string;
+        emit(encoder, &part);
+    }
+    return (int64_t)id - 1;
+}
+
+static int64_t add_string(struct encoder *encoder, const char *string)
+{
+    return add_text(encoder, rt_text_of(string));
+}
+
+static int64_t add_name(struct encoder *encoder, uint32_t string)
+{
+    return add_text(encoder, rt_names_text(&encoder->analysis->names, string));
+}
+
+/* A file belongs to a function here, so a C method is one function for each file that calls it. pprof joins
+ * functions by name unless asked to tell files or lines apart. */
+static uint32_t add_function(struct encoder *encoder, const struct rt_location *location)
+{
+    uint64_t key = rt_pair(location->function, location->file);
+    uint32_t id = rt_map_get(&encoder->function_ids, key);
+    if (id)
+        return id;
+    id = (uint32_t)encoder->function_ids.count + 1;
+    fail(encoder, rt_map_put(&encoder->function_ids, key, id));
+
+    /* With a system_name, pprof would take "<main>" for a C++ template and strip it. */
+    const struct rt_function *source = &encoder->analysis->names.functions[location->function];
+    Function function = PERFTOOLS__PROFILES__FUNCTION__INIT;
+    function.id = id;
+    function.name = add_name(encoder, source->name);
+    function.filename = add_name(encoder, location->file);
+    function.start_line = source->line;
+    Profile part = PERFTOOLS__PROFILES__PROFILE__INIT;
+    part.n_function = 1;
+    part.function = (Function *[]){&function};
+    emit(encoder, &part);
+    return id;
+}
+
+static void add_location(struct encoder *encoder, uint32_t id)
+{
+    const struct rt_location *source = &encoder->analysis->names.locations[id];
+    Line line = PERFTOOLS__PROFILES__LINE__INIT;
+    line.function_id = add_function(encoder, source);
+    line.line = source->line;
+    Location location = PERFTOOLS__PROFILES__LOCATION__INIT;
+    location.id = id;
+    location.mapping_id = MAPPING_ID;
+    location.n_line = 1;
+    location.line = (Line *[]){&line};
+    Profile part = PERFTOOLS__PROFILES__PROFILE__INIT;
+    part.n_location = 1;
+    part.location = (Location *[]){&location};
+    emit(encoder, &part);
+    encoder->is_written[id] = true;
+}
+
+static Label make_label(struct encoder *encoder, const char *key, int64_t value)
+{
+    Label label = PERFTOOLS__PROFILES__LABEL__INIT;
+    label.key = add_string(encoder, key);
+    label.str = value;
+    return label;
+}
+
+/* Ids are strings, because pprof would scale numbers and Pyroscope would drop them. */
+static int64_t add_id(struct encoder *encoder, uint32_t id)
+{
+    char digits[16];
+    snprintf(digits, sizeof digits, "%" PRIu32, id);
+    return add_string(encoder, digits);
+}
+
+static void add_sample(struct encoder *encoder, const struct rt_row *row)
+{
+    const struct rt_analysis *analysis = encoder->analysis;
+    struct rt_path *path = &encoder->path;
+    if (rt_stacks_path(&analysis->stacks, row->stack, path) ||
+        RT_RESERVE(encoder->ids, encoder->id_capacity, path->depth)) {
+        fail(encoder, -ENOMEM);
+        return;
+    }
+    for (size_t index = 0; index < path->depth; index++) {
+        if (!encoder->is_written[path->locations[index]])
+            add_location(encoder, path->locations[index]);
+        encoder->ids[index] = path->locations[index];
+    }
+    const struct rt_thread_summary *thread = &analysis->summary.threads[row->thread];
+    Label pid = make_label(encoder, "pid", add_id(encoder, analysis->summary.processes[thread->process].pid));
+    Label tid = make_label(encoder, "tid", add_id(encoder, thread->tid));
+    Label name = make_label(encoder, "thread", add_name(encoder, thread->name));
+    Sample sample = PERFTOOLS__PROFILES__SAMPLE__INIT;
+    sample.n_location_id = path->depth;
+    sample.location_id = encoder->ids;
+    sample.n_value = rt_profile_type(analysis->profile.kind)->unit == RT_UNIT_COUNT ? 1 : 2;
+    sample.value = (int64_t[]){(int64_t)row->count, (int64_t)row->value};
+    sample.n_label = thread->name ? 3 : 2;
+    sample.label = (Label *[]){&pid, &tid, &name};
+    Profile part = PERFTOOLS__PROFILES__PROFILE__INIT;
+    part.n_sample = 1;
+    part.sample = (Sample *[]){&sample};
+    emit(encoder, &part);
+}
+
+static ValueType make_type(struct encoder *encoder, const char *name, enum rt_unit unit)
+{
+    ValueType type = PERFTOOLS__PROFILES__VALUE_TYPE__INIT;
+    type.type = add_string(encoder, name);
+    type.unit = add_string(encoder, rt_unit_name(unit));
+    return type;
+}
+
+static void add_header(struct encoder *encoder)
+{
+    const struct rt_summary *summary = &encoder->analysis->summary;
+    const struct rt_run_summary *run = &summary->runs[0];
+    enum rt_profile_kind kind = encoder->analysis->profile.kind;
+    const struct rt_profile_type *type = rt_profile_type(kind);
+    add_string(encoder, "");
+    ValueType count = make_type(encoder, type->from_calls ? "calls" : "samples", RT_UNIT_COUNT);
+    ValueType time = make_type(encoder, kind == RT_PROFILE_CPU ? "cpu" : "wall", RT_UNIT_NANOSECONDS);
+
+    /* Without a mapping that says it has names, pprof looks for a binary to get them from. */
+    Mapping mapping = PERFTOOLS__PROFILES__MAPPING__INIT;
+    mapping.id = MAPPING_ID;
+    mapping.has_functions = mapping.has_filenames = mapping.has_line_numbers = true;
+
+    Profile part = PERFTOOLS__PROFILES__PROFILE__INIT;
+    part.n_sample_type = type->unit == RT_UNIT_COUNT ? 1 : 2;
+    part.sample_type = (ValueType *[]){&count, &time};
+    part.period_type = type->unit == RT_UNIT_COUNT ? &count : &time;
+    part.period = type->from_calls ? 1 : (int64_t)RT_MIN(run->sample_period, INT64_MAX);
+    part.n_mapping = 1;
+    part.mapping = (Mapping *[]){&mapping};
+    part.time_nanos = run->origin_unix ? (int64_t)rt_add_capped(run->start, run->origin_unix) : 0;
+    part.duration_nanos = (int64_t)rt_summary_selected_duration(summary, &encoder->analysis->selection);
+    emit(encoder, &part);
+}
+
+static int write_pprof(struct rt_conversion *conversion)
+{
+    const struct rt_analysis *analysis = conversion->analysis;
+    struct encoder encoder = {.analysis = analysis};
+    encoder.is_written = rt_allocate((size_t)analysis->names.location_count + 1, sizeof *encoder.is_written);
+    int result = rt_gzip_init(&encoder.gzip, conversion->output);
+    if (!result && encoder.is_written) {
+        add_header(&encoder);
+        for (size_t index = 0; !encoder.failure && index < analysis->profile.row_count; index++)
+            add_sample(&encoder, &analysis->profile.rows[index]);
+        result = encoder.failure ? encoder.failure : rt_gzip_finish(&encoder.gzip);
+    } else {
+        result = -ENOMEM;
+    }
+    rt_gzip_free(&encoder.gzip);
+    rt_interner_free(&encoder.strings);
+    rt_map_free(&encoder.function_ids);
+    rt_free(encoder.is_written);
+    rt_free(encoder.path.locations);
+    rt_free(encoder.ids);
+    return result;
+}
+
+const struct rt_converter rt_pprof_converter = {
+    .name = "pprof",
+    .suffix = ".pb.gz",
+    .description = "for go tool pprof, Pyroscope and Parca",
+    .is_binary = true,
+    .needs = {.by_thread = true, .lines = true},
+    .write = write_pprof,
+};
