@@ -1,0 +1,195 @@
+/* Runs on every processor's timer. If a recorded process is running there, copies its Ruby stack into a ring.
+ */
+#include "sampler.h"
+
+#include <linux/bpf.h>
+
+#include <bpf/bpf_core_read.h>
+#include <bpf/bpf_helpers.h>
+
+/* The kernel lends bpf_probe_read_user only to programs under a GPL-compatible licence, as MIT is. */
+char program_license[] SEC("license") = "Dual MIT/GPL";
+
+enum {
+    THREAD_SEARCH_LIMIT = 256
+};
+
+/* Just the kernel's fields that are used; libbpf finds their real offsets when it loads the program. */
+struct upid {
+    int nr;
+} __attribute__((preserve_access_index));
+
+struct pid {
+    unsigned int level;
+    struct upid numbers[1];
+} __attribute__((preserve_access_index));
+
+struct thread_struct {
+    unsigned long fsbase;
+} __attribute__((preserve_access_index));
+
+struct task_struct {
+    struct task_struct *group_leader;
+    struct pid *thread_pid;
+    struct thread_struct thread;
+} __attribute__((preserve_access_index));
+
+struct {
+    __uint(type, BPF_MAP_TYPE_TASK_STORAGE);
+    __uint(map_flags, BPF_F_NO_PREALLOC);
+    __type(key, int);
+    __type(value, struct rt_bpf_target);
+} targets SEC(".maps");
+
+/* The recorder sets its size. */
+struct {
+    __uint(type, BPF_MAP_TYPE_RINGBUF);
+} samples SEC(".maps");
+
+/* Samples for which the ring had no room. */
+struct {
+    __uint(type, BPF_MAP_TYPE_ARRAY);
+    __uint(max_entries, 1);
+    __type(key, __u32);
+    __type(value, __u64);
+} dropped SEC(".maps");
+
+/* 0 if it can't be read. */
+static __always_inline __u64 read_word(__u64 address)
+{
+    __u64 word = 0;
+    bpf_probe_read_user(&word, sizeof word, (const void *)address);
+    return word;
+}
+
+static __always_inline __u32 tid_of(struct task_struct *task, __u32 namespace_depth)
+{
+    struct pid *pid = task->thread_pid;
+    __u64 level = pid->level - namespace_depth;
+    int tid = 0;
+    bpf_probe_read_kernel(&tid, sizeof tid,
+                          (const char *)&pid->numbers[0] + level * bpf_core_type_size(struct upid));
+    return (__u32)tid;
+}
+
+static __always_inline __u64 pthread_of(const struct rt_bpf_target *target, __u64 thread)
+{
+    __u64 holder = target->thread_native == ~0U ? thread : read_word(thread + target->thread_native);
+    return read_word(holder + target->native_pthread);
+}
+
+/* For a Ruby with no execution context in thread-local storage. Mostly it is the GVL's owner that runs. */
+static __always_inline __u64 search_threads(const struct rt_bpf_target *target, __u64 pthread)
+{
+    __u64 owner = read_word(target->main_ractor + target->ractor_gvl_owner);
+    if (owner && pthread_of(target, owner) == pthread)
+        return owner;
+    __u64 head = target->main_ractor + target->ractor_threads;
+    __u64 node = read_word(head);
+    for (int count = 0; count < THREAD_SEARCH_LIMIT && node && node != head; count++) {
+        if (pthread_of(target, node - target->thread_node) == pthread)
+            return node - target->thread_node;
+        node = read_word(node);
+    }
+    return 0;
+}
+
+static __always_inline void describe_thread(const struct rt_bpf_target *target, __u64 pthread,
+                                            struct rt_bpf_sample *sample)
+{
+    __u64 context;
+    __u64 thread;
+    if (target->context_offset) {
+        context = read_word(pthread + target->context_offset);
+        thread = context ? read_word(context + target->context_thread) : 0;
+    } else {
+        thread = search_threads(target, pthread);
+        context = read_word(thread + target->thread_context);
+    }
+    /* A kernel thread outlives its Ruby thread, and its thread-local pointer with it. */
+    if (!thread || read_word(thread + target->thread_vm) != target->vm ||
+        read_word(thread + target->thread_context) != context)
+        return;
+    sample->thread = thread;
+    if (read_word(read_word(thread + target->thread_ractor) + target->ractor_gvl_owner) == thread)
+        sample->flags |= RT_SAMPLE_HOLDS_GVL;
+    sample->gc_flags = (__u8)read_word(target->gc_flags);
+    sample->gc_count = read_word(target->gc_count);
+
+    struct rt_stack_bounds bounds = {.start = read_word(context + target->context_stack),
+                                     .frames = read_word(context + target->context_frame)};
+    bounds.end = bounds.start + read_word(context + target->context_stack_size) * 8;
+    if (!bounds.start || bounds.frames < bounds.start || bounds.frames >= bounds.end)
+        return;
+    bounds.values_end = rt_values_end(&bounds, read_word(bounds.frames + target->frame_sp),
+                                      read_word(bounds.frames + target->frame_ep));
+    sample->bounds = bounds;
+}
+
+/* Copies [low, high) into `room` bytes: if it doesn't fit, its first `low_share` bytes and then its last. */
+static __always_inline long copy_part(char *into, __u64 low, __u64 high, const __u64 room,
+                                      const __u64 low_share)
+{
+    __u64 size = high - low;
+    /* The verifier must see the bound on the very register that is passed. */
+    asm volatile("" : "+r"(size));
+    if (size <= room)
+        return bpf_probe_read_user(into, size, (const void *)low);
+    if (low_share >= room)
+        return -1;
+    return bpf_probe_read_user(into, low_share, (const void *)low) ||
+           bpf_probe_read_user(into + low_share, room - low_share, (const void *)(high - (room - low_share)));
+}
+
+/* A reservation's size must be a constant, so this is expanded once for each of a few sizes. */
+static __always_inline void submit(const struct rt_bpf_sample *sample, const __u64 frames_room,
+                                   const __u64 values_room)
+{
+    struct rt_bpf_sample *record =
+        bpf_ringbuf_reserve(&samples, sizeof *record + frames_room + values_room, 0);
+    if (!record) {
+        __u32 key = 0;
+        __u64 *count = bpf_map_lookup_elem(&dropped, &key);
+        if (count)
+            __sync_fetch_and_add(count, 1);
+        return;
+    }
+    *record = *sample;
+    record->frames_room = frames_room;
+    const struct rt_stack_bounds *bounds = &sample->bounds;
+    char *frames = (char *)(record + 1);
+    if (copy_part(frames, bounds->frames, bounds->end, frames_room, RT_FRAMES_LIMIT - RT_ROOT_BYTES) ||
+        copy_part(frames + frames_room, bounds->start, bounds->values_end, values_room, RT_ROOT_BYTES))
+        record->flags |= RT_SAMPLE_UNREADABLE;
+    /* The recorder wakes by its own timer, which spares the target an interrupt to another processor. */
+    bpf_ringbuf_submit(record, BPF_RB_NO_WAKEUP);
+}
+
+SEC("perf_event")
+int sample_ruby(void *context)
+{
+    (void)context;
+    struct task_struct *task = bpf_get_current_task_btf();
+    const struct rt_bpf_target *target = bpf_task_storage_get(&targets, task->group_leader, 0, 0);
+    if (!target || !target->id)
+        return 0;
+
+    struct rt_bpf_sample sample = {
+        .time = bpf_ktime_get_ns(), .target = target->id, .tid = tid_of(task, target->namespace_depth)};
+    describe_thread(target, task->thread.fsbase, &sample);
+
+    __u64 frames = sample.bounds.end - sample.bounds.frames;
+    __u64 values = sample.bounds.values_end - sample.bounds.start;
+    __u64 larger = frames > values ? frames : values;
+    if (larger <= 2 << 10)
+        submit(&sample, 2 << 10, 2 << 10);
+    else if (larger <= 8 << 10)
+        submit(&sample, 8 << 10, 8 << 10);
+    else if (larger <= 32 << 10)
+        submit(&sample, 32 << 10, 32 << 10);
+    else if (larger <= 128 << 10)
+        submit(&sample, 128 << 10, 128 << 10);
+    else
+        submit(&sample, RT_FRAMES_LIMIT, RT_VALUES_LIMIT);
+    return 0;
+}

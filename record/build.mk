@@ -1,0 +1,29 @@
+LIBRECORD := $(BUILD)/lib/librecord.a
+LIBS_record := -lbpf -ldw -lelf -lm
+RECORD_GENERATED := $(BUILD)/generated/record
+PROGRAMS += $(BUILD)/bin/rt-record $(BUILD)/bin/rt-layout
+
+$(LIBRECORD): $(call objects,$(filter-out %main.c,$(wildcard record/*.c record/*/*.c)))
+
+$(BUILD)/bin/rt-record: $(call objects,record/main.c)
+$(BUILD)/bin/rt-layout: $(call objects,record/layout_main.c)
+$(BUILD)/bin/rt-record $(BUILD)/bin/rt-layout: $(LIBRECORD) $(LIBRTRACE)
+	@mkdir -p $(@D)
+	$(LINK) $(filter %.o,$^) $(LIBRECORD) $(LIBRTRACE) -Wl,--as-needed $(LIBS_record) $(LIBS_format) -o $@
+
+# Each table becomes one C string.
+$(BUILD)/objects/record/ruby/layout.o: $(RECORD_GENERATED)/layouts.inc
+$(RECORD_GENERATED)/layouts.inc: record/ruby/layouts $(wildcard record/ruby/layouts/*.layout)
+	@mkdir -p $(@D)
+	for table in $$(ls $</*.layout | sort -V); do sed 's/.*/"&\\n"/' "$$table"; echo ,; done > $@
+
+# The kernel's <asm/...> headers are in the host's multiarch folder, where clang doesn't look for BPF.
+FLAGS_bpf := -target bpf -Ibpf -idirafter /usr/include/$(shell $(CC) -print-multiarch 2>/dev/null)
+$(BUILD)/objects/bpf/%.bpf.o: bpf/%.bpf.c | dependencies
+	@mkdir -p $(@D)
+	$(CLANG) $(FLAGS_bpf) -std=gnu11 -O2 -g -fdebug-prefix-map=$(CURDIR)=. -Wall -Wextra $(if $(WERROR),-Werror) -MMD -MP -c $< -o $@
+
+$(BUILD)/objects/record/sampler/bpf.o: $(RECORD_GENERATED)/sampler.bpf.inc
+$(RECORD_GENERATED)/%.bpf.inc: $(BUILD)/objects/bpf/%.bpf.o
+	@mkdir -p $(@D)
+	od -An -v -tu1 $< | sed 's/[0-9][0-9]*/&,/g' > $@

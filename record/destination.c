@@ -1,0 +1,199 @@
+#include "destination.h"
+
+#include "budget.h"
+#include "fail.h"
+#include "io.h"
+
+#include <fcntl.h>
+#include <rtrace/reader.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <time.h>
+#include <unistd.h>
+
+enum {
+    SPARE_ROOM = 4096
+};
+
+/* rbspy's -o takes a format, and people bring the habit along. */
+static const struct {
+    const char *typed;
+    const char *format;
+} format_names[] = {
+    {"flamegraph", "flamegraph"},
+    {"speedscope", "speedscope"},
+    {"pprof", "pprof"},
+    {"folded", "folded"},
+    {"collapsed", "folded"},
+    {"chrome", "chrome"},
+    {"callgrind", "pprof"},
+    {"summary", "flamegraph"},
+    {"summary-by-line", "flamegraph"},
+    {"summary_by_line", "flamegraph"},
+};
+
+static int expand(const char *pattern, pid_t pid, struct rt_buffer *path, struct rt_error *error)
+{
+    for (size_t index = 0; index < RT_COUNT(format_names); index++)
+        if (strcmp(pattern, format_names[index].typed) == 0)
+            return rt_fail(error, -EINVAL,
+                           "-o names the capture's file, not a format. Record with -o app.rtf, then run\n"
+                           "rt-convert app.rtf --to %s\n(For a file that really has this name, use -o ./%s.)",
+                           format_names[index].format, pattern);
+    char stamp[32] = "";
+    struct tm local;
+    if (localtime_r(&(time_t){time(NULL)}, &local))
+        strftime(stamp, sizeof stamp, "%Y%m%d-%H%M%S", &local);
+    for (; *pattern; pattern++) {
+        char code = *pattern == '%' && pattern[1] && strchr("pt%", pattern[1]) ? *++pattern : '\0';
+        if (code == 'p')
+            rt_buffer_printf(path, "%d", pid);
+        else if (code == 't')
+            rt_buffer_put_string(path, stamp);
+        else
+            rt_buffer_put_byte(path, (uint8_t)*pattern);
+    }
+    return path->failed ? rt_fail_memory(error) : 0;
+}
+
+static bool exists(const char *path)
+{
+    struct stat status;
+    return lstat(path, &status) == 0;
+}
+
+static bool holds_capture(const char *path)
+{
+    char start[16];
+    int fd = open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+    bool is_capture =
+        fd >= 0 && pread(fd, start, sizeof start, 0) == sizeof start && rt_is_capture(start, sizeof start);
+    rt_close(&fd);
+    return is_capture;
+}
+
+static int check_replaceable(const char *path, bool force, struct rt_error *error)
+{
+    if (force || !exists(path) || holds_capture(path))
+        return 0;
+    return rt_fail(
+        error, -EEXIST,
+        "%s exists and is not a capture, or can't be read; choose another name, or add --force to replace it",
+        path);
+}
+
+static int create(struct rt_destination *destination, const char *path, bool force, struct rt_error *error)
+{
+    int result = check_replaceable(path, force, error);
+    if (!result && holds_capture(path)) {
+        rt_buffer_printf(&destination->old, "%s.old", path);
+        result = check_replaceable(rt_buffer_string(&destination->old), force, error);
+    }
+    if (result)
+        return result;
+    const char *slash = strrchr(path, '/');
+    rt_buffer_printf(&destination->temporary, "%.*s.rt-record-XXXXXX", slash ? (int)(slash + 1 - path) : 0,
+                     path);
+    rt_buffer_string(&destination->temporary);
+    if (destination->temporary.failed || destination->old.failed)
+        return rt_fail_memory(error);
+    destination->fd = mkostemp(destination->temporary.bytes, O_CLOEXEC);
+    destination->is_file = destination->fd >= 0;
+    if (destination->is_file)
+        return 0;
+    rt_buffer_clear(&destination->temporary);
+    return rt_fail(error, -EIO, "can't create %s: %s%s", path, strerror(errno),
+                   errno == EACCES && getenv("SUDO_UID")
+                       ? " (under sudo, the file is created with your own rights)"
+                       : "");
+}
+
+int rt_destination_open(struct rt_destination *destination, const char *pattern, pid_t pid, bool force,
+                        struct rt_error *error)
+{
+    *destination = (struct rt_destination){.fd = -1};
+    if (strcmp(pattern, "-") == 0) {
+        destination->fd = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+    } else {
+        int result = expand(pattern, pid, &destination->path, error);
+        const char *path = rt_buffer_string(&destination->path);
+        struct stat status;
+        if (result)
+            return result;
+        if (stat(path, &status) || S_ISREG(status.st_mode))
+            return create(destination, path, force, error);
+        if (!S_ISCHR(status.st_mode) && !S_ISFIFO(status.st_mode))
+            return rt_fail(error, -EINVAL, "%s is %s; -o takes the name of a file", path,
+                           S_ISDIR(status.st_mode) ? "a directory" : "a disk or a socket");
+        destination->fd = open(path, O_WRONLY | O_NOCTTY | O_CLOEXEC);
+        /* The name may have been pointed elsewhere since it was looked at. */
+        if (destination->fd >= 0 &&
+            (fstat(destination->fd, &status) || !(S_ISCHR(status.st_mode) || S_ISFIFO(status.st_mode))))
+            return rt_fail(error, -EINVAL, "%s changed while it was being opened", path);
+    }
+    if (destination->fd < 0)
+        return rt_fail(error, -EIO, "can't write to %s: %s", pattern, strerror(errno));
+    if (isatty(destination->fd))
+        return rt_fail(error, -EINVAL, "a capture is binary, and %s is a terminal; use -o FILE, or a pipe",
+                       destination->path.size ? pattern : "stdout");
+    return 0;
+}
+
+int rt_destination_commit(struct rt_destination *destination, struct rt_error *error)
+{
+    const char *path = rt_buffer_string(&destination->path);
+    if (destination->old.size && rename(path, rt_buffer_string(&destination->old)))
+        return rt_fail(error, -EIO, "can't keep the earlier %s as %s: %s", path,
+                       rt_buffer_string(&destination->old), strerror(errno));
+    if (destination->temporary.size && rename(rt_buffer_string(&destination->temporary), path))
+        return rt_fail(error, -EIO, "can't create %s: %s", path, strerror(errno));
+    rt_buffer_clear(&destination->temporary);
+    return 0;
+}
+
+/* Claims disk space beyond the file's end for the next chunk and the last. */
+static bool reserve_room(struct rt_destination *destination)
+{
+    uint64_t room = 2 * (uint64_t)destination->largest_chunk + SPARE_ROOM;
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && destination->size + room > limit.rlim_cur)
+        return false;
+    return fallocate(destination->fd, FALLOC_FL_KEEP_SIZE, (off_t)destination->size, (off_t)room) == 0 ||
+           (errno != ENOSPC && errno != EDQUOT);
+}
+
+int rt_destination_write(void *context, const void *bytes, size_t size)
+{
+    struct rt_destination *destination = context;
+    int result = rt_write_all(destination->fd, bytes, size);
+    if (result)
+        return result;
+    destination->size += size;
+    destination->largest_chunk = RT_MAX(destination->largest_chunk, size);
+    destination->is_nearly_full = destination->is_file && !reserve_room(destination);
+    return 0;
+}
+
+int rt_destination_finish(struct rt_destination *destination)
+{
+    /* Gives back the reserve, and with it any chunk that was only partly written. */
+    int result =
+        destination->is_file && ftruncate(destination->fd, (off_t)destination->size) ? rt_errno() : 0;
+    if (close(destination->fd) && !result)
+        result = rt_errno();
+    destination->fd = -1;
+    return result;
+}
+
+void rt_destination_close(struct rt_destination *destination)
+{
+    if (destination->temporary.size)
+        unlink(rt_buffer_string(&destination->temporary));
+    rt_close(&destination->fd);
+    rt_buffer_free(&destination->path);
+    rt_buffer_free(&destination->temporary);
+    rt_buffer_free(&destination->old);
+}

@@ -1,0 +1,35 @@
+/* The file that a capture goes to. Nothing that exists is touched until recording has really begun, and a
+ * disk that fills up still leaves a finished capture. */
+#ifndef RT_DESTINATION_H
+#define RT_DESTINATION_H
+
+#include "buffer.h"
+
+#include <rtrace/error.h>
+#include <sys/types.h>
+
+struct rt_destination {
+    int fd;
+    struct rt_buffer path;      /* empty for stdout */
+    struct rt_buffer temporary; /* its name until it is committed; empty for a device or a pipe */
+    struct rt_buffer old;       /* where an earlier capture goes; empty if there is none */
+    bool is_file;
+    bool is_nearly_full; /* finish now: there is room for little more than the end record */
+    uint64_t size;
+    size_t largest_chunk;
+};
+
+/* Expands %p and %t, checks what is in the way, and opens a file under a temporary name. Close the
+ * destination whatever the result. */
+int rt_destination_open(struct rt_destination *destination, const char *pattern, pid_t pid, bool force,
+                        struct rt_error *error);
+/* Gives the file its name. */
+int rt_destination_commit(struct rt_destination *destination, struct rt_error *error);
+/* For rt_writer_options. */
+int rt_destination_write(void *destination, const void *bytes, size_t size);
+/* Returns a failure that the file system reports only now. */
+int rt_destination_finish(struct rt_destination *destination);
+/* Removes the file if it was never committed. */
+void rt_destination_close(struct rt_destination *destination);
+
+#endif

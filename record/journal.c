@@ -1,0 +1,74 @@
+#include "journal.h"
+
+#include "console.h"
+#include "units.h"
+
+#include <stdio.h>
+
+enum {
+    NOTICE_LIMIT = 32
+};
+
+const struct rt_loss_reason rt_loss_reasons[RT_LOSS_COUNT] = {
+    [RT_LOSS_RING_FULL] =
+        {"ring_full", "the recorder fell behind and the kernel's buffer filled; their time shows as [lost]"},
+    [RT_LOSS_UNREADABLE] = {"unreadable_stack", "the stack couldn't be read; their time shows as [unknown]"},
+    [RT_LOSS_CODE_GONE] =
+        {"code_gone",
+         "Ruby may have freed or moved a frame's code before it was read; that frame shows as [unknown]"},
+    [RT_LOSS_STALL] =
+        {"recorder_stalled",
+         "the recorder was stopped, starved or blocked on its output; their time shows as [lost]"},
+    [RT_LOSS_SHORT_THREADS] = {"short_threads",
+                               "threads used that much CPU time and ended without being sampled"},
+};
+
+void rt_journal_free(struct rt_journal *journal)
+{
+    rt_writer_free(journal->writer);
+    rt_interner_free(&journal->notices);
+}
+
+uint64_t rt_journal_now(const struct rt_journal *journal)
+{
+    return rt_journal_time(journal, rt_now());
+}
+
+void rt_journal_write_losses(struct rt_journal *journal, uint64_t time)
+{
+    for (enum rt_loss loss = 0; loss < RT_LOSS_COUNT; loss++) {
+        struct rt_event event = {.kind = RT_EVENT_LOST,
+                                 .time = time,
+                                 .lost.count = journal->lost[loss] - journal->lost_written[loss]};
+        if (!event.lost.count)
+            continue;
+        event.lost.reason = rt_writer_string(journal->writer, rt_text_of(rt_loss_reasons[loss].name));
+        rt_writer_event(journal->writer, &event);
+        journal->lost_written[loss] = journal->lost[loss];
+    }
+}
+
+void rt_journal_notice(struct rt_journal *journal, const char *format, ...)
+{
+    struct rt_buffer text = {0};
+    va_list arguments;
+    va_start(arguments, format);
+    rt_buffer_vprintf(&text, format, arguments);
+    va_end(arguments);
+    /* A server that keeps forking would otherwise repeat itself without end. */
+    uint32_t said = journal->notices.count;
+    if (said < NOTICE_LIMIT && rt_interner_add(&journal->notices, text.bytes, text.size) > said) {
+        rt_say("warning: %s", rt_buffer_string(&text));
+        struct rt_event event = {.kind = RT_EVENT_NOTICE, .time = rt_journal_now(journal)};
+        event.notice.text = rt_writer_string(journal->writer, rt_text_of(rt_buffer_string(&text)));
+        rt_writer_event(journal->writer, &event);
+    }
+    rt_buffer_free(&text);
+}
+
+uint32_t rt_journal_marker(struct rt_journal *journal, const char *name)
+{
+    struct rt_method method = {.name = rt_text_of(name), .kind = RT_METHOD_MARKER};
+    return rt_writer_stack(journal->writer, 0,
+                           rt_writer_frame(journal->writer, rt_writer_method(journal->writer, &method), 0));
+}

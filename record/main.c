@@ -1,0 +1,24 @@
+/* rt-record: records a running program into a capture. */
+#include "console.h"
+#include "launch.h"
+#include "recording.h"
+
+int main(int argc, char **argv)
+{
+    rt_console_open("rt-record");
+    struct rt_settings settings;
+    struct rt_error error;
+    int status = 0;
+    if (rt_settings_parse(&settings, argc, argv, &error)) {
+        rt_say("%s", error.message);
+        status = RT_STATUS_FAILED;
+    } else if (settings.help) {
+        rt_settings_print_help(stdout);
+    } else if (settings.version) {
+        puts("rt-record " RT_VERSION);
+    } else {
+        status = rt_recording_run(&settings);
+    }
+    rt_settings_free(&settings);
+    return status;
+}

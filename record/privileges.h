@@ -1,0 +1,16 @@
+/* Acting as the user who typed sudo, and giving up what recording doesn't need. */
+#ifndef RT_PRIVILEGES_H
+#define RT_PRIVILEGES_H
+
+#include <rtrace/error.h>
+
+/* For a launched command: under sudo, becomes that user for good, with their HOME and USER. */
+int rt_privileges_give_up(struct rt_error *error);
+
+/* For the recorder, before it touches files: under sudo, becomes that user, and holds its capabilities in
+ * reserve. */
+int rt_privileges_set_aside(struct rt_error *error);
+/* After that: takes up the few capabilities that reading a target needs, and drops the rest for good. */
+int rt_privileges_keep_least(struct rt_error *error);
+
+#endif

@@ -1,0 +1,323 @@
+#include "recording.h"
+
+#include "budget.h"
+#include "console.h"
+#include "fail.h"
+#include "launch.h"
+#include "privileges.h"
+#include "report.h"
+#include "signals.h"
+#include "source.h"
+#include "target/task.h"
+#include "units.h"
+
+#include <signal.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <sys/utsname.h>
+#include <time.h>
+
+static const struct rt_source_type *const source_types[] = {&rt_sampler_source};
+
+/* With no source to set the pace, exits are still noticed this soon. */
+static const uint64_t longest_sleep = 50 * RT_MILLISECOND;
+
+struct recording {
+    const struct rt_settings *settings;
+    struct rt_launch launch;
+    struct rt_destination destination;
+    struct rt_journal journal;
+    struct rt_tree tree;
+    struct {
+        const struct rt_source_type *type;
+        void *state;
+    } sources[RT_COUNT(source_types)];
+    size_t source_count;
+
+    const char *end_reason; /* set once it is time to stop */
+    bool has_failed;
+};
+
+#define FOR_EACH_SOURCE(recording, call, ...)                       \
+    for (size_t each = 0; each < (recording)->source_count; each++) \
+    (recording)->sources[each].type->call((recording)->sources[each].state, ##__VA_ARGS__)
+
+static void attach_sources(void *context, struct rt_target *target)
+{
+    FOR_EACH_SOURCE((struct recording *)context, attach, target);
+}
+
+static void detach_sources(void *context, struct rt_target *target)
+{
+    FOR_EACH_SOURCE((struct recording *)context, detach, target);
+}
+
+static int open_targets(struct recording *recording, struct rt_error *error)
+{
+    const struct rt_settings *settings = recording->settings;
+    if (!rt_procfs_is_ours())
+        return rt_fail(error, -ENOTSUP,
+                       "/proc is missing or belongs to another pid namespace; mount this one's with: mount "
+                       "-t proc proc /proc");
+    int result = rt_task_check_kernel(error);
+    if (!result && settings->command) {
+        result =
+            rt_launch_fork(&recording->launch, settings->command, strcmp(settings->output, "-") == 0, error);
+        result = result ? result : rt_tree_add_launched(&recording->tree, recording->launch.pid, error);
+    }
+    /* Each thread takes two descriptors. The command was forked with the limit that it should have. */
+    struct rlimit files;
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0)
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
+    for (size_t index = 0; !result && index < settings->pids.count; index++)
+        result = rt_tree_add_running(&recording->tree, settings->pids.list[index], error);
+    return result;
+}
+
+static int open_sources(struct recording *recording, struct rt_error *error)
+{
+    for (size_t index = 0; index < RT_COUNT(source_types); index++) {
+        void *state = NULL;
+        int result = source_types[index]->open(&state, recording->settings, &recording->journal, error);
+        if (result)
+            return result;
+        recording->sources[recording->source_count].type = source_types[index];
+        recording->sources[recording->source_count].state = state;
+        recording->source_count += state != NULL;
+    }
+    return 0;
+}
+
+static struct rt_meta fact(const char *key, const char *value)
+{
+    return (struct rt_meta){RT_META_SYSTEM, rt_text_of(key), rt_text_of(value)};
+}
+
+/* Starts the clock, and writes the first chunk, so that a full disk shows before the command runs. */
+static int open_writer(struct recording *recording, struct rt_error *error)
+{
+    const struct rt_settings *settings = recording->settings;
+    struct utsname system = {0};
+    uname(&system);
+    const struct rt_meta facts[] = {
+        fact("recorder", "rt-record " RT_VERSION),
+        {RT_META_SYSTEM,
+         rt_text_of("options"),
+         {settings->as_typed.bytes, RT_MIN(settings->as_typed.size, RT_MAX_STRING)}},
+        fact("kernel", system.release),
+        fact("machine", system.machine),
+        fact("host", system.nodename),
+    };
+    struct rt_meta *meta =
+        rt_allocate(settings->meta.count + RT_COUNT(facts) + recording->source_count, sizeof *meta);
+    if (!meta)
+        return rt_fail_memory(error);
+    size_t count = 0;
+    for (size_t index = 0; index < settings->meta.count; index++)
+        meta[count++] = settings->meta.list[index];
+    for (size_t index = 0; index < RT_COUNT(facts); index++)
+        meta[count++] = facts[index];
+    for (size_t index = 0; index < recording->source_count; index++)
+        meta[count++] = recording->sources[index].type->describe(recording->sources[index].state);
+
+    struct timespec wall = {0};
+    clock_gettime(CLOCK_REALTIME, &wall);
+    recording->journal.origin = rt_now();
+    struct rt_run run = {(uint64_t)wall.tv_sec * RT_SECOND + (uint64_t)wall.tv_nsec,
+                         recording->journal.origin,
+                         0,
+                         rt_settings_period(settings),
+                         meta,
+                         count};
+    struct rt_writer_options options = {
+        .size = sizeof options, .write = rt_destination_write, .context = &recording->destination};
+    int result = rt_writer_new(&options, &run, &recording->journal.writer, error);
+    rt_free(meta);
+    if (!result && rt_writer_flush(recording->journal.writer, 0))
+        result = rt_writer_error(recording->journal.writer, error);
+    if (!result && recording->destination.is_nearly_full)
+        result = rt_fail(error, -ENOSPC, "can't write the capture: %s", strerror(ENOSPC));
+    return result;
+}
+
+/* All that can fail without anything having been changed or started. */
+static int prepare(struct recording *recording, struct rt_error *error)
+{
+    const struct rt_settings *settings = recording->settings;
+    int result = open_targets(recording, error);
+    result = result ? result : open_sources(recording, error);
+    result = result ? result : rt_privileges_set_aside(error);
+    if (result)
+        return result;
+    result = rt_destination_open(&recording->destination, settings->output,
+                                 recording->tree.targets[0]->handle.pid, settings->force, error);
+    /* Only now: opening a named pipe waits for a reader, and Ctrl-C must be able to end that. */
+    rt_signals_take();
+    return result ? result : open_writer(recording, error);
+}
+
+static void stop(struct recording *recording, const char *reason)
+{
+    if (!recording->end_reason)
+        recording->end_reason = reason;
+}
+
+static void fail(struct recording *recording, const char *reason, const char *message)
+{
+    rt_report_clear_status();
+    if (!recording->has_failed)
+        rt_say("%s", message);
+    recording->has_failed = true;
+    stop(recording, reason);
+}
+
+static void take_signal(struct recording *recording, int number)
+{
+    if (number == SIGCHLD) {
+        bool was_known = recording->launch.has_exited;
+        if (rt_launch_poll(&recording->launch) && !was_known && !recording->end_reason)
+            rt_tree_note_exit(&recording->tree, recording->launch.pid, recording->launch.wait_status);
+    } else if (number) {
+        stop(recording, number == SIGINT ? "SIGINT" : number == SIGTERM ? "SIGTERM" : "SIGHUP");
+        /* The terminal has sent its Ctrl-C to the command too. */
+        if (number != SIGINT)
+            rt_launch_signal(&recording->launch, number);
+    }
+}
+
+static void flush(struct recording *recording)
+{
+    struct rt_journal *journal = &recording->journal;
+    uint64_t now = rt_journal_now(journal);
+    rt_tree_describe(&recording->tree);
+    FOR_EACH_SOURCE(recording, settle);
+    rt_journal_write_losses(journal, now);
+    uint32_t epoch = rt_writer_epoch(journal->writer);
+    if (rt_writer_flush(journal->writer, now) == 0 && rt_writer_epoch(journal->writer) != epoch)
+        FOR_EACH_SOURCE(recording, begin_epoch);
+    if (!recording->settings->quiet)
+        rt_report_status(recording->settings, journal, now);
+}
+
+static void check_health(struct recording *recording)
+{
+    struct rt_error error;
+    if (rt_writer_error(recording->journal.writer, &error)) {
+        rt_error_set(&error, "%s. What was written before can be read.", error.message);
+        fail(recording, "failure", error.message);
+    } else if (recording->destination.is_nearly_full) {
+        fail(recording, "disk full",
+             "no space left for the capture, on the disk or within its limits, so the recording ends here");
+    } else if (recording->journal.is_out_of_memory) {
+        fail(recording, "out of memory", "out of memory, so the recording ends here");
+    }
+}
+
+static void record(struct recording *recording)
+{
+    const struct rt_settings *settings = recording->settings;
+    struct rt_journal *journal = &recording->journal;
+    uint64_t end = settings->duration ? settings->duration : UINT64_MAX;
+    /* A little early, so that the promise holds with the time that waking and writing take. */
+    uint64_t flush_interval = settings->flush - RT_MIN(settings->flush / 10, 100 * RT_MILLISECOND);
+    uint64_t next_flush = flush_interval;
+    while (!recording->end_reason) {
+        uint64_t now = rt_journal_now(journal);
+        uint64_t next = RT_MIN(now + longest_sleep, end);
+        uint64_t wanted = rt_tree_update(&recording->tree, now);
+        next = RT_MIN(next, wanted);
+        for (size_t index = 0; index < recording->source_count; index++) {
+            wanted = recording->sources[index].type->drain(recording->sources[index].state, now);
+            next = RT_MIN(next, wanted);
+        }
+        if (now >= next_flush || rt_writer_is_full(journal->writer)) {
+            flush(recording);
+            next_flush = now + flush_interval;
+        }
+        check_health(recording);
+        if (!rt_tree_is_alive(&recording->tree))
+            stop(recording, "exit");
+        if (now >= end)
+            stop(recording, "duration");
+        next = RT_MIN(next, next_flush);
+        now = rt_journal_now(journal);
+        if (!recording->end_reason)
+            take_signal(recording, rt_signals_wait(next > now ? next - now : 0));
+    }
+}
+
+static void finish(struct recording *recording)
+{
+    struct rt_journal *journal = &recording->journal;
+    rt_tree_release(&recording->tree);
+    uint64_t now = rt_journal_now(journal);
+    rt_journal_write_losses(journal, now);
+    rt_writer_finish(journal->writer, now, recording->end_reason);
+    recording->destination.is_nearly_full = false;
+    check_health(recording);
+    int result = rt_destination_finish(&recording->destination);
+    if (result) {
+        struct rt_error error;
+        rt_error_set(&error, "can't finish writing the capture: %s", strerror(-result));
+        fail(recording, "failure", error.message);
+    }
+    rt_report_clear_status();
+    if (!recording->settings->quiet)
+        rt_report_summary(recording->settings, &recording->tree, &recording->destination, now);
+}
+
+/* The recorder never kills a command. It waits, and passes signals and the status on. */
+static int await_command(struct recording *recording)
+{
+    bool should_tell = !recording->settings->quiet;
+    while (!rt_launch_poll(&recording->launch)) {
+        int number = rt_signals_wait(RT_SECOND);
+        take_signal(recording, number);
+        if (!number && should_tell) {
+            rt_say("the recording is over; waiting for '%s' (pid %d) to exit",
+                   recording->settings->command[0], recording->launch.pid);
+            should_tell = false;
+        }
+    }
+    return rt_launch_status(&recording->launch);
+}
+
+/* Returns 0, or the exit status if nothing could be started. */
+static int start(struct recording *recording)
+{
+    struct rt_error error;
+    int status = prepare(recording, &error) ? RT_STATUS_FAILED
+                 : recording->launch.pid    ? rt_launch_release(&recording->launch, &error)
+                                            : 0;
+    if (status) {
+        rt_say("%s", error.message);
+        rt_launch_cancel(&recording->launch);
+    }
+    return status;
+}
+
+int rt_recording_run(const struct rt_settings *settings)
+{
+    struct recording recording = {.settings = settings, .destination.fd = -1};
+    recording.tree = (struct rt_tree){&recording.journal, {attach_sources, detach_sources, &recording}};
+    struct rt_error error;
+    int status = start(&recording);
+    bool has_started = !status;
+    if (has_started &&
+        (rt_destination_commit(&recording.destination, &error) || rt_privileges_keep_least(&error))) {
+        rt_say("%s", error.message);
+        status = RT_STATUS_FAILED;
+    } else if (has_started) {
+        record(&recording);
+        finish(&recording);
+    }
+    FOR_EACH_SOURCE(&recording, close);
+    rt_tree_free(&recording.tree);
+    rt_journal_free(&recording.journal);
+    rt_destination_close(&recording.destination);
+    if (!has_started || !recording.launch.pid)
+        return recording.has_failed ? RT_STATUS_FAILED : status;
+    stop(&recording, "failure");
+    int command_status = await_command(&recording);
+    return status ? status : command_status;
+}

@@ -1,0 +1,145 @@
+#include "ruby/cache.h"
+
+#include "budget.h"
+
+enum {
+    CACHE_BYTES = 6 << 20,
+    GC_MODE_MASK = 3,
+    GC_MODE_MARKING = 1
+};
+
+void rt_cache_free(struct rt_cache *cache)
+{
+    for (size_t index = 0; index < cache->count; index++)
+        rt_code_free(cache->codes[index]);
+    rt_free(cache->codes);
+    rt_map_free(&cache->slots);
+    *cache = (struct rt_cache){.ruby = cache->ruby, .generation = cache->generation};
+}
+
+static bool is_marking(struct rt_gc_state state)
+{
+    return (state.flags & GC_MODE_MASK) == GC_MODE_MARKING;
+}
+
+void rt_cache_begin(struct rt_cache *cache, struct rt_gc_state state)
+{
+    while (cache->doubted_count)
+        cache->doubted[--cache->doubted_count]->is_being_checked = false;
+    if (cache->bytes > CACHE_BYTES)
+        rt_cache_free(cache);
+    cache->gc_count = state.count;
+    if (!cache->ruby->gc_flags) {
+        cache->generation++;
+        return;
+    }
+    /* A cycle is counted when it starts. What is seen before its marking and moving are over may yet go. */
+    bool is_settled =
+        !rt_ruby_is_collecting(cache->ruby, state) && !is_marking(state);
+    cache->generation = (state.count + 1) * 2 + is_settled;
+}
+
+static uint64_t key_of(uint64_t iseq, uint64_t entry)
+{
+    return iseq ^ entry * 0x9e3779b97f4a7c15;
+}
+
+static struct rt_code *look_up(const struct rt_cache *cache, uint64_t iseq, uint64_t entry)
+{
+    uint32_t slot = rt_map_get(&cache->slots, key_of(iseq, entry));
+    struct rt_code *code = slot ? cache->codes[slot - 1] : NULL;
+    return code && code->iseq == iseq && code->entry == entry ? code : NULL;
+}
+
+static bool holds(const struct rt_cache *cache, const struct rt_code *code)
+{
+    return code->last_generation >= cache->generation && code->first_gc_count <= cache->gc_count;
+}
+
+/* Reads the witnesses of the doubted codes. Those that pass hold for this sample; the rest are forgotten. */
+static void check_doubted(struct rt_cache *cache)
+{
+    enum {
+        MOST = RT_COUNT(cache->doubted) * RT_WITNESS_COUNT
+    };
+    struct rt_read reads[MOST];
+    uint8_t bytes[MOST * RT_WITNESS_SIZE];
+    size_t count = 0;
+    uint8_t *into = bytes;
+    for (size_t index = 0; index < cache->doubted_count; index++) {
+        const struct rt_witnesses *witnesses = &cache->doubted[index]->witnesses;
+        for (size_t each = 0; each < witnesses->count; into += witnesses->sizes[each++])
+            reads[count++] = (struct rt_read){witnesses->addresses[each], witnesses->sizes[each], into};
+    }
+    rt_memory_read_many(cache->ruby->pid, reads, count);
+
+    const struct rt_read *read = reads;
+    for (size_t index = 0; index < cache->doubted_count; index++) {
+        struct rt_code *code = cache->doubted[index];
+        uint64_t hash = 0;
+        for (const struct rt_read *end = read + code->witnesses.count; read < end && read < reads + count;
+             read++)
+            hash = rt_witness_hash(hash, read->into, read->is_done ? read->size : 0);
+        code->is_being_checked = false;
+        if (hash == code->witnesses.hash)
+            code->last_generation = cache->generation;
+        else
+            rt_map_remove(&cache->slots, key_of(code->iseq, code->entry));
+    }
+    cache->doubted_count = 0;
+}
+
+static void doubt(struct rt_cache *cache, struct rt_code *code)
+{
+    code->is_being_checked = true;
+    cache->doubted[cache->doubted_count++] = code;
+    if (cache->doubted_count == RT_COUNT(cache->doubted))
+        check_doubted(cache);
+}
+
+void rt_cache_expect(struct rt_cache *cache, uint64_t iseq, uint64_t entry)
+{
+    struct rt_code *code = look_up(cache, iseq, entry);
+    /* A class that has no name is looked at afresh until it is old, in case it was only being set up. */
+    if (code && code->last_generation < cache->generation && !code->is_being_checked &&
+        !(code->is_provisional && code->age < RT_AGE_OLD))
+        doubt(cache, code);
+}
+
+struct rt_code *rt_cache_find(struct rt_cache *cache, uint64_t iseq, uint64_t entry)
+{
+    struct rt_code *code = look_up(cache, iseq, entry);
+    if (code && !holds(cache, code)) {
+        rt_cache_expect(cache, iseq, entry);
+        check_doubted(cache);
+    }
+    return code && holds(cache, code) ? code : NULL;
+}
+
+struct rt_code *rt_cache_get(struct rt_cache *cache, uint64_t iseq, uint64_t entry)
+{
+    struct rt_code *code = rt_cache_find(cache, iseq, entry);
+    if (code || RT_RESERVE(cache->codes, cache->capacity, cache->count + 1))
+        return code;
+    code = rt_code_read(cache->ruby, iseq, entry);
+    if (!code)
+        return NULL;
+    /* What it replaces stays in `codes`, because this sample's frames may point to it. */
+    cache->codes[cache->count++] = code;
+    cache->bytes += code->size;
+    if (rt_map_put(&cache->slots, key_of(iseq, entry), (uint32_t)cache->count))
+        return NULL;
+
+    /* A cycle that began after the sample and is still marking has freed nothing. */
+    struct rt_gc_state state = rt_ruby_read_gc(cache->ruby);
+    uint64_t gc_count = state.count - (state.count > cache->gc_count && is_marking(state));
+    code->first_gc_count = code->age == RT_AGE_OLD ? 0 : gc_count - RT_MIN(code->age, gc_count);
+    if (gc_count == cache->gc_count) {
+        code->last_generation = cache->generation;
+    } else {
+        /* It may have been freed while it was being read. */
+        doubt(cache, code);
+        check_doubted(cache);
+    }
+    return holds(cache, code) ? code : NULL;
+}

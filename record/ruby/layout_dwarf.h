@@ -1,0 +1,11 @@
+/* Reads a Ruby's layout from DWARF. */
+#ifndef RT_RUBY_LAYOUT_DWARF_H
+#define RT_RUBY_LAYOUT_DWARF_H
+
+#include "ruby/layout.h"
+
+/* From any ELF file: a Ruby, its separate debug file, or an object compiled from its headers. `fd` stays the
+ * caller's. Returns -ENODATA if the file doesn't describe Ruby's structs at all. */
+int rt_layout_from_dwarf(int fd, struct rt_layout *layout, struct rt_error *error);
+
+#endif

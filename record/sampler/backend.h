@@ -1,0 +1,30 @@
+/* A way to catch threads while they run. */
+#ifndef RT_SAMPLER_BACKEND_H
+#define RT_SAMPLER_BACKEND_H
+
+#include "sampler/watch.h"
+#include "settings.h"
+
+struct rt_watches {
+    struct rt_watch **list;
+    size_t count;
+    size_t capacity;
+};
+
+struct rt_backend_type {
+    const char *name;
+    /* Says why not, and what would help, if it can't work here. */
+    int (*open)(void **backend, const struct rt_settings *settings, struct rt_journal *journal,
+                struct rt_error *error);
+    void (*close)(void *backend);
+    int (*add)(void *backend, struct rt_watch *watch, struct rt_error *error);
+    void (*remove)(void *backend, struct rt_watch *watch);
+    /* Restarts its timers: they go off `period` from now, and every `period` after that. */
+    void (*set_period)(void *backend, uint64_t period);
+    /* Hands what its timers have caught to the watches. */
+    void (*collect)(void *backend, const struct rt_watches *watches);
+};
+
+extern const struct rt_backend_type rt_bpf_backend;
+
+#endif

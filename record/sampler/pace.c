@@ -1,0 +1,75 @@
+#include "sampler/pace.h"
+
+#include "budget.h"
+#include "units.h"
+
+/* Each stretch is long enough, at the least skew, to slide once through a whole period. */
+enum {
+    STRETCH_PERIODS = 25
+};
+static const double least_skew = 0.04;
+static const double most_skew = 0.12;
+static const uint64_t shortest_stretch = 200 * RT_MILLISECOND;
+
+static const uint64_t longest_tick = 20 * RT_MILLISECOND;
+static const uint64_t shortest_tick = RT_MILLISECOND;
+/* A tick comes this long after the timers, so that what they caught is read before Ruby can free it. */
+static const uint64_t tick_delay = 30 * RT_MICROSECOND;
+
+void rt_pace_open(struct rt_pace *pace, uint64_t period, uint64_t seed)
+{
+    *pace = (struct rt_pace){
+        .nominal_period = period,
+        .ticks_per_period = (uint32_t)((period + longest_tick - 1) / longest_tick),
+        .periods_per_tick = (uint32_t)((shortest_tick + period - 1) / period),
+        .random = seed,
+    };
+}
+
+uint64_t rt_pace_nominal_tick(const struct rt_pace *pace)
+{
+    return pace->nominal_period * pace->periods_per_tick / pace->ticks_per_period;
+}
+
+bool rt_pace_is_spent(const struct rt_pace *pace)
+{
+    return pace->tick >= pace->stretch_ticks;
+}
+
+uint64_t rt_pace_choose_period(struct rt_pace *pace)
+{
+    /* Each slow stretch undoes the fast one before it, so the mean rate is the one that was asked for. */
+    if (pace->skew > 0) {
+        pace->skew = -pace->skew;
+    } else {
+        pace->random = pace->random * 6364136223846793005 + 1442695040888963407;
+        pace->skew = least_skew + (most_skew - least_skew) * (double)(pace->random >> 40) / (1 << 24);
+    }
+    pace->period = (uint64_t)((double)pace->nominal_period / (1 + pace->skew));
+    uint64_t periods = RT_MAX(STRETCH_PERIODS * pace->nominal_period, shortest_stretch) / pace->period;
+    pace->stretch_ticks = periods * pace->ticks_per_period / pace->periods_per_tick;
+    return pace->period;
+}
+
+void rt_pace_start_stretch(struct rt_pace *pace, uint64_t now)
+{
+    pace->stretch_start = now + tick_delay;
+    pace->tick = 0;
+}
+
+static uint64_t tick_length(const struct rt_pace *pace)
+{
+    return (pace->period * pace->periods_per_tick + pace->ticks_per_period - 1) / pace->ticks_per_period;
+}
+
+uint64_t rt_pace_next_tick(const struct rt_pace *pace)
+{
+    return pace->stretch_start + (pace->tick + 1) * tick_length(pace);
+}
+
+uint32_t rt_pace_take_tick(struct rt_pace *pace, uint64_t now)
+{
+    uint64_t periods_before = pace->tick / pace->ticks_per_period;
+    pace->tick = (now - pace->stretch_start) / tick_length(pace);
+    return pace->tick / pace->ticks_per_period > periods_before ? pace->periods_per_tick : 0;
+}

@@ -1,0 +1,131 @@
+/* The source of samples: a back end, a pace, and a watch for each Ruby process. */
+#include "source.h"
+
+#include "budget.h"
+#include "fail.h"
+#include "sampler/backend.h"
+#include "sampler/pace.h"
+#include "units.h"
+
+struct sampler {
+    struct rt_journal *journal;
+    const struct rt_backend_type *type;
+    void *backend;
+    struct rt_pace pace;
+    struct rt_watches watches;
+    uint32_t last_id;
+};
+
+static int open_sampler(void **opened, const struct rt_settings *settings, struct rt_journal *journal,
+                        struct rt_error *error)
+{
+    if (!settings->rate)
+        return 0;
+    struct sampler *sampler = rt_allocate(1, sizeof *sampler);
+    if (!sampler)
+        return rt_fail_memory(error);
+    *sampler = (struct sampler){journal, &rt_bpf_backend};
+    rt_pace_open(&sampler->pace, rt_settings_period(settings), rt_now());
+    int result = sampler->type->open(&sampler->backend, settings, journal, error);
+    if (result)
+        rt_free(sampler);
+    else
+        *opened = sampler;
+    return result;
+}
+
+static struct rt_meta describe(const void *source)
+{
+    const struct sampler *sampler = source;
+    return (struct rt_meta){RT_META_SYSTEM, rt_text_of("backend"), rt_text_of(sampler->type->name)};
+}
+
+static void free_watch(struct rt_watch *watch)
+{
+    rt_watch_close(watch);
+    rt_free(watch);
+}
+
+static void close_sampler(void *source)
+{
+    struct sampler *sampler = source;
+    sampler->type->close(sampler->backend);
+    for (size_t index = 0; index < sampler->watches.count; index++)
+        free_watch(sampler->watches.list[index]);
+    rt_free(sampler->watches.list);
+    rt_free(sampler);
+}
+
+static void attach(void *source, struct rt_target *target)
+{
+    struct sampler *sampler = source;
+    struct rt_watches *watches = &sampler->watches;
+    struct rt_watch *watch = RT_RESERVE(watches->list, watches->capacity, watches->count + 1)
+                                 ? NULL
+                                 : rt_allocate(1, sizeof *watch);
+    if (!watch) {
+        sampler->journal->is_out_of_memory = true;
+        return;
+    }
+    rt_watch_open(watch, ++sampler->last_id, sampler->journal, target, sampler->pace.nominal_period,
+                  rt_pace_nominal_tick(&sampler->pace));
+    struct rt_error error;
+    if (sampler->type->add(sampler->backend, watch, &error)) {
+        rt_journal_notice(sampler->journal, "%s", error.message);
+        free_watch(watch);
+    } else {
+        watches->list[watches->count++] = watch;
+    }
+}
+
+static void detach(void *source, struct rt_target *target)
+{
+    struct sampler *sampler = source;
+    struct rt_watches *watches = &sampler->watches;
+    for (size_t index = 0; index < watches->count; index++) {
+        struct rt_watch *watch = watches->list[index];
+        if (watch->census.target != target)
+            continue;
+        sampler->type->remove(sampler->backend, watch);
+        sampler->type->collect(sampler->backend, watches);
+        rt_watch_settle(watch, true);
+        free_watch(watch);
+        watches->list[index] = watches->list[--watches->count];
+        return;
+    }
+}
+
+static uint64_t drain(void *source, uint64_t now)
+{
+    struct sampler *sampler = source;
+    struct rt_pace *pace = &sampler->pace;
+    if (!rt_pace_is_spent(pace) && now >= rt_pace_next_tick(pace)) {
+        uint32_t count = rt_pace_take_tick(pace, now);
+        sampler->type->collect(sampler->backend, &sampler->watches);
+        for (size_t index = 0; index < sampler->watches.count; index++)
+            rt_watch_tick(sampler->watches.list[index], count);
+    }
+    if (rt_pace_is_spent(pace)) {
+        sampler->type->set_period(sampler->backend, rt_pace_choose_period(pace));
+        rt_pace_start_stretch(pace, rt_journal_now(sampler->journal));
+    }
+    return rt_pace_next_tick(pace);
+}
+
+static void settle(void *source)
+{
+    struct sampler *sampler = source;
+    sampler->type->collect(sampler->backend, &sampler->watches);
+    for (size_t index = 0; index < sampler->watches.count; index++)
+        rt_watch_settle(sampler->watches.list[index], false);
+}
+
+static void begin_epoch(void *source)
+{
+    struct sampler *sampler = source;
+    for (size_t index = 0; index < sampler->watches.count; index++)
+        rt_watch_begin_epoch(sampler->watches.list[index]);
+}
+
+const struct rt_source_type rt_sampler_source = {open_sampler, describe, close_sampler, attach,
+                                                 detach,       drain,    settle,        begin_epoch};

@@ -1,0 +1,260 @@
+#include "sampler/watch.h"
+
+#include "budget.h"
+#include "units.h"
+
+/* With more threads than this, each tick takes the next few in turn. That bounds the recorder's work, and
+ * favours no thread: each is just seen at a lower rate. */
+enum {
+    VISITS_PER_TICK = 32,
+    STALL_TICKS = 8
+};
+static const uint64_t shortest_stall = 250 * RT_MILLISECOND;
+
+void rt_watch_open(struct rt_watch *watch, uint32_t id, struct rt_journal *journal, struct rt_target *target,
+                   uint64_t period, uint64_t tick)
+{
+    *watch =
+        (struct rt_watch){.id = id, .reader.cache.ruby = target->ruby, .last_tick = rt_journal_now(journal)};
+    rt_census_open(&watch->census, journal, target, period, tick, watch->last_tick);
+}
+
+void rt_watch_close(struct rt_watch *watch)
+{
+    rt_census_close(&watch->census);
+    rt_stack_reader_free(&watch->reader);
+}
+
+static uint32_t intern_stack(struct rt_watch *watch)
+{
+    struct rt_writer *writer = watch->census.journal->writer;
+    uint32_t epoch = rt_writer_epoch(writer);
+    uint32_t stack = 0;
+    for (size_t index = 0; index < watch->reader.depth; index++) {
+        const struct rt_site *site = &watch->reader.sites[index];
+        struct rt_code *code = site->code;
+        if (!code->method_id || code->method_epoch != epoch) {
+            code->method_id = rt_writer_method(writer, &code->method);
+            code->method_epoch = epoch;
+        }
+        stack = rt_writer_stack(writer, stack, rt_writer_frame(writer, code->method_id, site->line));
+    }
+    return stack;
+}
+
+static bool is_still_there(const struct rt_watch *watch)
+{
+    return rt_handle_is_same_program(&watch->census.target->handle);
+}
+
+/* Interns the stack that was just decoded, or counts why there is none. */
+static uint32_t take_stack(struct rt_watch *watch, bool is_decoded, uint32_t count)
+{
+    if (is_decoded && !watch->reader.has_unknown)
+        return intern_stack(watch);
+    /* It is no loss that a process's last sample can't be read after its exit. */
+    if (!is_still_there(watch))
+        return 0;
+    watch->census.journal->lost[is_decoded ? RT_LOSS_CODE_GONE : RT_LOSS_UNREADABLE] += count;
+    return is_decoded ? intern_stack(watch) : 0;
+}
+
+void rt_watch_add_catch(struct rt_watch *watch, const struct rt_catch *caught)
+{
+    struct rt_census *census = &watch->census;
+    struct rt_census_task *task = rt_census_find_task(census, caught->tid);
+    struct rt_census_thread *thread = rt_census_find_thread(census, caught->thread, task, caught->time);
+    if (!thread)
+        return;
+    /* The flag is the whole process's, and it is the GVL's owner that collects. */
+    bool is_collecting = caught->holds_gvl && rt_ruby_is_collecting(census->target->ruby, caught->stack.gc);
+    uint32_t stack =
+        take_stack(watch, !caught->is_unreadable && rt_stack_decode(&watch->reader, &caught->stack), 1);
+    rt_ledger_add(&census->ledger, &thread->account,
+                  (struct rt_sighting){caught->time, caught->nominal, stack, 1,
+                                       is_collecting ? RT_STATE_GC : RT_STATE_CPU,
+                                       task ? &task->account : NULL});
+}
+
+static bool have_moved(const struct rt_task_clocks *before, const struct rt_task_clocks *after)
+{
+    return before->cpu != after->cpu || before->turns != after->turns;
+}
+
+/* Whether the thread stayed off the processor from before its stack was copied until now. */
+static bool has_stayed_put(struct rt_watch *watch, struct rt_census_thread *thread,
+                           struct rt_census_task *task, const struct rt_stack_copy *copy)
+{
+    if (task) {
+        uint64_t turns = task->clocks.turns;
+        return rt_census_read_clocks(&watch->census, task) && task->clocks.turns == turns;
+    }
+    const struct rt_ruby *ruby = watch->census.target->ruby;
+    struct rt_ruby_thread after;
+    return rt_ruby_read_thread(ruby, thread->ruby.address, &after) && !rt_ruby_pthread(ruby, &after) &&
+           after.context == thread->ruby.context &&
+           (!copy->bounds.start ||
+            rt_memory_word(ruby->pid, after.context + ruby->layout.context_frame) == copy->bounds.frames);
+}
+
+/* Leaves `is_resting` false if the thread is running, or started to while it was read. */
+static void read_resting_stack(struct rt_watch *watch, struct rt_census_thread *thread, uint64_t now,
+                               uint32_t count)
+{
+    struct rt_census *census = &watch->census;
+    struct rt_census_task *task = rt_census_task_of(thread);
+    bool is_readable = true;
+    thread->is_resting = false;
+    if (!task) {
+        task = rt_census_refresh_thread(census, thread, &is_readable);
+        if (!is_readable || (task && !rt_census_read_clocks(census, task)))
+            return;
+    }
+    if (task) {
+        char state = rt_task_read_state(&task->task, NULL);
+        task->is_running = state == 'R';
+        task->looked_at = now;
+        /* A name is mostly given in a thread's first moments, and a short thread is gone by the settlement.
+         */
+        bool wants_name = !thread->key && !thread->has_own_name && !thread->is_main;
+        if (state && (!task->is_running || wants_name) &&
+            rt_census_refresh_thread(census, thread, &is_readable) != task)
+            return;
+        if (!state || task->is_running || !is_readable)
+            return;
+    }
+    struct rt_stack_copy copy;
+    bool is_copied = rt_stack_copy(&watch->reader, thread->ruby.context, &copy);
+    if (thread->ruby.is_killed || !has_stayed_put(watch, thread, task, &copy))
+        return;
+    thread->resting_stack = take_stack(watch, is_copied && rt_stack_decode(&watch->reader, &copy), count);
+    thread->is_resting = true;
+    if (task)
+        thread->resting_clocks = task->clocks;
+}
+
+static void visit(struct rt_watch *watch, struct rt_census_thread *thread, uint64_t now, uint32_t count,
+                  uint64_t stall)
+{
+    struct rt_census *census = &watch->census;
+    struct rt_census_task *task = rt_census_task_of(thread);
+    uint64_t elapsed = now > thread->last_visit ? now - thread->last_visit : 0;
+    thread->last_visit = now;
+    if (task && !rt_census_read_clocks(census, task))
+        return;
+    if (!task || !thread->is_resting || have_moved(&thread->resting_clocks, &task->clocks)) {
+        /* Where it waited while nobody looked can't be known. How long is whatever its clocks leave. */
+        if (stall && elapsed > stall / 2) {
+            rt_ledger_add(&census->ledger, &thread->account,
+                          (struct rt_sighting){now, elapsed, rt_journal_marker(census->journal, "[lost]"), 0,
+                                               RT_STATE_BLOCKED});
+            census->journal->lost[RT_LOSS_STALL] += elapsed / census->ledger.period;
+            elapsed = census->ledger.tick;
+        }
+        read_resting_stack(watch, thread, now, count);
+    }
+    if (!thread->is_resting || !elapsed)
+        return;
+    enum rt_state state =
+        rt_scheduler_waits_for_gvl(&census->scheduler, &thread->ruby) ? RT_STATE_GVL_WAIT : RT_STATE_BLOCKED;
+    rt_ledger_add(&census->ledger, &thread->account,
+                  (struct rt_sighting){now, elapsed, thread->resting_stack, count, state});
+}
+
+static void visit_some(struct rt_watch *watch, size_t most, uint32_t count)
+{
+    struct rt_census *census = &watch->census;
+    uint64_t now = rt_journal_now(census->journal);
+    uint64_t gap = now - watch->last_tick;
+    uint64_t stall = gap > RT_MAX(shortest_stall, STALL_TICKS * census->ledger.tick) ? gap : 0;
+    rt_census_read_process_clock(census);
+    if (!rt_census_update(census, now, false))
+        return;
+    watch->last_tick = now;
+    size_t visits = 0;
+    for (size_t step = 0; step < census->ledger.thread_count && (stall || visits < most); step++) {
+        watch->next_visit = (watch->next_visit + 1) % census->ledger.thread_count;
+        struct rt_census_thread *thread = rt_census_thread(census, watch->next_visit);
+        if (thread->account.has_ended || !thread->ruby.address)
+            continue;
+        visit(watch, thread, now, count, stall);
+        visits++;
+    }
+}
+
+void rt_watch_tick(struct rt_watch *watch, uint32_t count)
+{
+    visit_some(watch, VISITS_PER_TICK, count);
+}
+
+static void describe(struct rt_watch *watch, struct rt_census_thread *thread)
+{
+    struct rt_journal *journal = watch->census.journal;
+    bool is_new = !thread->key;
+    struct rt_thread described = {thread->key,
+                                  watch->census.target->key,
+                                  (uint32_t)thread->tid,
+                                  (uint32_t)thread->namespace_tid,
+                                  {thread->name.bytes.bytes, thread->name.bytes.size, thread->name.encoding}};
+    thread->key = rt_writer_thread(journal->writer, &described);
+    thread->is_described = true;
+    journal->threads += is_new;
+    if (is_new)
+        rt_writer_event(journal->writer,
+                        &(struct rt_event){RT_EVENT_THREAD_START, thread->key, thread->start});
+}
+
+static void write_sample(void *context, struct rt_thread_account *account, struct rt_event *sample)
+{
+    struct rt_watch *watch = context;
+    struct rt_census_thread *thread = (struct rt_census_thread *)account;
+    if (!thread->is_described)
+        describe(watch, thread);
+    sample->thread = thread->key;
+    rt_writer_event(watch->census.journal->writer, sample);
+    watch->census.journal->samples += sample->sample.count;
+}
+
+void rt_watch_settle(struct rt_watch *watch, bool is_final)
+{
+    struct rt_census *census = &watch->census;
+    struct rt_journal *journal = census->journal;
+    struct rt_ledger *ledger = &census->ledger;
+    uint64_t now = rt_journal_now(journal);
+    if (is_still_there(watch)) {
+        /* So that no thread whose turn hasn't come goes without a sighting in this window. */
+        visit_some(watch, SIZE_MAX, 0);
+        now = rt_journal_now(journal);
+    } else {
+        now = watch->last_tick + RT_MIN((now - watch->last_tick) / 2, ledger->tick);
+    }
+    rt_census_take_stock(census, now);
+    ledger->lost_stack = watch->had_drops ? rt_journal_marker(journal, "[lost]") : 0;
+    rt_ledger_settle(ledger, now, is_final, write_sample, watch);
+
+    for (size_t index = 0; index < ledger->thread_count; index++) {
+        struct rt_census_thread *thread = rt_census_thread(census, index);
+        if (thread->key && !thread->is_described)
+            describe(watch, thread);
+        if (thread->key && thread->account.has_ended)
+            rt_writer_event(journal->writer,
+                            &(struct rt_event){RT_EVENT_THREAD_EXIT, thread->key, thread->account.cursor});
+    }
+    rt_census_prune(census);
+    journal->lost[RT_LOSS_STALL] += ledger->missed;
+    journal->lost[RT_LOSS_SHORT_THREADS] += ledger->missed_in_short_threads;
+    journal->is_out_of_memory |= ledger->is_out_of_memory;
+    ledger->missed = ledger->missed_in_short_threads = 0;
+    watch->had_drops = false;
+}
+
+void rt_watch_begin_epoch(struct rt_watch *watch)
+{
+    for (size_t index = 0; index < watch->census.ledger.thread_count; index++) {
+        struct rt_census_thread *thread = rt_census_thread(&watch->census, index);
+        uint32_t *stacks[] = {&thread->resting_stack, &thread->account.last_stack,
+                              &thread->account.last_cpu_stack, &thread->account.last_wait_stack};
+        for (size_t each = 0; each < RT_COUNT(stacks); each++)
+            *stacks[each] = rt_writer_carry_stack(watch->census.journal->writer, *stacks[each]);
+    }
+}

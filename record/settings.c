@@ -1,0 +1,147 @@
+#include "settings.h"
+
+#include "budget.h"
+#include "escape.h"
+#include "fail.h"
+#include "options.h"
+#include "units.h"
+
+#include <limits.h>
+#include <string.h>
+
+enum {
+    DEFAULT_RATE = 99,
+    RATE_LIMIT = 10000,
+    META_LIMIT = 1024
+};
+
+static int parse_pid(const char *value, void *field, struct rt_error *error)
+{
+    struct rt_pids *pids = field;
+    uint64_t pid;
+    if (!rt_parse_count(value, &pid) || !pid || pid > INT_MAX)
+        return rt_fail(error, -EINVAL, "expected one process id; 'pgrep -a ruby' lists the Rubies that run");
+    for (size_t index = 0; index < pids->count; index++)
+        if (pids->list[index] == (pid_t)pid)
+            return 0;
+    if (RT_RESERVE(pids->list, pids->capacity, pids->count + 1))
+        return rt_fail_memory(error);
+    pids->list[pids->count++] = (pid_t)pid;
+    return 0;
+}
+
+static int parse_rate(const char *value, void *field, struct rt_error *error)
+{
+    uint64_t *rate = field;
+    if (!rt_parse_count(value, rate) || *rate > RATE_LIMIT)
+        return rt_fail(error, -EINVAL, "expected a whole number of samples a second, from 0 to %d",
+                       RATE_LIMIT);
+    return 0;
+}
+
+static int parse_time(const char *value, void *field, struct rt_error *error)
+{
+    int result = rt_option_duration(value, field, error);
+    if (!result && *(uint64_t *)field < RT_MILLISECOND)
+        return rt_fail(error, -EINVAL, "expected a time of at least 1ms");
+    return result;
+}
+
+static int parse_meta(const char *value, void *field, struct rt_error *error)
+{
+    struct rt_pairs *pairs = field;
+    size_t size = strcspn(value, "=");
+    if (!size || !value[size])
+        return rt_fail(error, -EINVAL, "expected KEY=VALUE");
+    size_t index = 0;
+    while (index < pairs->count &&
+           (pairs->list[index].key.size != size || memcmp(pairs->list[index].key.bytes, value, size) != 0))
+        index++;
+    if (index == META_LIMIT)
+        return rt_fail(error, -E2BIG, "there may be %d pairs at most", META_LIMIT);
+    if (RT_RESERVE(pairs->list, pairs->capacity, index + 1))
+        return rt_fail_memory(error);
+    pairs->list[index] = (struct rt_meta){RT_META_USER, {value, size}, rt_text_of(value + size + 1)};
+    pairs->count = RT_MAX(pairs->count, index + 1);
+    return 0;
+}
+
+#define AT(member) offsetof(struct rt_settings, member)
+static const struct rt_option options[] = {
+    {"output", 'o', "FILE", rt_option_string, AT(output),
+     "the capture; '-' is stdout, %p the pid, %t the time\n(default rtrace-%t-%p.rtf)"},
+    {"pid", 'p', "PID", parse_pid, AT(pids), "record a running process"},
+    {"duration", 'd', "T", parse_time, AT(duration), "stop after T: 30, 30s, 500ms, 2m"},
+    {"rate", 'r', "HZ", parse_rate, AT(rate), "samples a second (default 99); 0 for none"},
+    {"meta", 0, "KEY=VALUE", parse_meta, AT(meta), "store a note in the capture; may be repeated"},
+    {"flush", 0, "T", parse_time, AT(flush), "write at least this often (default 1s)"},
+    {"force", 0, NULL, rt_option_flag, AT(force), "replace a FILE that isn't a capture"},
+    {"quiet", 'q', NULL, rt_option_flag, AT(quiet), "no status line and no summary"},
+    {"verbose", 'v', NULL, rt_option_flag, AT(verbose), "show libbpf's and the verifier's logs"},
+    {"help", 'h', NULL, rt_option_flag, AT(help), "show this help"},
+    {"version", 'V', NULL, rt_option_flag, AT(version), "show the version"},
+    {0},
+};
+
+void rt_settings_print_help(FILE *out)
+{
+    fputs("Usage: rt-record [OPTIONS] --pid PID\n"
+          "       rt-record [OPTIONS] -- COMMAND [ARG...]\n"
+          "Records what every thread of a Ruby program does, into one file for rt-analyze and rt-convert.\n"
+          "Ctrl-C finishes the file. An existing capture is kept as FILE.old.\n",
+          out);
+    rt_options_print(&(struct rt_option_group){"Options", options}, 1, out);
+    fputs("\nExit status: the command's own; otherwise 0, or 125 if rt-record failed, 126 if the command\n"
+          "can't be run and 127 if it wasn't found.\n",
+          out);
+}
+
+static int check(const struct rt_settings *settings, struct rt_error *error)
+{
+    uint64_t number;
+    if (settings->command && rt_parse_count(settings->command[0], &number) && !settings->command[1])
+        return rt_fail(error, -EINVAL, "to record process %s, use --pid %s", settings->command[0],
+                       settings->command[0]);
+    if (settings->command && settings->pids.count)
+        return rt_fail(error, -EINVAL, "give either --pid or a command ('%s'), not both",
+                       settings->command[0]);
+    if (!settings->command && !settings->pids.count)
+        return rt_fail(error, -EINVAL,
+                       "nothing to record: give --pid PID, or a command after --, as in\n"
+                       "rt-record -o app.rtf -- ruby app.rb");
+    return 0;
+}
+
+int rt_settings_parse(struct rt_settings *settings, int argc, char **argv, struct rt_error *error)
+{
+    *settings = (struct rt_settings){.output = "rtrace-%t-%p.rtf", .rate = DEFAULT_RATE, .flush = RT_SECOND};
+    /* Parsing moves the operands over the options. */
+    char **typed = rt_allocate((size_t)argc + 1, sizeof *typed);
+    if (!typed)
+        return rt_fail_memory(error);
+    memcpy(typed, argv, (size_t)argc * sizeof *typed);
+    int count =
+        rt_options_parse(&(struct rt_option_group){"Options", options, settings}, 1, argc, argv, true, error);
+    for (int index = 1; count >= 0 && index < argc - count && strcmp(typed[index], "--") != 0; index++) {
+        if (index > 1)
+            rt_buffer_put_byte(&settings->as_typed, ' ');
+        rt_escape_shell(&settings->as_typed, typed[index]);
+    }
+    rt_free(typed);
+    if (count < 0)
+        return count;
+    settings->command = count ? argv + 1 : NULL;
+    return settings->help || settings->version ? 0 : check(settings, error);
+}
+
+void rt_settings_free(struct rt_settings *settings)
+{
+    rt_free(settings->pids.list);
+    rt_free(settings->meta.list);
+    rt_buffer_free(&settings->as_typed);
+}
+
+uint64_t rt_settings_period(const struct rt_settings *settings)
+{
+    return settings->rate ? RT_SECOND / settings->rate : 0;
+}

@@ -1,0 +1,49 @@
+/* rt-record's command line. */
+#ifndef RT_SETTINGS_H
+#define RT_SETTINGS_H
+
+#include "buffer.h"
+
+#include <rtrace/capture.h>
+#include <rtrace/error.h>
+#include <stdio.h>
+#include <sys/types.h>
+
+struct rt_pids {
+    pid_t *list;
+    size_t count;
+    size_t capacity;
+};
+
+struct rt_pairs {
+    struct rt_meta *list;
+    size_t count;
+    size_t capacity;
+};
+
+/* Its strings point into argv. */
+struct rt_settings {
+    const char *output;
+    struct rt_pids pids;
+    char **command;    /* or NULL */
+    uint64_t duration; /* 0 for no limit */
+    uint64_t rate;
+    uint64_t flush;
+    struct rt_pairs meta;
+    bool force;
+    bool quiet;
+    bool verbose;
+    bool help;
+    bool version;
+    struct rt_buffer as_typed; /* the options, without the command */
+};
+
+/* Free the settings whatever the result. */
+int rt_settings_parse(struct rt_settings *settings, int argc, char **argv, struct rt_error *error);
+void rt_settings_free(struct rt_settings *settings);
+void rt_settings_print_help(FILE *out);
+
+/* Between samples, in nanoseconds; 0 for none. */
+uint64_t rt_settings_period(const struct rt_settings *settings);
+
+#endif

@@ -1,0 +1,14 @@
+/* Sleeping until a time or a signal. */
+#ifndef RT_SIGNALS_H
+#define RT_SIGNALS_H
+
+#include <stdint.h>
+
+/* From here on INT, TERM, HUP and CHLD arrive only through rt_signals_wait, and a closed pipe or a limit on
+ * file size is an error of the write. A HUP that was being ignored, as under nohup, stays ignored. */
+void rt_signals_take(void);
+
+/* Returns the signal, or 0 after `timeout` nanoseconds. */
+int rt_signals_wait(uint64_t timeout);
+
+#endif

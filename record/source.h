@@ -1,0 +1,32 @@
+/* A source of events. It knows nothing of files: it writes to the journal, and the recording decides when to
+ * flush. A new source is one rt_source_type and one row of the table in recording.c. Times are the run's. */
+#ifndef RT_SOURCE_H
+#define RT_SOURCE_H
+
+#include "settings.h"
+#include "tree.h"
+
+struct rt_source_type {
+    /* Checks that it can work here, and takes what needs privileges. The journal has no writer yet. Leaves
+     * `*source` NULL if the settings don't ask for it. */
+    int (*open)(void **source, const struct rt_settings *settings, struct rt_journal *journal,
+                struct rt_error *error);
+    /* For the capture's metadata: a key, and this source's value for it. */
+    struct rt_meta (*describe)(const void *source);
+    void (*close)(void *source);
+
+    void (*attach)(void *source, struct rt_target *target);
+    /* The target's Ruby may already be gone. Writes all that is still held of it. */
+    void (*detach)(void *source, struct rt_target *target);
+
+    /* Does what is due, and returns when it next wants to be called. */
+    uint64_t (*drain)(void *source, uint64_t now);
+    /* Before a flush: writes all that it holds back. */
+    void (*settle)(void *source);
+    /* After a flush that began a new epoch: the ids that it holds are void. */
+    void (*begin_epoch)(void *source);
+};
+
+extern const struct rt_source_type rt_sampler_source;
+
+#endif

@@ -1,0 +1,185 @@
+#include "target/module.h"
+
+#include "budget.h"
+#include "io.h"
+
+#include <elf.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+/* The target decides these sizes, so each has a bound far above any real file's. */
+enum {
+    MAP_LIMIT = 64 << 20,
+    SEGMENT_LIMIT = 64,
+    DYNAMIC_LIMIT = 256,
+    CHAIN_LIMIT = 256
+};
+enum {
+    PAGE = 4096
+};
+
+static char *next_field(char *field)
+{
+    field += strcspn(field, " ");
+    return field + strspn(field, " ");
+}
+
+/* A line is "start-end permissions offset device inode path". */
+static bool parse_mapping(char *line, struct rt_module *module)
+{
+    char *offset = next_field(next_field(line));
+    char *inode = next_field(next_field(offset));
+    char *path = next_field(inode);
+    if (*path != '/' || strtoull(offset, NULL, 16) != 0)
+        return false;
+    char *dash;
+    module->first_mapping.start = strtoull(line, &dash, 16);
+    module->first_mapping.end = strtoull(dash + 1, NULL, 16);
+    module->inode = strtoull(inode, NULL, 10);
+    snprintf(module->path, sizeof module->path, "%s", path);
+    return true;
+}
+
+int rt_module_each(const struct rt_handle *process, int (*visit)(void *context, struct rt_module *module),
+                   void *context)
+{
+    struct rt_buffer map = {0};
+    int result = rt_read_file(process->directory, "maps", MAP_LIMIT, &map);
+    rt_buffer_put_byte(&map, 0);
+    char program[PATH_MAX] = "";
+    ssize_t size = readlinkat(process->directory, "exe", program, sizeof program - 1);
+    program[size > 0 ? size : 0] = '\0';
+
+    char *rest = map.failed ? NULL : map.bytes;
+    struct rt_module module = {.pid = process->pid};
+    for (char *line; !result && (line = strsep(&rest, "\n"));) {
+        if (!parse_mapping(line, &module))
+            continue;
+        module.is_program = strcmp(module.path, program) == 0;
+        result = visit(context, &module);
+    }
+    rt_buffer_free(&map);
+    return result;
+}
+
+static void read_dynamic(struct rt_module *module, const Elf64_Phdr *segment)
+{
+    Elf64_Dyn entries[DYNAMIC_LIMIT];
+    size_t count = RT_MIN(segment->p_memsz / sizeof *entries, RT_COUNT(entries));
+    if (!rt_memory_read(module->pid, module->bias + segment->p_vaddr, entries, count * sizeof *entries))
+        return;
+    for (const Elf64_Dyn *entry = entries; entry < entries + count && entry->d_tag != DT_NULL; entry++) {
+        /* glibc relocates these in place, and musl doesn't. */
+        uint64_t address =
+            entry->d_un.d_ptr + (entry->d_un.d_ptr < module->first_mapping.start ? module->bias : 0);
+        if (entry->d_tag == DT_SYMTAB)
+            module->symbols = address;
+        else if (entry->d_tag == DT_STRTAB)
+            module->strings = address;
+        else if (entry->d_tag == DT_GNU_HASH)
+            module->gnu_hash = address;
+        else if (entry->d_tag == DT_HASH)
+            module->sysv_hash = address;
+    }
+}
+
+bool rt_module_load(struct rt_module *module)
+{
+    module->machine = 0;
+    module->data = (struct rt_range){0};
+    module->symbols = module->strings = module->gnu_hash = module->sysv_hash = 0;
+    uint64_t base = module->first_mapping.start;
+    Elf64_Ehdr header;
+    if (!rt_memory_read(module->pid, base, &header, sizeof header) ||
+        memcmp(header.e_ident, ELFMAG, SELFMAG) != 0)
+        return false;
+    if (header.e_ident[EI_CLASS] != ELFCLASS64)
+        return true;
+    module->machine = header.e_machine;
+
+    Elf64_Phdr segments[SEGMENT_LIMIT];
+    size_t count = RT_MIN(header.e_phnum, RT_COUNT(segments));
+    if (!rt_memory_read(module->pid, base + header.e_phoff, segments, count * sizeof *segments))
+        return false;
+    bool has_bias = false;
+    for (const Elf64_Phdr *segment = segments; segment < segments + count; segment++) {
+        if (segment->p_type != PT_LOAD)
+            continue;
+        if (!has_bias)
+            module->bias = base - (segment->p_vaddr & ~(uint64_t)(PAGE - 1));
+        has_bias = true;
+        /* The largest one: patchelf adds small writable segments of its own. */
+        uint64_t start = (module->bias + segment->p_vaddr) & ~UINT64_C(7);
+        if ((segment->p_flags & PF_W) && segment->p_memsz > module->data.end - module->data.start)
+            module->data = (struct rt_range){start, start + segment->p_memsz};
+    }
+    for (const Elf64_Phdr *segment = segments; segment < segments + count; segment++)
+        if (segment->p_type == PT_DYNAMIC)
+            read_dynamic(module, segment);
+    return has_bias;
+}
+
+static uint32_t read_u32(const struct rt_module *module, uint64_t table, uint64_t index)
+{
+    uint32_t value;
+    return rt_memory_read(module->pid, table + index * sizeof value, &value, sizeof value) ? value : 0;
+}
+
+/* The symbol's address, if this one has that name. */
+static uint64_t match(const struct rt_module *module, uint64_t index, const char *name)
+{
+    Elf64_Sym symbol;
+    char found[128];
+    if (!rt_memory_read(module->pid, module->symbols + index * sizeof symbol, &symbol, sizeof symbol) ||
+        symbol.st_shndx == SHN_UNDEF ||
+        !rt_memory_string(module->pid, module->strings + symbol.st_name, found, sizeof found))
+        return 0;
+    return strcmp(found, name) == 0 ? module->bias + symbol.st_value : 0;
+}
+
+static uint64_t look_up_gnu(const struct rt_module *module, const char *name)
+{
+    uint32_t hash = 5381;
+    for (const char *letter = name; *letter; letter++)
+        hash = hash * 33 + (uint8_t)*letter;
+    struct {
+        uint32_t bucket_count, first_symbol, bloom_words, bloom_shift;
+    } header;
+    if (!rt_memory_read(module->pid, module->gnu_hash, &header, sizeof header) || !header.bucket_count)
+        return 0;
+    uint64_t buckets = module->gnu_hash + sizeof header + (uint64_t)header.bloom_words * 8;
+    uint64_t first = read_u32(module, buckets, hash % header.bucket_count);
+    for (uint64_t index = first; first && first >= header.first_symbol && index < first + CHAIN_LIMIT;
+         index++) {
+        uint32_t link = read_u32(module, buckets, header.bucket_count + index - header.first_symbol);
+        uint64_t address = (link | 1) == (hash | 1) ? match(module, index, name) : 0;
+        if (address || (link & 1))
+            return address;
+    }
+    return 0;
+}
+
+static uint64_t look_up_sysv(const struct rt_module *module, const char *name)
+{
+    uint32_t hash = 0;
+    for (const char *letter = name; *letter; letter++) {
+        hash = (hash << 4) + (uint8_t)*letter;
+        hash = (hash ^ (hash >> 24 & 0xf0)) & 0x0fffffff;
+    }
+    uint64_t bucket_count = read_u32(module, module->sysv_hash, 0);
+    uint64_t index = bucket_count ? read_u32(module, module->sysv_hash, 2 + hash % bucket_count) : 0;
+    for (int step = 0; index && step < CHAIN_LIMIT; step++) {
+        uint64_t address = match(module, index, name);
+        if (address)
+            return address;
+        index = read_u32(module, module->sysv_hash, 2 + bucket_count + index);
+    }
+    return 0;
+}
+
+uint64_t rt_module_symbol(const struct rt_module *module, const char *name)
+{
+    return module->gnu_hash ? look_up_gnu(module, name) : module->sysv_hash ? look_up_sysv(module, name) : 0;
+}

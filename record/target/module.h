@@ -1,0 +1,38 @@
+/* The programs and libraries that a process has loaded, read from its memory. That is the copy it really
+ * runs, whatever has become of the file, and whichever mount namespace that was in. */
+#ifndef RT_TARGET_MODULE_H
+#define RT_TARGET_MODULE_H
+
+#include "target/memory.h"
+#include "target/process.h"
+
+#include <limits.h>
+
+struct rt_module {
+    pid_t pid;
+    char path[PATH_MAX];           /* as the process's map shows it; never to be opened as it stands */
+    struct rt_range first_mapping; /* of the file's start */
+    uint64_t inode;
+    bool is_program;
+
+    /* The rest is set by rt_module_load. */
+    unsigned machine;     /* e_machine, or 0 for an ELF class that isn't ours */
+    uint64_t bias;        /* add it to the addresses in the file */
+    struct rt_range data; /* its variables */
+    uint64_t symbols;
+    uint64_t strings;
+    uint64_t gnu_hash;
+    uint64_t sysv_hash;
+};
+
+/* Calls `visit` for each file that is mapped from its start, and stops at a result other than 0, which it
+ * returns. Returns a negative errno if the map can't be read. */
+int rt_module_each(const struct rt_handle *process, int (*visit)(void *context, struct rt_module *module),
+                   void *context);
+
+/* False if it isn't ELF. */
+bool rt_module_load(struct rt_module *module);
+/* The address of an exported symbol, or 0. */
+uint64_t rt_module_symbol(const struct rt_module *module, const char *name);
+
+#endif

@@ -1,0 +1,159 @@
+#include "target/process.h"
+
+#include "budget.h"
+#include "escape.h"
+#include "fail.h"
+#include "io.h"
+#include "target/memory.h"
+
+#include <fcntl.h>
+#include <linux/capability.h>
+#include <pwd.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+enum {
+    COMMAND_LIMIT = 16 << 10
+};
+
+static bool has_exited(const struct rt_status *status)
+{
+    return status->state == 'Z' || status->state == 'X';
+}
+
+int rt_handle_open(struct rt_handle *handle, pid_t pid, struct rt_error *error)
+{
+    char path[32];
+    snprintf(path, sizeof path, "/proc/%d", pid);
+    *handle = (struct rt_handle){
+        .pid = pid, .directory = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC), .program = -1};
+    int result =
+        handle->directory < 0 ? rt_errno() : rt_procfs_status(handle->directory, "status", &handle->status);
+    if (result == -ENOENT || result == -ESRCH)
+        return rt_fail(error, -ESRCH,
+                       "no such process: there is no pid %d; 'pgrep -a ruby' lists the Rubies that run", pid);
+    if (result)
+        return rt_fail(error, result, "can't open %s: %s", path, strerror(-result));
+    if (handle->status.process != pid)
+        return rt_fail(error, -EINVAL, "%d is a thread of process %d; use --pid %d", pid,
+                       handle->status.process, handle->status.process);
+    if (has_exited(&handle->status))
+        return rt_fail(error, -ESRCH, "process %d has already exited", pid);
+    rt_handle_rebind(handle);
+    return 0;
+}
+
+void rt_handle_close(struct rt_handle *handle)
+{
+    rt_close(&handle->directory);
+    rt_close(&handle->program);
+}
+
+void rt_handle_rebind(struct rt_handle *handle)
+{
+    rt_close(&handle->program);
+    handle->program = openat(handle->directory, "mem", O_RDONLY | O_CLOEXEC);
+}
+
+bool rt_handle_is_same_program(const struct rt_handle *handle)
+{
+    /* Reading address 0 fails while the address space exists, and finds the end of the file once it doesn't.
+     */
+    char byte;
+    return handle->program >= 0 && pread(handle->program, &byte, 1, 0) != 0;
+}
+
+enum rt_fate rt_handle_fate(struct rt_handle *handle)
+{
+    if (rt_handle_is_same_program(handle))
+        return RT_FATE_SAME_PROGRAM;
+    struct rt_status status;
+    int result = rt_procfs_status(handle->directory, "status", &status);
+    if (result == -ENOENT || result == -ESRCH || (!result && has_exited(&status)))
+        return RT_FATE_GONE;
+    bool was_bound = handle->program >= 0;
+    rt_handle_rebind(handle);
+    return was_bound || handle->program >= 0 ? RT_FATE_NEW_PROGRAM : RT_FATE_SAME_PROGRAM;
+}
+
+static bool has_our_ids(const struct rt_status *status)
+{
+    for (size_t index = 0; index < RT_COUNT(status->uids); index++)
+        if (status->uids[index] != getuid() || status->gids[index] != getgid())
+            return false;
+    return true;
+}
+
+static int explain_refusal(const struct rt_handle *handle, struct rt_error *error)
+{
+    struct rt_status self;
+    rt_procfs_status(AT_FDCWD, "/proc/self/status", &self);
+    bool is_capable = self.capabilities >> CAP_SYS_PTRACE & 1;
+    long yama = rt_procfs_number("/proc/sys/kernel/yama/ptrace_scope", 0);
+    const char *cure = geteuid() == 0 ? "in a container, add the capability with --cap-add SYS_PTRACE"
+                                      : "run rt-record with sudo";
+
+    if (yama >= 3)
+        return rt_fail(error, -EPERM,
+                       "Yama forbids it to everyone (kernel.yama.ptrace_scope is 3) until the next boot");
+    if (is_capable)
+        return rt_fail(error, -EPERM,
+                       "a seccomp filter, AppArmor or SELinux forbids ptrace access, or the process is "
+                       "outside rt-record's user namespace");
+    if (!has_our_ids(&handle->status)) {
+        const struct passwd *owner = getpwuid(handle->status.uids[1]);
+        return rt_fail(
+            error, -EPERM,
+            "its owner is %s (uid %u, gid %u), and reading another user's process takes CAP_SYS_PTRACE; %s",
+            owner ? owner->pw_name : "another user", handle->status.uids[1], handle->status.gids[1], cure);
+    }
+    if (yama == 2)
+        return rt_fail(error, -EPERM, "Yama demands CAP_SYS_PTRACE (kernel.yama.ptrace_scope is 2); %s",
+                       cure);
+    if (yama == 1)
+        return rt_fail(error, -EPERM,
+                       "Yama allows ptrace access to one's own descendants only (kernel.yama.ptrace_scope is "
+                       "1); start the program with 'rt-record -- COMMAND', or %s",
+                       cure);
+    return rt_fail(error, -EPERM,
+                   "it changed its user, holds capabilities or made itself undumpable, so reading it takes "
+                   "CAP_SYS_PTRACE; %s",
+                   cure);
+}
+
+int rt_handle_check_access(const struct rt_handle *handle, struct rt_error *error)
+{
+    /* The kernel checks permission before it looks at the address. */
+    char byte;
+    if (rt_memory_read(handle->pid, 1, &byte, 1) || (errno != EPERM && errno != EACCES && errno != ENOSYS))
+        return 0;
+    if (errno == ENOSYS)
+        return rt_fail(error, -ENOSYS, "can't read process %d: this kernel or sandbox lacks process_vm_readv",
+                       handle->pid);
+    struct rt_error cause;
+    explain_refusal(handle, &cause);
+    return rt_fail(error, -EPERM, "no permission to read process %d: %s", handle->pid, cause.message);
+}
+
+void rt_handle_command(const struct rt_handle *handle, struct rt_buffer *out)
+{
+    struct rt_buffer file = {0};
+    rt_read_file(handle->directory, "cmdline", COMMAND_LIMIT, &file);
+    file.size = RT_MIN(file.size, COMMAND_LIMIT);
+    /* A process that has set its title pads it with NULs or spaces. */
+    while (file.size && (file.bytes[file.size - 1] == '\0' || file.bytes[file.size - 1] == ' '))
+        file.size--;
+    const char *words = rt_buffer_string(&file);
+    rt_buffer_clear(out);
+    if (strlen(words) == file.size) {
+        rt_buffer_put_string(out, words);
+    } else if (!file.failed) {
+        for (const char *word = words; word < words + file.size; word += strlen(word) + 1) {
+            if (word > words)
+                rt_buffer_put_byte(out, ' ');
+            rt_escape_shell(out, word);
+        }
+    }
+    rt_buffer_free(&file);
+}

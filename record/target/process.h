@@ -1,0 +1,40 @@
+/* A handle on one process. It holds the process's /proc directory open, so it never comes to mean another
+ * process that was given the same pid. */
+#ifndef RT_TARGET_PROCESS_H
+#define RT_TARGET_PROCESS_H
+
+#include "target/procfs.h"
+
+#include <rtrace/error.h>
+
+struct rt_handle {
+    pid_t pid;
+    struct rt_status status; /* when it was opened */
+    int directory;
+    int program; /* /proc/PID/mem, which stays bound to one program's address space; -1 if not allowed */
+};
+
+enum rt_fate {
+    RT_FATE_SAME_PROGRAM,
+    RT_FATE_NEW_PROGRAM, /* it called exec, or is on its way out */
+    RT_FATE_GONE,
+};
+
+/* Fails with -ESRCH if there is no such live process. Close the handle even then. */
+int rt_handle_open(struct rt_handle *handle, pid_t pid, struct rt_error *error);
+void rt_handle_close(struct rt_handle *handle);
+
+/* Binds the handle to the program that the process runs now. */
+void rt_handle_rebind(struct rt_handle *handle);
+/* One system call. If it is true after a read by pid, that read was of this process and this program. */
+bool rt_handle_is_same_program(const struct rt_handle *handle);
+/* What became of the process since it was bound. Binds it to a new program. */
+enum rt_fate rt_handle_fate(struct rt_handle *handle);
+
+/* 0 if the recorder may read the process's memory; otherwise says which permission is missing. */
+int rt_handle_check_access(const struct rt_handle *handle, struct rt_error *error);
+
+/* Replaces `out` with the command line, quoted as for a shell. */
+void rt_handle_command(const struct rt_handle *handle, struct rt_buffer *out);
+
+#endif

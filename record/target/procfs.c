@@ -1,0 +1,89 @@
+#include "target/procfs.h"
+
+#include "fail.h"
+#include "io.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+/* What follows a key such as "\nTgid:". A process can't forge one: its name has line ends escaped. */
+static const char *value_of(const char *text, const char *key)
+{
+    const char *line = strstr(text, key);
+    return line ? line + strlen(key) : "";
+}
+
+/* Reads up to `most` numbers from the rest of a line, and returns how many there were. */
+static size_t read_numbers(const char *text, unsigned long *numbers, size_t most)
+{
+    size_t count = 0;
+    for (char *end; count < most && *text == '\t'; text = end) {
+        numbers[count++] = strtoul(text, &end, 10);
+        if (end == text)
+            return count - 1;
+    }
+    return count;
+}
+
+int rt_procfs_status(int at, const char *path, struct rt_status *status)
+{
+    struct rt_buffer file = {0};
+    int result = rt_read_file(at, path, 1 << 20, &file);
+    const char *text = rt_buffer_string(&file);
+    const char *state = value_of(text, "\nState:\t");
+    *status = (struct rt_status){
+        .state = *state,
+        .process = (pid_t)strtol(value_of(text, "\nTgid:"), NULL, 10),
+        .parent = (pid_t)strtol(value_of(text, "\nPPid:"), NULL, 10),
+        .tracer = (pid_t)strtol(value_of(text, "\nTracerPid:"), NULL, 10),
+        .namespace_id = (pid_t)strtol(value_of(text, "\nPid:"), NULL, 10),
+        .capabilities = strtoull(value_of(text, "\nCapEff:"), NULL, 16),
+    };
+    unsigned long numbers[33];
+    size_t count = read_numbers(value_of(text, "\nNSpid:"), numbers, 33);
+    if (count) {
+        status->namespace_id = (pid_t)numbers[count - 1];
+        status->namespace_depth = (unsigned)count - 1;
+    }
+    for (count = read_numbers(value_of(text, "\nUid:"), numbers, 3); count--;)
+        status->uids[count] = (uid_t)numbers[count];
+    for (count = read_numbers(value_of(text, "\nGid:"), numbers, 3); count--;)
+        status->gids[count] = (gid_t)numbers[count];
+    rt_buffer_free(&file);
+    return result ? result : status->process ? 0 : -ESRCH;
+}
+
+long rt_procfs_number(const char *path, long fallback)
+{
+    struct rt_buffer file = {0};
+    long number =
+        rt_read_file(AT_FDCWD, path, 4096, &file) ? fallback : strtol(rt_buffer_string(&file), NULL, 10);
+    rt_buffer_free(&file);
+    return number;
+}
+
+int rt_procfs_each_task(int process_directory, int (*visit)(void *context, pid_t tid), void *context)
+{
+    int fd = openat(process_directory, "task", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    DIR *directory = fd < 0 ? NULL : fdopendir(fd);
+    if (!directory) {
+        int result = rt_errno();
+        rt_close(&fd);
+        return result;
+    }
+    int result = 0;
+    for (const struct dirent *entry; !result && (entry = readdir(directory));)
+        if (entry->d_name[0] != '.')
+            result = visit(context, (pid_t)strtol(entry->d_name, NULL, 10));
+    closedir(directory);
+    return result;
+}
+
+bool rt_procfs_is_ours(void)
+{
+    struct rt_status status;
+    return rt_procfs_status(AT_FDCWD, "/proc/self/status", &status) == 0 && status.namespace_depth == 0;
+}

@@ -1,0 +1,33 @@
+/* Parsing the small text files under /proc. */
+#ifndef RT_TARGET_PROCFS_H
+#define RT_TARGET_PROCFS_H
+
+#include "buffer.h"
+
+#include <sys/types.h>
+
+/* Of a process or one of its threads. */
+struct rt_status {
+    char state; /* R, S, D, T, t, Z, ... */
+    pid_t process;
+    pid_t parent;
+    pid_t tracer;
+    pid_t namespace_id;       /* its pid or tid in its own namespace */
+    unsigned namespace_depth; /* how many pid namespaces it is below the recorder's */
+    uid_t uids[3];            /* real, effective, saved */
+    gid_t gids[3];
+    uint64_t capabilities; /* effective */
+};
+
+/* Reads a `status` file. Returns 0 or a negative errno. */
+int rt_procfs_status(int at, const char *path, struct rt_status *status);
+/* The number that a file such as a sysctl holds, or `fallback`. */
+long rt_procfs_number(const char *path, long fallback);
+
+/* Calls `visit` with each of the process's tids, and stops at a result other than 0, which it returns. */
+int rt_procfs_each_task(int process_directory, int (*visit)(void *context, pid_t tid), void *context);
+
+/* The recorder takes pids from /proc and gives them to system calls, so both must mean the same. */
+bool rt_procfs_is_ours(void);
+
+#endif

@@ -1,0 +1,86 @@
+#include "target/task.h"
+
+#include "budget.h"
+#include "fail.h"
+#include "io.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+static int open_file(const struct rt_handle *process, pid_t tid, const char *name)
+{
+    char path[64];
+    snprintf(path, sizeof path, "task/%d/%s", tid, name);
+    int fd = openat(process->directory, path, O_RDONLY | O_CLOEXEC);
+    return fd < 0 ? rt_errno() : fd;
+}
+
+int rt_task_open(struct rt_task *task, const struct rt_handle *process, pid_t tid)
+{
+    *task = (struct rt_task){tid, tid, open_file(process, tid, "schedstat"), open_file(process, tid, "stat")};
+    if (task->clocks_fd < 0 || task->state_fd < 0)
+        return RT_MIN(task->clocks_fd, task->state_fd);
+    if (!process->status.namespace_depth)
+        return 0;
+    char path[64];
+    struct rt_status status;
+    snprintf(path, sizeof path, "task/%d/status", tid);
+    int result = rt_procfs_status(process->directory, path, &status);
+    task->namespace_tid = status.namespace_id;
+    return result;
+}
+
+void rt_task_close(struct rt_task *task)
+{
+    rt_close(&task->clocks_fd);
+    rt_close(&task->state_fd);
+}
+
+static bool read_text(int fd, char *text, size_t size)
+{
+    ssize_t count = fd < 0 ? -1 : pread(fd, text, size - 1, 0);
+    text[count > 0 ? count : 0] = '\0';
+    return count > 0;
+}
+
+bool rt_task_read_clocks(const struct rt_task *task, struct rt_task_clocks *clocks)
+{
+    char text[80];
+    if (!read_text(task->clocks_fd, text, sizeof text))
+        return false;
+    char *next = text;
+    clocks->cpu = strtoull(next, &next, 10);
+    clocks->queued = strtoull(next, &next, 10);
+    clocks->turns = strtoull(next, &next, 10);
+    return true;
+}
+
+char rt_task_read_state(const struct rt_task *task, char name[16])
+{
+    /* "tid (name) state ...", where the name may hold anything. */
+    char text[96];
+    read_text(task->state_fd, text, sizeof text);
+    const char *open = strchr(text, '(');
+    const char *close = strrchr(text, ')');
+    if (!open || !close || close < open || !close[1])
+        return 0;
+    if (name)
+        snprintf(name, 16, "%.*s", (int)(close - open - 1), open + 1);
+    return close[2] == 'Z' || close[2] == 'X' ? 0 : close[2];
+}
+
+int rt_task_check_kernel(struct rt_error *error)
+{
+    struct rt_task self = {.clocks_fd = open("/proc/self/schedstat", O_RDONLY | O_CLOEXEC), .state_fd = -1};
+    struct rt_task_clocks clocks;
+    bool is_kept = rt_task_read_clocks(&self, &clocks) && clocks.turns;
+    rt_task_close(&self);
+    if (!is_kept)
+        return rt_fail(error, -ENOTSUP,
+                       "this kernel keeps no CPU clock for each thread in /proc/PID/schedstat; it needs "
+                       "CONFIG_SCHED_INFO, which the major distributions set");
+    return 0;
+}

@@ -1,0 +1,241 @@
+#include "tree.h"
+
+#include "budget.h"
+#include "fail.h"
+#include "ruby/discover.h"
+#include "units.h"
+
+#include <stdio.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+
+/* A new program is probed often, so that little of a Ruby's start is missed, and less and less after that. */
+static const uint64_t first_probe_interval = 2 * RT_MILLISECOND;
+static const uint64_t last_probe_interval = RT_SECOND;
+/* A Ruby that is starting fails the checks of its layout too. */
+static const uint64_t patience = 2 * RT_SECOND;
+
+static void free_target(struct rt_target *target)
+{
+    rt_handle_close(&target->handle);
+    rt_ruby_free(target->ruby);
+    rt_free(target);
+}
+
+void rt_tree_free(struct rt_tree *tree)
+{
+    for (size_t index = 0; index < tree->count; index++)
+        free_target(tree->targets[index]);
+    rt_free(tree->targets);
+}
+
+static int add(struct rt_tree *tree, pid_t pid, struct rt_target **added, struct rt_error *error)
+{
+    struct rt_target *target =
+        RT_RESERVE(tree->targets, tree->capacity, tree->count + 1) ? NULL : rt_allocate(1, sizeof *target);
+    if (!target)
+        return rt_fail_memory(error);
+    int result = rt_handle_open(&target->handle, pid, error);
+    if (result)
+        free_target(target);
+    else
+        *added = tree->targets[tree->count++] = target;
+    return result;
+}
+
+static int discover(const struct rt_target *target, struct rt_ruby **ruby, struct rt_error *error)
+{
+    int result = rt_handle_check_access(&target->handle, error);
+    return result ? result : rt_ruby_discover(&target->handle, ruby, error);
+}
+
+int rt_tree_add_running(struct rt_tree *tree, pid_t pid, struct rt_error *error)
+{
+    struct rt_target *target = NULL;
+    int result = add(tree, pid, &target, error);
+    if (result)
+        return result;
+    target->is_root = true;
+    /* `ruby app.rb & rt-record --pid $!` gets here before the shell's child has even become Ruby. */
+    for (uint64_t start = rt_now();; nanosleep(&(struct timespec){.tv_nsec = 5 * RT_MILLISECOND}, NULL)) {
+        if (rt_handle_fate(&target->handle) == RT_FATE_GONE)
+            return rt_fail(error, -ESRCH, "process %d exited before it could be recorded", pid);
+        result = discover(target, &target->ruby, error);
+        if ((result != -EAGAIN && result != -ENOENT) ||
+            rt_now() - start > (result == -EAGAIN ? patience : patience / 4))
+            break;
+    }
+    if (result != -ENOENT)
+        return result;
+    struct rt_buffer command = {0};
+    rt_handle_command(&target->handle, &command);
+    rt_error_set(error, "process %d (%.200s) is not running Ruby; 'pgrep -a ruby' lists those that are", pid,
+                 rt_buffer_string(&command));
+    rt_buffer_free(&command);
+    return result;
+}
+
+int rt_tree_add_launched(struct rt_tree *tree, pid_t pid, struct rt_error *error)
+{
+    struct rt_target *target = NULL;
+    int result = add(tree, pid, &target, error);
+    if (!result)
+        target->is_root = true;
+    return result;
+}
+
+static void describe(struct rt_tree *tree, struct rt_target *target)
+{
+    struct rt_buffer command = {0};
+    rt_handle_command(&target->handle, &command);
+    char runtime[32];
+    snprintf(runtime, sizeof runtime, "ruby %s", target->ruby->version);
+    const struct rt_status *status = &target->handle.status;
+    struct rt_process process = {target->key,
+                                 (uint32_t)target->handle.pid,
+                                 (uint32_t)status->namespace_id,
+                                 (uint32_t)status->parent,
+                                 {command.bytes, command.size},
+                                 rt_text_of(runtime),
+                                 rt_text_of(rt_ruby_jit(target->ruby))};
+    /* After an exec or an exit, the command line is no longer this Ruby's. */
+    if (!target->key || rt_handle_is_same_program(&target->handle))
+        target->key = rt_writer_process(tree->journal->writer, &process);
+    rt_buffer_free(&command);
+}
+
+void rt_tree_describe(struct rt_tree *tree)
+{
+    for (size_t index = 0; index < tree->count; index++)
+        if (tree->targets[index]->is_attached)
+            describe(tree, tree->targets[index]);
+}
+
+struct shortfall_context {
+    struct rt_journal *journal;
+    const struct rt_ruby *ruby;
+};
+
+static void tell_shortfall(void *context, const char *sentence)
+{
+    const struct shortfall_context *about = context;
+    rt_journal_notice(about->journal, "this build of Ruby %s is only partly understood: %s",
+                      about->ruby->version, sentence);
+}
+
+static void attach(struct rt_tree *tree, struct rt_target *target)
+{
+    tree->recorded += !target->key;
+    describe(tree, target);
+    rt_ruby_list_shortfalls(target->ruby, tell_shortfall,
+                            &(struct shortfall_context){tree->journal, target->ruby});
+    target->is_attached = true;
+    tree->listener.attach(tree->listener.context, target);
+}
+
+static void detach(struct rt_tree *tree, struct rt_target *target)
+{
+    if (target->is_attached)
+        tree->listener.detach(tree->listener.context, target);
+    rt_ruby_free(target->ruby);
+    target->ruby = NULL;
+    target->is_attached = false;
+}
+
+static void probe(struct rt_tree *tree, struct rt_target *target, uint64_t now)
+{
+    /* A child of vfork shares its parent's address space, whose end would then be all that the handle sees.
+     */
+    rt_handle_rebind(&target->handle);
+    struct rt_error error;
+    int result = discover(target, &target->ruby, &error);
+    target->next_probe =
+        now + RT_MIN(first_probe_interval + (now - target->program_start) / 8, last_probe_interval);
+    if (result != -EAGAIN)
+        target->misfit_since = 0;
+    else if (!target->misfit_since)
+        target->misfit_since = now + 1;
+    bool is_final = result == -EAGAIN ? now >= target->misfit_since + patience : result && result != -ENOENT;
+    if (is_final && !target->was_reported) {
+        target->was_reported = true;
+        rt_journal_notice(tree->journal, "%s", error.message);
+    }
+}
+
+static void retire(struct rt_tree *tree, struct rt_target *target, enum rt_exit_kind kind, int value)
+{
+    detach(tree, target);
+    struct rt_event event = {.kind = RT_EVENT_PROCESS_EXIT,
+                             .time = rt_journal_now(tree->journal),
+                             .process_exit = {target->key, kind, (uint32_t)value}};
+    if (target->key)
+        rt_writer_event(tree->journal->writer, &event);
+    target->is_gone = true;
+}
+
+void rt_tree_note_exit(struct rt_tree *tree, pid_t pid, int wait_status)
+{
+    bool was_killed = WIFSIGNALED(wait_status);
+    for (size_t index = 0; index < tree->count; index++)
+        if (tree->targets[index]->handle.pid == pid && !tree->targets[index]->is_gone)
+            retire(tree, tree->targets[index], was_killed ? RT_EXIT_SIGNAL : RT_EXIT_CODE,
+                   was_killed ? WTERMSIG(wait_status) : WEXITSTATUS(wait_status));
+}
+
+static void update_target(struct rt_tree *tree, struct rt_target *target, uint64_t now)
+{
+    enum rt_fate fate = rt_handle_fate(&target->handle);
+    if (fate == RT_FATE_GONE) {
+        /* Our own child's exit is noted by whoever reaps it, with its status. */
+        if (target->handle.status.parent != getpid() || !target->is_root)
+            retire(tree, target, RT_EXIT_UNKNOWN, 0);
+        else
+            detach(tree, target);
+        return;
+    }
+    if (fate == RT_FATE_NEW_PROGRAM) {
+        detach(tree, target);
+        target->program_start = target->next_probe = now;
+        target->misfit_since = 0;
+        target->was_reported = false;
+    }
+    if (!target->ruby && now >= target->next_probe)
+        probe(tree, target, now);
+    if (target->ruby && !target->is_attached)
+        attach(tree, target);
+}
+
+uint64_t rt_tree_update(struct rt_tree *tree, uint64_t now)
+{
+    uint64_t next = UINT64_MAX;
+    size_t kept = 0;
+    for (size_t index = 0; index < tree->count; index++) {
+        struct rt_target *target = tree->targets[index];
+        if (!target->is_gone)
+            update_target(tree, target, now);
+        if (target->is_gone) {
+            free_target(target);
+            continue;
+        }
+        if (!target->ruby)
+            next = RT_MIN(next, RT_MAX(target->next_probe, now + first_probe_interval));
+        tree->targets[kept++] = target;
+    }
+    tree->count = kept;
+    return next;
+}
+
+void rt_tree_release(struct rt_tree *tree)
+{
+    for (size_t index = 0; index < tree->count; index++)
+        detach(tree, tree->targets[index]);
+}
+
+bool rt_tree_is_alive(const struct rt_tree *tree)
+{
+    for (size_t index = 0; index < tree->count; index++)
+        if (!tree->targets[index]->is_gone)
+            return true;
+    return false;
+}

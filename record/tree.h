@@ -1,0 +1,58 @@
+/* The processes being recorded, and the Ruby in each. */
+#ifndef RT_TREE_H
+#define RT_TREE_H
+
+#include "journal.h"
+#include "ruby/ruby.h"
+
+struct rt_target {
+    struct rt_handle handle;
+    struct rt_ruby *ruby; /* NULL while it runs none that can be read */
+    bool is_attached;     /* the sources know of that Ruby */
+    bool is_root;         /* the user named it */
+    bool is_gone;
+    uint32_t key; /* in the capture, from its first Ruby on */
+
+    /* Looking for Ruby, in times of the run. */
+    uint64_t program_start;
+    uint64_t next_probe;
+    uint64_t misfit_since; /* 0 unless it has a Ruby that no layout has fitted yet */
+    bool was_reported;
+};
+
+/* Told when a process's Ruby can be read, and just before that ends. */
+struct rt_tree_listener {
+    void (*attach)(void *context, struct rt_target *target);
+    void (*detach)(void *context, struct rt_target *target);
+    void *context;
+};
+
+/* Zeroed but for the first two members is empty. */
+struct rt_tree {
+    struct rt_journal *journal;
+    struct rt_tree_listener listener;
+    struct rt_target **targets;
+    size_t count;
+    size_t capacity;
+    uint64_t recorded; /* processes in which a Ruby was found */
+};
+
+void rt_tree_free(struct rt_tree *tree);
+
+/* Adds a process that is already running, or says why it can't be recorded. Writes nothing. */
+int rt_tree_add_running(struct rt_tree *tree, pid_t pid, struct rt_error *error);
+/* Adds a command that has yet to exec. */
+int rt_tree_add_launched(struct rt_tree *tree, pid_t pid, struct rt_error *error);
+
+/* Notices exits, execs and Rubies that have come up. Returns when it next wants to be called. */
+uint64_t rt_tree_update(struct rt_tree *tree, uint64_t now);
+/* Records the exit of a process whose status is known. */
+void rt_tree_note_exit(struct rt_tree *tree, pid_t pid, int wait_status);
+/* Writes what has changed about the processes, such as a new title. */
+void rt_tree_describe(struct rt_tree *tree);
+/* Detaches from all, at the end of the recording. */
+void rt_tree_release(struct rt_tree *tree);
+
+bool rt_tree_is_alive(const struct rt_tree *tree);
+
+#endif
