@@ -151,8 +151,9 @@ uint32_t rt_names_add_marker(struct rt_names *names, const char *name, enum rt_c
 {
     uint32_t function =
         rt_names_add_function(names, &(struct rt_method){.name = rt_text_of(name), .kind = RT_METHOD_MARKER});
-    if (function)
-        names->functions[function].category = category;
+    if (!function)
+        return 0;
+    names->functions[function].category = category;
     return rt_names_add_location(names, function, 0, 0);
 }
 

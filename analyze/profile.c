@@ -22,8 +22,7 @@ void rt_profile_clear(struct rt_profile *profile)
     *profile = empty;
 }
 
-/* The row's index plus 1, or 0 when out of memory. */
-static uint32_t find_row(struct rt_profile *profile, uint32_t stack, uint32_t thread)
+uint32_t rt_profile_find_row(struct rt_profile *profile, uint32_t stack, uint32_t thread)
 {
     if (RT_RESERVE(profile->recent_rows, profile->recent_capacity, (size_t)stack + 1))
         return 0;
@@ -38,40 +37,19 @@ static uint32_t find_row(struct rt_profile *profile, uint32_t stack, uint32_t th
     return profile->recent_rows[stack] = position;
 }
 
-static int add_step(struct rt_profile *profile, struct rt_step step)
+int rt_profile_add_step(struct rt_profile *profile, struct rt_step step)
 {
-    struct rt_step *last = profile->step_count ? &profile->steps[profile->step_count - 1] : NULL;
-    if (last && last->stack == step.stack && last->thread == step.thread) {
-        last->value += step.value;
-    } else if (profile->step_count == profile->step_limit) {
+    size_t count = profile->step_count;
+    if (count && profile->steps[count - 1].stack == step.stack &&
+        profile->steps[count - 1].thread == step.thread) {
+        profile->steps[count - 1].value += step.value;
+    } else if (count == profile->step_limit) {
         profile->step_count = profile->step_limit = 0;
     } else {
         if (RT_RESERVE(profile->steps, profile->step_capacity, profile->step_count + 1))
             return -ENOMEM;
         profile->steps[profile->step_count++] = step;
     }
-    return 0;
-}
-
-int rt_profile_add(struct rt_profile *profile, const struct rt_row *more)
-{
-    if (more->value > INT64_MAX - profile->total || more->count > INT64_MAX - profile->count)
-        return -EOVERFLOW;
-    uint32_t thread = profile->by_thread ? more->thread : 0;
-    uint32_t position = more->stack < profile->recent_capacity ? profile->recent_rows[more->stack] : 0;
-    if (!position || profile->rows[position - 1].thread != thread) {
-        position = find_row(profile, more->stack, thread);
-        if (!position)
-            return -ENOMEM;
-    }
-    struct rt_row *row = &profile->rows[position - 1];
-    row->value += more->value;
-    row->count += more->count;
-    row->waiting += more->waiting;
-    profile->total += more->value;
-    profile->count += more->count;
-    if (profile->step_limit && more->value)
-        return add_step(profile, (struct rt_step){more->stack, thread, more->value});
     return 0;
 }
 
@@ -85,7 +63,7 @@ int rt_profile_select(struct rt_profile *profile, const struct rt_summary *summa
     selected.step_limit = profile->step_limit;
     for (size_t index = 0; !result && index < profile->step_count; index++)
         if (summary->threads[profile->steps[index].thread].selected)
-            result = add_step(&selected, profile->steps[index]);
+            result = rt_profile_add_step(&selected, profile->steps[index]);
     rt_profile_free(profile);
     *profile = selected;
     return result;

@@ -6,6 +6,8 @@
 #include "stacks.h"
 #include "summary.h"
 
+#include <errno.h>
+
 struct rt_row {
     uint32_t stack;
     uint32_t thread;  /* an index in the summary; 0 unless by_thread */
@@ -46,8 +48,33 @@ void rt_profile_free(struct rt_profile *profile);
 /* Empties it, keeping `kind`, `by_thread` and `step_limit`. */
 void rt_profile_clear(struct rt_profile *profile);
 
-/* Adds to the row of that stack and thread. -EOVERFLOW if the total would no longer fit. */
-int rt_profile_add(struct rt_profile *profile, const struct rt_row *more);
+/* The slow parts of rt_profile_add. The first gives the row's index plus 1, or 0 when out of memory. */
+uint32_t rt_profile_find_row(struct rt_profile *profile, uint32_t stack, uint32_t thread);
+int rt_profile_add_step(struct rt_profile *profile, struct rt_step step);
+
+/* Adds to the row of that stack and thread. -EOVERFLOW if the total would no longer fit. Inline because it
+ * runs for every call and return. */
+static inline int rt_profile_add(struct rt_profile *profile, const struct rt_row *more)
+{
+    if (more->value > INT64_MAX - profile->total || more->count > INT64_MAX - profile->count)
+        return -EOVERFLOW;
+    uint32_t thread = profile->by_thread ? more->thread : 0;
+    uint32_t position = more->stack < profile->recent_capacity ? profile->recent_rows[more->stack] : 0;
+    if (!position || profile->rows[position - 1].thread != thread) {
+        position = rt_profile_find_row(profile, more->stack, thread);
+        if (!position)
+            return -ENOMEM;
+    }
+    struct rt_row *row = &profile->rows[position - 1];
+    row->value += more->value;
+    row->count += more->count;
+    row->waiting += more->waiting;
+    profile->total += more->value;
+    profile->count += more->count;
+    if (profile->step_limit && more->value)
+        return rt_profile_add_step(profile, (struct rt_step){more->stack, thread, more->value});
+    return 0;
+}
 
 /* Drops the threads that aren't selected, and merges the others unless `by_thread`. */
 int rt_profile_select(struct rt_profile *profile, const struct rt_summary *summary, bool by_thread);

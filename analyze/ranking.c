@@ -1,26 +1,26 @@
 #include "ranking.h"
 
 #include "budget.h"
-#include "tree.h"
+#include "call_tree.h"
 
 #include <errno.h>
 #include <stdlib.h>
 
 static int add_totals(const struct rt_analysis *analysis, struct rt_cost *costs)
 {
-    struct rt_tree tree;
+    struct rt_call_tree tree;
     uint32_t *open = rt_allocate((size_t)analysis->names.location_count + 1, sizeof *open);
-    int result = rt_tree_build(&tree, analysis);
+    int result = rt_call_tree_build(&tree, analysis);
     if (!result)
-        result = open ? rt_tree_link(&tree, 0, NULL) : -ENOMEM;
-    for (struct rt_walk walk = {0}; !result && rt_tree_next(&tree, &walk);) {
-        uint32_t location = rt_tree_location(&tree, walk.node);
+        result = open ? rt_call_tree_link(&tree, 0, NULL) : -ENOMEM;
+    for (struct rt_walk walk = {0}; !result && rt_call_tree_next(&tree, &walk);) {
+        uint32_t location = rt_call_tree_location(&tree, walk.node);
         if (walk.leaving)
             open[location]--;
         else if (open[location]++ == 0)
             costs[location].total += tree.totals[walk.node];
     }
-    rt_tree_free(&tree);
+    rt_call_tree_free(&tree);
     rt_free(open);
     return result;
 }

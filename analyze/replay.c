@@ -78,6 +78,7 @@ void rt_replay_end_run(struct rt_replay *replay)
         else
             take_restatement(replay, thread);
         stop_thread(replay, thread, end);
+        rt_calls_free(&thread->calls);
         memset(thread, 0, sizeof *thread);
     }
     replay->first_thread = summary->thread_count;

@@ -25,7 +25,6 @@ int rt_slices_plan(const struct rt_analysis *analysis, uint64_t limit, struct rt
     const struct rt_timeline *timeline = &analysis->timeline;
     struct census census = {.names = &analysis->names};
     uint64_t span = 0;
-    *merging = (struct rt_merging){0};
     for (size_t index = 0; index < timeline->track_count; index++) {
         const struct rt_track *track = &timeline->tracks[index];
         span = rt_add_capped(span, track->end - track->begin);
@@ -69,7 +68,10 @@ static int visit(const struct rt_slice *stored, void *context)
     struct rt_slice slice = *stored;
     slice.begin += walk->shift;
     slice.end += walk->shift;
-    bool is_short = slice.end - slice.begin < walk->merging->shortest;
+    uint32_t levels = walk->merging->levels;
+    bool is_short =
+        slice.end - slice.begin < walk->merging->shortest || (levels && slice.depth + 1 >= levels);
+    walk->merging->was_too_deep |= levels && slice.depth >= levels;
     if (walk->pending_count && is_short) {
         bool is_neighbour =
             slice.depth == pending->depth && slice.begin - pending->begin <= walk->merging->reach;
@@ -96,7 +98,7 @@ int rt_slices_walk(const struct rt_analysis *analysis, const struct rt_track *tr
 
 void rt_merging_describe(const struct rt_merging *merging, struct rt_buffer *out)
 {
-    if (merging->merged)
+    if (merging->merged && merging->shortest)
         rt_buffer_printf(out, "merged %s slices shorter than %s into %s, so that viewers can load the file",
                          rt_format_count(merging->merged).text, rt_format_duration(merging->shortest).text,
                          rt_format_count(merging->made).text);

@@ -11,11 +11,14 @@
 struct rt_merging {
     uint64_t shortest; /* of the slices that stay */
     uint64_t reach;    /* how far apart merged neighbours may be */
-    uint64_t merged;   /* so far, how many slices went into ... */
-    uint64_t made;     /* ... how many */
+    uint32_t levels;   /* if set, the slices on the last of this many levels take in all that is below them */
+
+    uint64_t merged; /* so far, how many slices went into ... */
+    uint64_t made;   /* ... how many */
+    bool was_too_deep;
 };
 
-/* Chooses what to merge for about `limit` slices to be left. */
+/* Sets `shortest` and `reach` for about `limit` slices to be left. */
 int rt_slices_plan(const struct rt_analysis *analysis, uint64_t limit, struct rt_merging *merging);
 
 /* `count` is how many slices this one stands for. */
@@ -25,7 +28,7 @@ typedef int rt_slice_visitor(const struct rt_slice *slice, uint64_t count, void 
 int rt_slices_walk(const struct rt_analysis *analysis, const struct rt_track *track,
                    struct rt_merging *merging, rt_slice_visitor *visitor, void *context);
 
-/* Appends a sentence on what was merged, if anything was. */
+/* Appends a sentence on the short slices that were merged, if any were. */
 void rt_merging_describe(const struct rt_merging *merging, struct rt_buffer *out);
 
 #endif

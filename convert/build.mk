@@ -17,7 +17,7 @@ $(BUILD)/objects/generated/%.pb-c.o: $(CONVERT_GENERATED)/%.pb-c.c
 	$(COMPILE) -c $< -o $@
 
 $(call objects,convert/pprof.c): $(CONVERT_GENERATED)/pprof.pb-c.h
-$(call objects,convert/flamegraph.c): $(CONVERT_GENERATED)/flamegraph.js.inc $(CONVERT_GENERATED)/flamegraph.css.inc
+$(call objects,convert/flamegraph.c): $(patsubst %,$(CONVERT_GENERATED)/flamegraph.%.inc,js css)
 
 $(LIBCONVERT): $(call objects,$(filter-out convert/main.c,$(wildcard convert/*.c)) generated/pprof.pb-c.c)
 

@@ -1,9 +1,9 @@
 /* An SVG flame graph, root at the top. It is complete as a picture; flamegraph.js adds zoom and search. */
 #include "budget.h"
+#include "call_tree.h"
 #include "converter.h"
 #include "escape.h"
 #include "histogram.h"
-#include "tree.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -50,7 +50,7 @@ struct painter {
     struct rt_conversion *conversion;
     const struct rt_analysis *analysis;
     struct rt_buffer *out;
-    struct rt_tree tree;
+    struct rt_call_tree tree;
     struct rt_buffer label;
     int64_t *waiting; /* by function: its self time blocked, less that not blocked */
     uint64_t *starts; /* by depth: where the next box goes */
@@ -83,7 +83,7 @@ static int weigh_waiting(struct painter *painter)
 /* Boxes too narrow to see are kept for zooming and searching, as long as there aren't too many. */
 static uint64_t choose_minimum(struct painter *painter, uint64_t built)
 {
-    const struct rt_tree *tree = &painter->tree;
+    const struct rt_call_tree *tree = &painter->tree;
     struct rt_histogram totals = {0};
     uint64_t smallest = UINT64_MAX;
     for (uint32_t node = 1; node < tree->stacks->count; node++) {
@@ -108,18 +108,18 @@ static int lay_out(struct painter *painter)
     uint64_t built = conversion->reverse && !conversion->full
                          ? painter->analysis->profile.total / FINEST_REVERSED_SHARE
                          : 0;
-    int result = conversion->reverse ? rt_tree_build_reversed(&painter->tree, painter->analysis, built)
-                                     : rt_tree_build(&painter->tree, painter->analysis);
+    int result = conversion->reverse ? rt_call_tree_build_reversed(&painter->tree, painter->analysis, built)
+                                     : rt_call_tree_build(&painter->tree, painter->analysis);
     if (!result)
-        result = rt_tree_link(&painter->tree, conversion->full ? 0 : choose_minimum(painter, built),
-                              &painter->analysis->names);
+        result = rt_call_tree_link(&painter->tree, conversion->full ? 0 : choose_minimum(painter, built),
+                                   &painter->analysis->names);
     if (!result)
         result = weigh_waiting(painter);
     if (result)
         return result;
-    for (struct rt_walk walk = {0}; rt_tree_next(&painter->tree, &walk);) {
+    for (struct rt_walk walk = {0}; rt_call_tree_next(&painter->tree, &walk);) {
         painter->depth = RT_MAX(painter->depth, walk.depth);
-        painter->in_legend[category_of(painter, rt_tree_location(&painter->tree, walk.node))] = true;
+        painter->in_legend[category_of(painter, rt_call_tree_location(&painter->tree, walk.node))] = true;
     }
     painter->starts = rt_allocate((size_t)painter->depth + 2, sizeof *painter->starts);
     return painter->starts ? 0 : -ENOMEM;
@@ -196,10 +196,10 @@ static int put_boxes(struct painter *painter)
     int result =
         total ? put_box(painter, &(struct box){rt_text_of("all"), {0}, RT_CATEGORY_OTHER, .value = total})
               : 0;
-    for (struct rt_walk walk = {0}; !result && rt_tree_next(&painter->tree, &walk);) {
+    for (struct rt_walk walk = {0}; !result && rt_call_tree_next(&painter->tree, &walk);) {
         if (walk.leaving)
             continue;
-        uint32_t location = rt_tree_location(&painter->tree, walk.node);
+        uint32_t location = rt_call_tree_location(&painter->tree, walk.node);
         uint32_t file = analysis->selection.lines ? 0 : analysis->names.locations[location].file;
         rt_analysis_label(analysis, location, &painter->label);
         struct box box = {.name = {painter->label.bytes, painter->label.size},
@@ -277,7 +277,7 @@ static int write_flamegraph(struct rt_conversion *conversion)
     }
     if (!result && painter.label.failed)
         result = -ENOMEM;
-    rt_tree_free(&painter.tree);
+    rt_call_tree_free(&painter.tree);
     rt_buffer_free(&painter.label);
     rt_free(painter.waiting);
     rt_free(painter.starts);

@@ -39,7 +39,7 @@
   const row = add(controls, HTML, "div", { id: "controls" });
   const reset = add(row, HTML, "button", { id: "reset" });
   const search = /** @type {HTMLInputElement} */ (
-    add(row, HTML, "input", { id: "search", placeholder: "Search (regular expression)", "aria-label": "Search" })
+    add(row, HTML, "input", { id: "search", placeholder: "Search (regular expression)" })
   );
   const matched = add(svg, SVG, "text", { id: "matched", y: 73 });
   const footer = add(svg, SVG, "g", { id: "footer" });

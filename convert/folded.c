@@ -1,7 +1,7 @@
 /* Folded stacks: a line for each, its frames root first and joined by ";", then a space and its value. */
 #include "budget.h"
+#include "call_tree.h"
 #include "converter.h"
-#include "tree.h"
 
 #include <errno.h>
 #include <string.h>
@@ -76,22 +76,22 @@ static int write_line(const struct rt_conversion *conversion, const struct frame
 static int write_folded(struct rt_conversion *conversion)
 {
     struct frames frames = {0};
-    struct rt_tree tree = {0};
+    struct rt_call_tree tree = {0};
     struct rt_path path = {0};
     int result = name_frames(conversion->analysis, &frames);
     if (!result)
-        result = rt_tree_build_aliased(&tree, conversion->analysis, frames.aliases);
+        result = rt_call_tree_build_aliased(&tree, conversion->analysis, frames.aliases);
     if (!result)
-        result = rt_tree_link(&tree, 0, &conversion->analysis->names);
-    for (struct rt_walk walk = {0}; !result && rt_tree_next(&tree, &walk);) {
-        uint64_t value = walk.leaving ? 0 : rt_tree_self(&tree, walk.node);
+        result = rt_call_tree_link(&tree, 0, &conversion->analysis->names);
+    for (struct rt_walk walk = {0}; !result && rt_call_tree_next(&tree, &walk);) {
+        uint64_t value = walk.leaving ? 0 : rt_call_tree_self(&tree, walk.node);
         if (value)
             result = rt_stacks_path(tree.stacks, walk.node, &path);
         if (value && !result)
             result = write_line(conversion, &frames, &path, value);
     }
     rt_free(path.locations);
-    rt_tree_free(&tree);
+    rt_call_tree_free(&tree);
     rt_interner_free(&frames.texts);
     rt_free(frames.text_ids);
     rt_free(frames.aliases);

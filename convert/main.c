@@ -3,8 +3,8 @@
 #include "commands/frontend.h"
 #include "console.h"
 #include "converter.h"
-#include "destination.h"
 #include "escape.h"
+#include "output_file.h"
 
 #include <signal.h>
 #include <string.h>
@@ -129,7 +129,7 @@ static void clean_up_on_signals(const char *path)
 }
 
 static int convert(const struct rt_frontend *frontend, const struct settings *settings,
-                   const struct rt_converter *converter, struct rt_destination *destination)
+                   const struct rt_converter *converter, struct rt_output_file *destination)
 {
     if (converter->is_binary && isatty(destination->fd)) {
         rt_say("%s is binary, and would garble the terminal; name a file with -o, or redirect it",
@@ -150,7 +150,7 @@ static int convert(const struct rt_frontend *frontend, const struct settings *se
     if (!result)
         result = rt_output_flush(&output);
     if (!result)
-        result = rt_destination_commit(destination);
+        result = rt_output_file_commit(destination);
     int status =
         rt_frontend_finish(&output, destination->is_stdout ? "standard output" : settings->output, result);
     if (!result && conversion.note.size)
@@ -173,17 +173,17 @@ static int run(const struct rt_frontend *frontend, const struct settings *settin
         rt_say("the output is the capture being read, and won't be overwritten; choose another name with -o");
         return RT_STATUS_ERROR;
     }
-    struct rt_destination destination;
+    struct rt_output_file destination;
     struct rt_error error;
     int status = RT_STATUS_ERROR;
-    if (rt_destination_open(&destination, settings->output, &error)) {
+    if (rt_output_file_open(&destination, settings->output, &error)) {
         rt_say("%s", error.message);
     } else {
         clean_up_on_signals(destination.temporary.bytes);
         status = convert(frontend, settings, converter, &destination);
         unfinished_file = NULL;
     }
-    rt_destination_close(&destination);
+    rt_output_file_close(&destination);
     return status;
 }
 
@@ -202,6 +202,11 @@ int main(int argc, char **argv)
     const struct rt_converter *converter = choose_converter(&settings, input);
     if (!converter)
         return RT_STATUS_ERROR;
+    if (converter->needs.timeline == RT_TIMELINE_ALL && frontend.selection.profile == RT_PROFILE_CALL_COUNT) {
+        rt_say("%s is a timeline, which can't show counts; use --profile calls, or --to flamegraph",
+               converter->name);
+        return RT_STATUS_ERROR;
+    }
     struct rt_buffer name = {0};
     if (!settings.output) {
         name_output(input, converter, &name);

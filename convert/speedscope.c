@@ -16,6 +16,8 @@
 #define MOST_STEPS 100000
 #define MOST_STACKS 20000
 #define MOST_FRAMES 1500000
+/* The app recurses, and overflows its stack somewhat beyond this depth. */
+#define MOST_LEVELS 4000
 
 struct open_frame {
     uint32_t frame;
@@ -26,6 +28,8 @@ struct exporter {
     const struct rt_analysis *analysis;
     struct rt_output *output;
     struct rt_buffer label;
+    uint32_t levels; /* 0 for any number */
+    bool was_too_deep;
 
     uint32_t *frame_ids; /* by location, plus 1 */
     uint32_t *locations; /* by frame */
@@ -116,7 +120,7 @@ static int put_slice(const struct rt_slice *slice, uint64_t count, void *context
 static int put_evented(struct exporter *exporter, struct rt_conversion *conversion)
 {
     const struct rt_analysis *analysis = exporter->analysis;
-    struct rt_merging merging = {0};
+    struct rt_merging merging = {.levels = exporter->levels};
     int result = conversion->full ? 0 : rt_slices_plan(analysis, MOST_SLICES, &merging);
     for (size_t index = 0; !result && index < analysis->timeline.track_count; index++) {
         const struct rt_track *track = &analysis->timeline.tracks[index];
@@ -128,8 +132,34 @@ static int put_evented(struct exporter *exporter, struct rt_conversion *conversi
         close_frames(exporter, 0);
         finish_profile(exporter, track->end);
     }
+    exporter->was_too_deep = merging.was_too_deep;
     rt_merging_describe(&merging, &conversion->note);
     return result;
+}
+
+static void put_frame(struct exporter *exporter, char before, uint32_t location)
+{
+    rt_buffer_put_byte(&exporter->output->buffer, (uint8_t)before);
+    rt_put_number(&exporter->output->buffer, frame_of(exporter, location));
+}
+
+/* A stack that is too deep keeps its leaf and its outermost frames. */
+static int put_stack(struct exporter *exporter, uint32_t stack)
+{
+    struct rt_path *path = &exporter->path;
+    if (rt_stacks_path(&exporter->analysis->stacks, stack, path))
+        return -ENOMEM;
+    bool is_too_deep = exporter->levels && path->depth > exporter->levels;
+    size_t whole = is_too_deep ? exporter->levels - 2 : path->depth;
+    for (size_t level = 0; level < whole; level++)
+        put_frame(exporter, level ? ',' : '[', path->locations[path->depth - 1 - level]);
+    if (is_too_deep) {
+        put_frame(exporter, ',', exporter->analysis->merged);
+        put_frame(exporter, ',', path->locations[0]);
+        exporter->was_too_deep = true;
+    }
+    rt_buffer_put_byte(&exporter->output->buffer, ']');
+    return rt_output_drain(exporter->output);
 }
 
 static int put_thread(struct exporter *exporter, const struct rt_step *steps, size_t count)
@@ -142,13 +172,8 @@ static int put_thread(struct exporter *exporter, const struct rt_step *steps, si
     rt_buffer_put_string(out, ",\"samples\":[");
     int result = 0;
     for (size_t index = 0; !result && index < count; index++) {
-        result = rt_stacks_path(&analysis->stacks, steps[index].stack, &exporter->path);
-        rt_buffer_put_string(out, index ? ",\n[" : "\n[");
-        for (size_t depth = exporter->path.depth; depth; depth--) {
-            rt_put_number(out, frame_of(exporter, exporter->path.locations[depth - 1]));
-            rt_buffer_put_byte(out, depth > 1 ? ',' : ']');
-        }
-        result = result ? result : rt_output_drain(exporter->output);
+        rt_buffer_put_string(out, index ? ",\n" : "\n");
+        result = put_stack(exporter, steps[index].stack);
     }
     rt_buffer_put_string(out, "],\"weights\":[");
     for (size_t index = 0; !result && index < count; index++) {
@@ -223,6 +248,9 @@ static int put_document(struct exporter *exporter, struct rt_conversion *convers
                               "\"exporter\":\"rtrace " RT_VERSION "\",\"profiles\":[");
     int result = exporter->analysis->profile.kind == RT_PROFILE_CALLS ? put_evented(exporter, conversion)
                                                                       : put_sampled(exporter, conversion);
+    if (exporter->was_too_deep)
+        rt_buffer_printf(&conversion->note, "%smerged the frames below depth %d, which speedscope can't load",
+                         conversion->note.size ? "; " : "", MOST_LEVELS);
     /* The app opens no file without a profile. */
     if (!exporter->profile_count)
         rt_buffer_put_string(out, "{\"type\":\"sampled\",\"unit\":\"nanoseconds\",\"name\":\"nothing\","
@@ -246,6 +274,7 @@ static int write_speedscope(struct rt_conversion *conversion)
     size_t location_count = (size_t)conversion->analysis->names.location_count + 1;
     struct exporter exporter = {.analysis = conversion->analysis,
                                 .output = conversion->output,
+                                .levels = conversion->full ? 0 : MOST_LEVELS,
                                 .frame_ids = rt_allocate(location_count, sizeof(uint32_t)),
                                 .locations = rt_allocate(location_count, sizeof(uint32_t))};
     int result = exporter.frame_ids && exporter.locations ? put_document(&exporter, conversion) : -ENOMEM;

@@ -1,4 +1,4 @@
-#include "destination.h"
+#include "output_file.h"
 
 #include "fail.h"
 #include "io.h"
@@ -59,7 +59,7 @@ static mode_t default_mode(void)
     return 0666 & ~mask;
 }
 
-static int open_temporary(struct rt_destination *destination, const char *path, mode_t mode)
+static int open_temporary(struct rt_output_file *destination, const char *path, mode_t mode)
 {
     struct rt_buffer *temporary = &destination->temporary;
     rt_buffer_put_string(&destination->path, path);
@@ -79,10 +79,10 @@ static int open_temporary(struct rt_destination *destination, const char *path, 
     return 0;
 }
 
-static int open_existing(struct rt_destination *destination, const char *path, const struct stat *status)
+static int open_existing(struct rt_output_file *destination, const char *path, const struct stat *status)
 {
     if (is_standard_output(status)) {
-        *destination = (struct rt_destination){.fd = STDOUT_FILENO, .is_stdout = true};
+        *destination = (struct rt_output_file){.fd = STDOUT_FILENO, .is_stdout = true};
         return 0;
     }
     if (S_ISREG(status->st_mode))
@@ -91,10 +91,10 @@ static int open_existing(struct rt_destination *destination, const char *path, c
     return destination->fd < 0 ? rt_errno() : 0;
 }
 
-int rt_destination_open(struct rt_destination *destination, const char *path, struct rt_error *error)
+int rt_output_file_open(struct rt_output_file *destination, const char *path, struct rt_error *error)
 {
     bool is_stdout = strcmp(path, "-") == 0;
-    *destination = (struct rt_destination){.fd = is_stdout ? STDOUT_FILENO : -1, .is_stdout = is_stdout};
+    *destination = (struct rt_output_file){.fd = is_stdout ? STDOUT_FILENO : -1, .is_stdout = is_stdout};
     if (is_stdout)
         return 0;
     struct stat status;
@@ -111,7 +111,7 @@ int rt_destination_open(struct rt_destination *destination, const char *path, st
                   : 0;
 }
 
-int rt_destination_commit(struct rt_destination *destination)
+int rt_output_file_commit(struct rt_output_file *destination)
 {
     if (!destination->temporary.size)
         return 0;
@@ -124,7 +124,7 @@ int rt_destination_commit(struct rt_destination *destination)
     return 0;
 }
 
-void rt_destination_close(struct rt_destination *destination)
+void rt_output_file_close(struct rt_output_file *destination)
 {
     if (!destination->is_stdout)
         rt_close(&destination->fd);

@@ -1,20 +1,22 @@
-#include "tree.h"
+#include "call_tree.h"
 
 #include "budget.h"
 
 #include <errno.h>
 
-int rt_tree_build(struct rt_tree *tree, const struct rt_analysis *analysis)
+int rt_call_tree_build(struct rt_call_tree *tree, const struct rt_analysis *analysis)
 {
-    *tree = (struct rt_tree){.stacks = &analysis->stacks,
-                             .totals = rt_profile_totals(&analysis->profile, &analysis->stacks)};
+    *tree = (struct rt_call_tree){.stacks = &analysis->stacks,
+                                  .totals = rt_profile_totals(&analysis->profile, &analysis->stacks)};
     return tree->totals ? 0 : -ENOMEM;
 }
 
-int rt_tree_build_aliased(struct rt_tree *tree, const struct rt_analysis *analysis, const uint32_t *aliases)
+int rt_call_tree_build_aliased(struct rt_call_tree *tree, const struct rt_analysis *analysis,
+                               const uint32_t *aliases)
 {
     const struct rt_stacks *source = &analysis->stacks;
-    *tree = (struct rt_tree){.stacks = &tree->own, .totals = rt_profile_totals(&analysis->profile, source)};
+    *tree =
+        (struct rt_call_tree){.stacks = &tree->own, .totals = rt_profile_totals(&analysis->profile, source)};
     uint32_t *copies = rt_allocate(source->count, sizeof *copies);
     int result = tree->totals && copies ? rt_stacks_init(&tree->own) : -ENOMEM;
     for (uint32_t node = 1; !result && node < source->count; node++) {
@@ -39,8 +41,8 @@ struct climber {
 };
 
 /* All rows climb one frame at a time, so that a light branch is known, and ended, as soon as it starts. */
-static int climb(struct rt_tree *tree, const struct rt_stacks *source, struct climber *climbers, size_t count,
-                 uint64_t minimum)
+static int climb(struct rt_call_tree *tree, const struct rt_stacks *source, struct climber *climbers,
+                 size_t count, uint64_t minimum)
 {
     size_t capacity = 1;
     while (count) {
@@ -61,10 +63,11 @@ static int climb(struct rt_tree *tree, const struct rt_stacks *source, struct cl
     return 0;
 }
 
-int rt_tree_build_reversed(struct rt_tree *tree, const struct rt_analysis *analysis, uint64_t minimum)
+int rt_call_tree_build_reversed(struct rt_call_tree *tree, const struct rt_analysis *analysis,
+                                uint64_t minimum)
 {
     const struct rt_profile *profile = &analysis->profile;
-    *tree = (struct rt_tree){.stacks = &tree->own, .totals = rt_allocate(1, sizeof *tree->totals)};
+    *tree = (struct rt_call_tree){.stacks = &tree->own, .totals = rt_allocate(1, sizeof *tree->totals)};
     struct climber *climbers = rt_allocate(profile->row_count, sizeof *climbers);
     int result = tree->totals && climbers ? rt_stacks_init(&tree->own) : -ENOMEM;
     if (!result) {
@@ -77,23 +80,23 @@ int rt_tree_build_reversed(struct rt_tree *tree, const struct rt_analysis *analy
     return result;
 }
 
-void rt_tree_free(struct rt_tree *tree)
+void rt_call_tree_free(struct rt_call_tree *tree)
 {
     rt_free(tree->totals);
     rt_free(tree->first_child);
     rt_free(tree->next_sibling);
     rt_stacks_free(&tree->own);
-    *tree = (struct rt_tree){0};
+    *tree = (struct rt_call_tree){0};
 }
 
-static void prepend(struct rt_tree *tree, uint32_t *list, uint32_t node)
+static void prepend(struct rt_call_tree *tree, uint32_t *list, uint32_t node)
 {
     tree->next_sibling[node] = *list;
     *list = node;
 }
 
 /* A bucket sort: the nodes are first listed by rank, then handed to their parents from the last rank down. */
-static int link_sorted(struct rt_tree *tree, uint64_t minimum, const struct rt_names *names)
+static int link_sorted(struct rt_call_tree *tree, uint64_t minimum, const struct rt_names *names)
 {
     const struct rt_node *nodes = tree->stacks->nodes;
     uint32_t *ranks = rt_names_rank(names);
@@ -116,7 +119,7 @@ static int link_sorted(struct rt_tree *tree, uint64_t minimum, const struct rt_n
     return 0;
 }
 
-int rt_tree_link(struct rt_tree *tree, uint64_t minimum, const struct rt_names *names)
+int rt_call_tree_link(struct rt_call_tree *tree, uint64_t minimum, const struct rt_names *names)
 {
     tree->first_child = rt_allocate(tree->stacks->count, sizeof *tree->first_child);
     tree->next_sibling = rt_allocate(tree->stacks->count, sizeof *tree->next_sibling);
@@ -131,7 +134,7 @@ int rt_tree_link(struct rt_tree *tree, uint64_t minimum, const struct rt_names *
     return 0;
 }
 
-bool rt_tree_next(const struct rt_tree *tree, struct rt_walk *walk)
+bool rt_call_tree_next(const struct rt_call_tree *tree, struct rt_walk *walk)
 {
     if (!walk->leaving && tree->first_child[walk->node])
         *walk = (struct rt_walk){tree->first_child[walk->node], walk->depth + 1, false};
@@ -144,7 +147,7 @@ bool rt_tree_next(const struct rt_tree *tree, struct rt_walk *walk)
     return walk->node != 0;
 }
 
-uint64_t rt_tree_self(const struct rt_tree *tree, uint32_t node)
+uint64_t rt_call_tree_self(const struct rt_call_tree *tree, uint32_t node)
 {
     uint64_t self = tree->totals[node];
     for (uint32_t child = tree->first_child[node]; child; child = tree->next_sibling[child])
