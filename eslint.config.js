@@ -1,0 +1,11 @@
+import js from "@eslint/js";
+import globals from "globals";
+
+export default [
+  { ignores: ["build*/"] },
+  js.configs.recommended,
+  { rules: { eqeqeq: "error", "no-shadow": "error", "no-var": "error", "prefer-const": "error" } },
+  { files: ["convert/**/*.js"], languageOptions: { sourceType: "script", globals: globals.browser } },
+  // Tests run in Node, and hand some of their functions to the browser.
+  { files: ["tests/**/*.js"], languageOptions: { globals: { ...globals.node, ...globals.browser } } },
+];

@@ -1,0 +1,160 @@
+# frozen_string_literal: true
+
+# Describes a capture event by event, for tests/tools/script_capture.c to write. Times are milliseconds, and
+# may be Rationals. A frame is a name, which is then defined on line 1 of app.rb, or a Frame.
+class CaptureScript
+  MS = 1_000_000
+  STATES = %i[cpu gc gvl_wait blocked runnable].freeze
+  KINDS = { return: 0, sample: 1, call_stack: 2, fiber: 3, gc: 4, thread_start: 5, thread_exit: 6,
+            thread_state: 7, process_exit: 8, lost: 9, notice: 10, call: 64 }.freeze
+
+  Frame = Struct.new(:name, :file, :line, :kind)
+
+  def initialize(period: 10, start: 0, epoch: 30_000, meta: {})
+    @lines = []
+    @methods = {}
+    @counts = Hash.new(0)
+    pairs = meta.flat_map { |key, value| [0, hex(key), hex(value)] } + [1, hex("host"), hex("testhost")]
+    add("run", ns(period), ns(start), ns(epoch), *pairs)
+  end
+
+  def to_s
+    @lines.join
+  end
+
+  def at(name, file, line = 1)
+    Frame.new(name, file, line, 0)
+  end
+
+  def c_method(name)
+    Frame.new(name, "", 0, 1)
+  end
+
+  def process(pid, command = "ruby app.rb", namespace_pid: pid)
+    add("process", pid, namespace_pid, hex(command))
+    @process = @counts[:process] += 1
+  end
+
+  # Later events belong to this thread, until `on` chooses another.
+  def thread(tid, name = "")
+    process(100) unless @process
+    add("thread", 0, @process, tid, hex(name))
+    @thread = @counts[:thread] += 1
+  end
+
+  def on(thread)
+    @thread = thread
+  end
+
+  def rename(tid, name)
+    add("thread", @thread, @process, tid, hex(name))
+  end
+
+  def sample(from, to, stack, state: :cpu, count: 1)
+    event(:sample, to, ns(from), STATES.index(state), count, *frames(stack))
+  end
+
+  def enter(time, frame)
+    event(:call, time, frames([frame]).first)
+  end
+
+  def leave(time)
+    event(:return, time)
+  end
+
+  def call(from, to, frame)
+    enter(from, frame)
+    yield if block_given?
+    leave(to)
+  end
+
+  def open_calls(time, stack, fiber: 0)
+    event(:call_stack, time, fiber, *frames(stack))
+  end
+
+  def fiber(time, id)
+    event(:fiber, time, id)
+  end
+
+  def gc(from, to, stack = [], major: false)
+    event(:gc, to, ns(to - from), major ? 3 : 2, hex("newobj"), *frames(stack))
+  end
+
+  def state(time, state)
+    event(:thread_state, time, STATES.index(state))
+  end
+
+  def thread_exit(time)
+    event(:thread_exit, time)
+  end
+
+  def process_exit(time, code)
+    event(:process_exit, time, @process, 1, code, thread: 0)
+  end
+
+  def lost(time, count, reason, thread: 0)
+    event(:lost, time, count, hex(reason), thread: thread)
+  end
+
+  def notice(time, text)
+    event(:notice, time, hex(text), thread: 0)
+  end
+
+  # Enters the frame `count` times.
+  def nest(time, count, frame)
+    add("nest", current_thread, ns(time), count, frames([frame]).first)
+  end
+
+  # These two draw on the first `choices` frames that were defined.
+  def many_calls(from, count, duration, choices)
+    add("many_calls", current_thread, ns(from), count, ns(duration), choices)
+  end
+
+  def many_stacks(count, weight, depth, choices)
+    add("many_stacks", current_thread, count, ns(weight), depth, choices)
+  end
+
+  def flush(time)
+    add("flush", ns(time))
+  end
+
+  def finish(time)
+    add("finish", ns(time))
+  end
+
+  # Defines the frames' methods, and gives a method and a line for each.
+  def frames(stack)
+    stack.flat_map do |frame|
+      frame = at(frame, "app.rb") unless frame.is_a?(Frame)
+      [@methods[[frame.name, frame.file]] ||= define(frame), frame.line]
+    end
+  end
+
+  private
+
+  def define(frame)
+    encoding = frame.name.encoding == Encoding::UTF_8 ? "" : frame.name.encoding.name
+    add("method", hex(frame.name), encoding, hex(frame.file), frame.file.empty? ? 0 : 1, frame.kind)
+    @methods.size
+  end
+
+  def current_thread
+    @thread || thread(100, "main")
+  end
+
+  def event(kind, time, *fields, thread: current_thread)
+    add("event", KINDS.fetch(kind), thread, ns(time), *fields)
+  end
+
+  def add(*fields)
+    @lines << "#{fields.join("\t")}\n"
+  end
+
+  def ns(milliseconds)
+    (milliseconds * MS).to_i
+  end
+
+  def hex(text)
+    text.unpack1("H*")
+  end
+end
