@@ -31,8 +31,7 @@ struct rt_profile {
     uint64_t total;
     uint64_t count;
 
-    /* The values in the order they came, as long as they take at most `step_limit` steps; else it drops to 0.
-     */
+    /* The values in the order they came. Past `step_limit` steps they are dropped, and it becomes 0. */
     struct rt_step *steps;
     size_t step_count;
     size_t step_limit;

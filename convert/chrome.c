@@ -33,8 +33,7 @@ struct exporter {
     char ids[48]; /* the track's "pid" and "tid" members */
 };
 
-/* Ids repeat between runs and get reused within one, and a thread has several tracks. 0 when out of memory.
- */
+/* Real ids get reused, and a thread has several tracks. 0 when out of memory. */
 static uint32_t claim_id(struct exporter *exporter, uint32_t pid, uint32_t wanted)
 {
     if (!wanted || wanted >= FIRST_SPARE_ID || rt_map_get(&exporter->taken_ids, rt_pair(pid, wanted)))

@@ -1,5 +1,4 @@
-/* speedscope's JSON: an "evented" profile for each track of calls, or else a "sampled" one for each thread.
- */
+/* speedscope's JSON: an "evented" profile for each track of calls, else a "sampled" one for each thread. */
 #include "budget.h"
 #include "console.h"
 #include "converter.h"
@@ -16,8 +15,8 @@
 #define MOST_STEPS 100000
 #define MOST_STACKS 20000
 #define MOST_FRAMES 1500000
-/* The app recurses, and overflows its stack somewhat beyond this depth. */
-#define MOST_LEVELS 4000
+/* The app recurses, and in Chromium overflows its stack at about 4,000 levels. */
+#define MOST_LEVELS 2500
 
 struct open_frame {
     uint32_t frame;

@@ -137,7 +137,7 @@ class ConsumersTest < OfflineTest
       nest(1, 9999, "again")
       finish(10)
     end
-    assert_match(/note: merged the frames below depth 4000/,
+    assert_match(/note: merged the frames below depth 2500/,
                  tool!("rt-convert", deep_capture, "--to", "speedscope").err)
     sampled, evented = node("speedscope.js", convert_each("speedscope", [%w[deep.rtf], %w[calls.rtf]]))
     assert_equal top("deep.rtf").merge("[merged]" => [0, 10 * MS]), speedscope_costs(sampled)

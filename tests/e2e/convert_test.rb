@@ -186,6 +186,43 @@ class ConvertTest < OfflineTest
     end
   end
 
+  def test_many_fibers_share_a_track
+    capture(period: 0) do
+      1.upto(150) do |id|
+        fiber(id, id)
+        enter(id, "body")
+      end
+      finish(151)
+    end
+    events = JSON.parse(File.read(convert("chrome", "app.rtf")))["traceEvents"]
+    slices = events.select { |event| event["ph"] == "X" }
+    assert_equal [1000] * 150, pluck(slices, "dur")
+    assert_equal ([1] * 100) + [50], slices.group_by { |slice| slice["tid"] }.values.map(&:size)
+  end
+
+  def test_a_flame_graph_leaves_out_slivers_and_says_so
+    capture do
+      frames(Array.new(10) { |index| "method#{index}" })
+      many_stacks(30_000, 1, 5, 10)
+      finish(30_000)
+    end
+    assert_match(/note: boxes under .* left out/, tool!("rt-convert", "app.rtf", "--to", "flamegraph").err)
+    assert_match(/id="subtitle".*are left out/, File.read(path("app.svg")))
+    assert_equal 11_111, File.read(path("app.svg")).scan("data-value").size
+    assert_equal 41_111, File.read(convert("flamegraph", "app.rtf", "--full")).scan("data-value").size
+  end
+
+  def test_speedscope_keeps_time_order_while_it_can
+    capture do
+      100_002.times { |time| sample(time, time + 1, [time.even? ? "tick" : "tock"]) }
+      finish(100_002)
+    end
+    weights = [%w[--until 3ms], [], %w[--full]].map do |options|
+      JSON.parse(File.read(convert("speedscope", "app.rtf", *options)))["profiles"][0]["weights"]
+    end
+    assert_equal [[MS] * 3, [50_001 * MS] * 2, [MS] * 100_002], weights
+  end
+
   def test_full_keeps_every_call_in_little_memory
     capture(period: 0) do
       frames(%w[a b])
