@@ -28,7 +28,18 @@ struct thread_struct {
     unsigned long fsbase;
 } __attribute__((preserve_access_index));
 
+struct sched_entity {
+    __u64 sum_exec_runtime;
+} __attribute__((preserve_access_index));
+
+struct sched_info {
+    unsigned long pcount;
+    unsigned long long run_delay;
+} __attribute__((preserve_access_index));
+
 struct task_struct {
+    struct sched_entity se;
+    struct sched_info sched_info;
     struct task_struct *group_leader;
     struct pid *thread_pid;
     struct thread_struct thread;
@@ -175,7 +186,13 @@ int sample_ruby(void *context)
         return 0;
 
     struct rt_bpf_sample sample = {
-        .time = bpf_ktime_get_ns(), .target = target->id, .tid = tid_of(task, target->namespace_depth)};
+        .time = bpf_ktime_get_ns(),
+        .cpu_time = task->se.sum_exec_runtime,
+        .queued_time = task->sched_info.run_delay,
+        .turns = task->sched_info.pcount,
+        .target = target->id,
+        .tid = tid_of(task, target->namespace_depth),
+    };
     describe_thread(target, task->thread.fsbase, &sample);
 
     __u64 frames = sample.bounds.end - sample.bounds.frames;

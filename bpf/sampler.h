@@ -66,6 +66,9 @@ struct rt_bpf_sample {
     __u64 time;   /* CLOCK_MONOTONIC */
     __u64 thread; /* the rb_thread_t; 0 if this kernel thread wasn't running one */
     __u64 gc_count;
+    __u64 cpu_time; /* the task's clocks, as /proc/PID/schedstat has them */
+    __u64 queued_time;
+    __u64 turns;
     struct rt_stack_bounds bounds; /* all 0 if there is no stack */
     __u32 target;
     __u32 tid; /* in the recorder's pid namespace */

@@ -130,7 +130,7 @@ static int open_writer(struct recording *recording, struct rt_error *error)
                          meta,
                          count};
     struct rt_writer_options options = {
-        .size = sizeof options, .write = rt_destination_write, .context = &recording->destination};
+        .size = sizeof options, .write = rt_destination_write, .context = &recording->destination, .epoch_duration = settings->epoch};
     int result = rt_writer_new(&options, &run, &recording->journal.writer, error);
     rt_free(meta);
     if (!result && rt_writer_flush(recording->journal.writer, 0))

@@ -75,6 +75,7 @@ static const struct rt_option options[] = {
     {"rate", 'r', "HZ", parse_rate, AT(rate), "samples a second (default 99); 0 for none"},
     {"meta", 0, "KEY=VALUE", parse_meta, AT(meta), "store a note in the capture; may be repeated"},
     {"flush", 0, "T", parse_time, AT(flush), "write at least this often (default 1s)"},
+    {"epoch", 0, "T", parse_time, AT(epoch), "restart the file's tables this often (default 30s)"},
     {"force", 0, NULL, rt_option_flag, AT(force), "replace a FILE that isn't a capture"},
     {"quiet", 'q', NULL, rt_option_flag, AT(quiet), "no status line and no summary"},
     {"verbose", 'v', NULL, rt_option_flag, AT(verbose), "show libbpf's and the verifier's logs"},

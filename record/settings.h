@@ -29,6 +29,7 @@ struct rt_settings {
     uint64_t duration; /* 0 for no limit */
     uint64_t rate;
     uint64_t flush;
+    uint64_t epoch; /* 0 for the writer's default */
     struct rt_pairs meta;
     bool force;
     bool quiet;

@@ -5,7 +5,8 @@
 enum {
     CACHE_BYTES = 6 << 20,
     GC_MODE_MASK = 3,
-    GC_MODE_MARKING = 1
+    GC_MODE_MARKING = 1,
+    CHECKS_TO_SETTLE = 8
 };
 
 void rt_cache_free(struct rt_cache *cache)
@@ -34,8 +35,7 @@ void rt_cache_begin(struct rt_cache *cache, struct rt_gc_state state)
         return;
     }
     /* A cycle is counted when it starts. What is seen before its marking and moving are over may yet go. */
-    bool is_settled =
-        !rt_ruby_is_collecting(cache->ruby, state) && !is_marking(state);
+    bool is_settled = !rt_ruby_is_collecting(cache->ruby, state) && !is_marking(state);
     cache->generation = (state.count + 1) * 2 + is_settled;
 }
 
@@ -81,10 +81,15 @@ static void check_doubted(struct rt_cache *cache)
              read++)
             hash = rt_witness_hash(hash, read->into, read->is_done ? read->size : 0);
         code->is_being_checked = false;
-        if (hash == code->witnesses.hash)
-            code->last_generation = cache->generation;
-        else
+        if (hash != code->witnesses.hash) {
             rt_map_remove(&cache->slots, key_of(code->iseq, code->entry));
+            continue;
+        }
+        code->last_generation = cache->generation;
+        if (++code->checks_passed == CHECKS_TO_SETTLE && code->witnesses.entry_hash) {
+            code->witnesses.hash = code->witnesses.entry_hash;
+            code->witnesses.count = 1;
+        }
     }
     cache->doubted_count = 0;
 }
@@ -97,13 +102,14 @@ static void doubt(struct rt_cache *cache, struct rt_code *code)
         check_doubted(cache);
 }
 
-void rt_cache_expect(struct rt_cache *cache, uint64_t iseq, uint64_t entry)
+bool rt_cache_expect(struct rt_cache *cache, uint64_t iseq, uint64_t entry)
 {
     struct rt_code *code = look_up(cache, iseq, entry);
     /* A class that has no name is looked at afresh until it is old, in case it was only being set up. */
     if (code && code->last_generation < cache->generation && !code->is_being_checked &&
         !(code->is_provisional && code->age < RT_AGE_OLD))
         doubt(cache, code);
+    return code != NULL;
 }
 
 struct rt_code *rt_cache_find(struct rt_cache *cache, uint64_t iseq, uint64_t entry)

@@ -28,8 +28,9 @@ void rt_cache_free(struct rt_cache *cache);
 /* Starts on a sample that was taken with the collector in this state. Earlier answers may be freed. */
 void rt_cache_begin(struct rt_cache *cache, struct rt_gc_state state);
 
-/* Announces a look-up, so that the witnesses of many frames can be read together. */
-void rt_cache_expect(struct rt_cache *cache, uint64_t iseq, uint64_t entry);
+/* Announces a look-up, so that the witnesses of many frames can be read together. False if nothing is known
+ * of it. */
+bool rt_cache_expect(struct rt_cache *cache, uint64_t iseq, uint64_t entry);
 
 /* NULL unless it is known and still holds. */
 struct rt_code *rt_cache_find(struct rt_cache *cache, uint64_t iseq, uint64_t entry);

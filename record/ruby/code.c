@@ -94,6 +94,7 @@ static bool read_entry(struct draft *draft, struct rt_struct *entry, struct rt_s
         return false;
     note_age(draft, entry);
     witness_fields(draft, entry, layout->entry_definition, layout->entry_owner);
+    draft->code->witnesses.entry_hash = draft->code->witnesses.hash;
     witness_fields(draft, definition, layout->definition_name, last);
     return true;
 }
@@ -211,21 +212,24 @@ static bool name_ruby_code(struct draft *draft)
     if (!read_iseq(ruby, code->iseq, &iseq, &body))
         return false;
     note_age(draft, &iseq);
-    witness_fields(draft, &iseq, layout->iseq_body, layout->iseq_body);
     code->instructions.start = rt_struct_word(&body, layout->body_code);
     code->instructions.end =
         code->instructions.start + (uint64_t)rt_struct_u32(&body, layout->body_code_size) * 8;
     code->is_handler = is_handler(layout, rt_struct_u32(&body, layout->body_type));
 
-    struct rt_struct root = body;
-    if (!climb(draft, &iseq, &root))
+    struct rt_struct root = iseq;
+    struct rt_struct root_body = body;
+    if (!climb(draft, &root, &root_body))
         return false;
-    code->is_in_method = rt_struct_u32(&root, layout->body_type) == layout->iseq_type_method;
-    if (code->is_in_method && code->entry && !add_method_owner(draft, &iseq))
+    code->is_in_method = rt_struct_u32(&root_body, layout->body_type) == layout->iseq_type_method;
+    if (code->is_in_method && code->entry && !add_method_owner(draft, &root))
         return false;
-    if (!draft->is_held_by_entry)
+    witness_fields(draft, &iseq, layout->iseq_body, layout->iseq_body);
+    if (!draft->is_held_by_entry) {
         witness_fields(draft, &body, layout->body_type, layout->body_first_line);
-    if (!add_string(draft, &draft->name, rt_struct_word(&root, layout->body_label)) ||
+        code->witnesses.entry_hash = 0;
+    }
+    if (!add_string(draft, &draft->name, rt_struct_word(&root_body, layout->body_label)) ||
         !read_file(draft, &body))
         return false;
 

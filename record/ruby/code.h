@@ -17,6 +17,10 @@ enum {
  * the same code is still there. */
 struct rt_witnesses {
     uint64_t hash; /* of the bytes, by rt_witness_hash */
+    /* If not 0, the first witness is the method entry, with its name and class, and this is its hash alone.
+     * That is enough for code that has proved long-lived: its replacement would have to have the same name,
+     * and take over the addresses of the entry, the definition, the iseq and the instructions. */
+    uint64_t entry_hash;
     uint64_t addresses[RT_WITNESS_COUNT];
     uint8_t sizes[RT_WITNESS_COUNT];
     uint8_t count;
@@ -44,6 +48,7 @@ struct rt_code {
     /* For the cache. */
     uint64_t first_gc_count;
     uint64_t last_generation;
+    unsigned checks_passed;
     bool is_being_checked;
 
     /* For whoever interns it. */

@@ -18,11 +18,16 @@ static inline bool rt_object_is(const struct rt_ruby *ruby, const struct rt_stru
 }
 
 /* For the VM's own objects, which share one type: `kind` is the layout's internal_iseq, or the like. */
+static inline bool rt_flags_are_internal(const struct rt_ruby *ruby, uint64_t flags, uint32_t kind)
+{
+    return (flags & ruby->layout.type_mask) == ruby->layout.type_internal &&
+           (flags >> ruby->layout.internal_shift & 15) == kind;
+}
+
 static inline bool rt_object_is_internal(const struct rt_ruby *ruby, const struct rt_struct *object,
                                          uint32_t kind)
 {
-    return rt_object_is(ruby, object, ruby->layout.type_internal) &&
-           (rt_object_flags(object) >> ruby->layout.internal_shift & 15) == kind;
+    return rt_flags_are_internal(ruby, rt_object_flags(object), kind);
 }
 
 /* An array's element, or 0. */

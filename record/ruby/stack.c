@@ -4,7 +4,8 @@
 
 enum {
     ENVIRONMENT_CHAIN_LIMIT = 1024,
-    PARENT_TAG_MASK = 3
+    PARENT_TAG_MASK = 3,
+    HOLDER_WORDS = 2
 };
 
 /* The three words that end at a frame's `ep`. */
@@ -26,6 +27,8 @@ struct rt_raw_frame {
     uint64_t ep;
     struct environment environment;
     enum presence presence;
+    uint64_t holder; /* the first in its chain of environments, as far as the copy shows */
+    uint64_t holder_object[HOLDER_WORDS];
 };
 
 void rt_stack_reader_free(struct rt_stack_reader *reader)
@@ -173,6 +176,66 @@ static size_t gather(struct rt_stack_reader *reader, const struct rt_stack_copy 
     return count;
 }
 
+static uint32_t magic_of(const struct rt_layout *layout, const struct rt_raw_frame *frame)
+{
+    return frame->presence == PRESENT ? frame->environment.flags & layout->magic_mask : 0;
+}
+
+/* A frame of a C method may still have the iseq of an earlier frame. */
+static uint64_t iseq_of(const struct rt_layout *layout, const struct rt_raw_frame *frame)
+{
+    return magic_of(layout, frame) == layout->magic_cfunc ? 0 : frame->iseq;
+}
+
+static uint64_t parent_of(const struct environment *environment)
+{
+    return environment->parent & ~(uint64_t)PARENT_TAG_MASK;
+}
+
+static uint64_t first_holder(const struct rt_layout *layout, const struct rt_stack_copy *copy,
+                             struct environment environment)
+{
+    for (int level = 0; level < ENVIRONMENT_CHAIN_LIMIT && !environment.holder &&
+                        !(environment.flags & layout->env_is_local);
+         level++)
+        if (!is_on_stack(copy, parent_of(&environment)) ||
+            copied_environment(copy, parent_of(&environment), &environment) != PRESENT)
+            return 0;
+    return environment.holder;
+}
+
+/* Tells the cache what most frames will ask for, which turns a system call for each into two for all. */
+static void look_ahead(struct rt_stack_reader *reader, const struct rt_stack_copy *copy, size_t count)
+{
+    const struct rt_ruby *ruby = reader->cache.ruby;
+    const struct rt_layout *layout = &ruby->layout;
+    size_t read_count = 0;
+    for (struct rt_raw_frame *frame = reader->raw; frame < reader->raw + count; frame++) {
+        uint32_t magic = magic_of(layout, frame);
+        if (!magic || magic == layout->magic_dummy || magic == layout->magic_ifunc)
+            continue;
+        frame->holder = first_holder(layout, copy, frame->environment);
+        if (rt_cache_expect(&reader->cache, iseq_of(layout, frame), frame->holder))
+            continue;
+        if (magic != layout->magic_top && magic != layout->magic_class && magic != layout->magic_eval &&
+            rt_is_pointer(frame->holder))
+            reader->reads[read_count++] =
+                (struct rt_read){frame->holder, sizeof frame->holder_object, frame->holder_object};
+        else
+            rt_cache_expect(&reader->cache, frame->iseq, 0);
+    }
+    rt_memory_read_many(ruby->pid, reader->reads, read_count);
+    for (const struct rt_read *read = reader->reads; read < reader->reads + read_count; read++) {
+        struct rt_raw_frame *frame =
+            (void *)((char *)read->into - offsetof(struct rt_raw_frame, holder_object));
+        if (read->is_done && rt_flags_are_internal(ruby, frame->holder_object[0], layout->internal_svar) &&
+            layout->svar_entry < sizeof frame->holder_object)
+            frame->holder = frame->holder_object[layout->svar_entry / 8];
+        if (!rt_cache_expect(&reader->cache, iseq_of(layout, frame), frame->holder))
+            rt_cache_expect(&reader->cache, frame->iseq, 0);
+    }
+}
+
 /* The method entry that a holder is or hides, or 0 if it has none. */
 static uint64_t entry_in(const struct rt_ruby *ruby, uint64_t holder, enum presence *presence)
 {
@@ -206,7 +269,7 @@ static struct rt_code *code_in_method(struct rt_stack_reader *reader, const stru
             return rt_cache_get(&reader->cache, iseq, entry);
         if (frame->presence != PRESENT || (environment.flags & ruby->layout.env_is_local))
             break;
-        uint64_t ep = environment.parent & ~(uint64_t)PARENT_TAG_MASK;
+        uint64_t ep = parent_of(&environment);
         frame->presence = is_on_stack(copy, ep)
                               ? copied_environment(copy, ep, &environment)
                               : check_escaped(&ruby->layout,
@@ -221,6 +284,10 @@ static struct rt_code *code_of(struct rt_stack_reader *reader, const struct rt_s
                                struct rt_raw_frame *frame, uint32_t magic)
 {
     const struct rt_layout *layout = &reader->cache.ruby->layout;
+    struct rt_code *code =
+        frame->holder ? rt_cache_find(&reader->cache, iseq_of(layout, frame), frame->holder) : NULL;
+    if (code)
+        return code;
     if (magic == layout->magic_cfunc)
         return code_in_method(reader, copy, frame, 0);
     if (!frame->iseq)
@@ -230,7 +297,7 @@ static struct rt_code *code_of(struct rt_stack_reader *reader, const struct rt_s
     if (magic != layout->magic_block && magic != layout->magic_class && magic != layout->magic_top &&
         magic != layout->magic_eval && magic != layout->magic_rescue)
         return NULL;
-    struct rt_code *code = rt_cache_get(&reader->cache, frame->iseq, 0);
+    code = rt_cache_get(&reader->cache, frame->iseq, 0);
     return code && code->is_in_method ? code_in_method(reader, copy, frame, frame->iseq) : code;
 }
 
@@ -256,7 +323,7 @@ static void add_frame(struct rt_stack_reader *reader, const struct rt_stack_copy
                       struct rt_raw_frame *frame, bool is_leaf)
 {
     const struct rt_layout *layout = &reader->cache.ruby->layout;
-    uint32_t magic = frame->presence == PRESENT ? frame->environment.flags & layout->magic_mask : 0;
+    uint32_t magic = magic_of(layout, frame);
     if (magic == layout->magic_dummy || magic == layout->magic_ifunc)
         return;
     struct rt_code *code = magic ? code_of(reader, copy, frame, magic) : NULL;
@@ -278,7 +345,6 @@ static void add_frame(struct rt_stack_reader *reader, const struct rt_stack_copy
 
 bool rt_stack_decode(struct rt_stack_reader *reader, const struct rt_stack_copy *copy)
 {
-    const struct rt_layout *layout = &reader->cache.ruby->layout;
     reader->depth = 0;
     reader->has_unknown = false;
     if (!copy->bounds.start)
@@ -291,13 +357,7 @@ bool rt_stack_decode(struct rt_stack_reader *reader, const struct rt_stack_copy 
         return false;
 
     rt_cache_begin(&reader->cache, copy->gc);
-    for (const struct rt_raw_frame *frame = reader->raw; frame < reader->raw + count; frame++) {
-        uint32_t magic = frame->environment.flags & layout->magic_mask;
-        bool is_method = magic == layout->magic_method || magic == layout->magic_cfunc;
-        if (frame->presence == PRESENT)
-            rt_cache_expect(&reader->cache, magic == layout->magic_cfunc ? 0 : frame->iseq,
-                            is_method ? frame->environment.holder : 0);
-    }
+    look_ahead(reader, copy, count);
     for (size_t index = 0; index < count; index++)
         add_frame(reader, copy, &reader->raw[index], index == count - 1);
     return true;

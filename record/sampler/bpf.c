@@ -33,6 +33,7 @@ struct backend {
     struct rt_timers timers;
     uint64_t period;
     uint64_t dropped_count;
+    uint64_t collected_at;
     const struct rt_watches *watches; /* while collecting */
 };
 
@@ -52,6 +53,14 @@ static struct rt_watch *find_watch(const struct rt_watches *watches, uint32_t id
     return NULL;
 }
 
+/* In a time namespace, the recorder's monotonic clock is not the kernel's. */
+static uint64_t time_of(const struct backend *backend, const struct rt_bpf_sample *sample)
+{
+    uint64_t time = rt_journal_time(backend->journal, sample->time);
+    uint64_t now = rt_journal_now(backend->journal);
+    return time <= now && time + backend->period >= backend->collected_at ? time : now;
+}
+
 static int take_sample(void *context, void *record, size_t size)
 {
     const struct backend *backend = context;
@@ -61,9 +70,10 @@ static int take_sample(void *context, void *record, size_t size)
         return 0;
     const uint8_t *frames = (const uint8_t *)(sample + 1);
     struct rt_catch caught = {
-        .time = rt_journal_time(backend->journal, sample->time),
+        .time = time_of(backend, sample),
         .nominal = backend->period,
         .tid = (pid_t)sample->tid,
+        .clocks = {sample->cpu_time, sample->queued_time, sample->turns},
         .thread = sample->thread,
         .holds_gvl = sample->flags & RT_SAMPLE_HOLDS_GVL,
         .is_unreadable = sample->flags & RT_SAMPLE_UNREADABLE,
@@ -205,10 +215,12 @@ static void collect(void *context, const struct rt_watches *watches)
 {
     struct backend *backend = context;
     backend->watches = watches;
+    int count = ring_buffer__consume(backend->ring);
+    backend->collected_at = rt_journal_now(backend->journal);
     /* The ring can only have overflowed if it held two records or more. */
     uint32_t key = 0;
     uint64_t dropped;
-    if (ring_buffer__consume(backend->ring) <= 1 || bpf_map_lookup_elem(backend->dropped, &key, &dropped) ||
+    if (count <= 1 || bpf_map_lookup_elem(backend->dropped, &key, &dropped) ||
         dropped == backend->dropped_count)
         return;
     backend->journal->lost[RT_LOSS_RING_FULL] += dropped - backend->dropped_count;

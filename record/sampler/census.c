@@ -36,6 +36,16 @@ static void *allocate(struct rt_census *census, int reserve_result, size_t size)
     return block;
 }
 
+void rt_census_book_clocks(struct rt_census *census, struct rt_census_task *task,
+                           struct rt_task_clocks clocks)
+{
+    int64_t cpu = (int64_t)(clocks.cpu - task->clocks.cpu);
+    task->account.cpu_owed += cpu;
+    task->account.queued_owed += (int64_t)(clocks.queued - task->clocks.queued);
+    census->ledger.pool -= cpu;
+    task->clocks = clocks;
+}
+
 bool rt_census_read_clocks(struct rt_census *census, struct rt_census_task *task)
 {
     struct rt_task_clocks clocks;
@@ -45,11 +55,7 @@ bool rt_census_read_clocks(struct rt_census *census, struct rt_census_task *task
         task->account.has_ended = true;
         return false;
     }
-    int64_t cpu = (int64_t)(clocks.cpu - task->clocks.cpu);
-    task->account.cpu_owed += cpu;
-    task->account.queued_owed += (int64_t)(clocks.queued - task->clocks.queued);
-    census->ledger.pool -= cpu;
-    task->clocks = clocks;
+    rt_census_book_clocks(census, task, clocks);
     return true;
 }
 

@@ -25,6 +25,7 @@ struct rt_census_thread {
     uint64_t start;
     uint64_t last_alive;
     uint64_t last_visit;
+    uint64_t caught_at; /* last, on a processor */
     bool is_listed;
     bool is_main;
 
@@ -80,7 +81,10 @@ void rt_census_close(struct rt_census *census);
 bool rt_census_update(struct rt_census *census, uint64_t now, bool is_thorough);
 /* Reads the process's CPU clock. Call it before the tasks'. */
 void rt_census_read_process_clock(struct rt_census *census);
-/* Books what the task's clocks have gained. False once it is gone. */
+/* Books what the task's clocks have gained. */
+void rt_census_book_clocks(struct rt_census *census, struct rt_census_task *task,
+                           struct rt_task_clocks clocks);
+/* Reads and books them. False once the task is gone. */
 bool rt_census_read_clocks(struct rt_census *census, struct rt_census_task *task);
 /* Before a settlement: every task's clocks, new tasks' too, and every thread's name. */
 void rt_census_take_stock(struct rt_census *census, uint64_t now);

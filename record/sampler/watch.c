@@ -23,6 +23,7 @@ void rt_watch_close(struct rt_watch *watch)
 {
     rt_census_close(&watch->census);
     rt_stack_reader_free(&watch->reader);
+    rt_free(watch->interned);
 }
 
 static uint32_t intern_stack(struct rt_watch *watch)
@@ -30,6 +31,10 @@ static uint32_t intern_stack(struct rt_watch *watch)
     struct rt_writer *writer = watch->census.journal->writer;
     uint32_t epoch = rt_writer_epoch(writer);
     uint32_t stack = 0;
+    if (RT_RESERVE(watch->interned, watch->interned_capacity, watch->reader.depth)) {
+        watch->census.journal->is_out_of_memory = true;
+        return 0;
+    }
     for (size_t index = 0; index < watch->reader.depth; index++) {
         const struct rt_site *site = &watch->reader.sites[index];
         struct rt_code *code = site->code;
@@ -37,7 +42,15 @@ static uint32_t intern_stack(struct rt_watch *watch)
             code->method_id = rt_writer_method(writer, &code->method);
             code->method_epoch = epoch;
         }
-        stack = rt_writer_stack(writer, stack, rt_writer_frame(writer, code->method_id, site->line));
+        struct rt_interned_frame *known = &watch->interned[index];
+        if (index >= watch->interned_depth || known->frame.method != code->method_id ||
+            known->frame.line != site->line) {
+            uint32_t frame = rt_writer_frame(writer, code->method_id, site->line);
+            *known = (struct rt_interned_frame){{code->method_id, site->line},
+                                                rt_writer_stack(writer, stack, frame)};
+            watch->interned_depth = index + 1;
+        }
+        stack = known->stack;
     }
     return stack;
 }
@@ -59,6 +72,13 @@ static uint32_t take_stack(struct rt_watch *watch, bool is_decoded, uint32_t cou
     return is_decoded ? intern_stack(watch) : 0;
 }
 
+/* A name is mostly given in a thread's first moments, and a short thread is gone by the settlement. */
+static bool wants_name(const struct rt_census_thread *thread)
+{
+    return thread->ruby.address && !thread->key && !thread->has_own_name && !thread->is_main &&
+           !thread->account.has_ended;
+}
+
 void rt_watch_add_catch(struct rt_watch *watch, const struct rt_catch *caught)
 {
     struct rt_census *census = &watch->census;
@@ -66,6 +86,12 @@ void rt_watch_add_catch(struct rt_watch *watch, const struct rt_catch *caught)
     struct rt_census_thread *thread = rt_census_find_thread(census, caught->thread, task, caught->time);
     if (!thread)
         return;
+    if (task && caught->clocks.cpu >= task->clocks.cpu && caught->clocks.turns >= task->clocks.turns)
+        rt_census_book_clocks(census, task, caught->clocks);
+    bool is_readable;
+    if (wants_name(thread))
+        rt_census_refresh_thread(census, thread, &is_readable);
+    thread->caught_at = caught->time;
     /* The flag is the whole process's, and it is the GVL's owner that collects. */
     bool is_collecting = caught->holds_gvl && rt_ruby_is_collecting(census->target->ruby, caught->stack.gc);
     uint32_t stack =
@@ -114,10 +140,8 @@ static void read_resting_stack(struct rt_watch *watch, struct rt_census_thread *
         char state = rt_task_read_state(&task->task, NULL);
         task->is_running = state == 'R';
         task->looked_at = now;
-        /* A name is mostly given in a thread's first moments, and a short thread is gone by the settlement.
-         */
-        bool wants_name = !thread->key && !thread->has_own_name && !thread->is_main;
-        if (state && (!task->is_running || wants_name) &&
+
+        if (state && (!task->is_running || wants_name(thread)) &&
             rt_census_refresh_thread(census, thread, &is_readable) != task)
             return;
         if (!state || task->is_running || !is_readable)
@@ -140,6 +164,11 @@ static void visit(struct rt_watch *watch, struct rt_census_thread *thread, uint6
     struct rt_census_task *task = rt_census_task_of(thread);
     uint64_t elapsed = now > thread->last_visit ? now - thread->last_visit : 0;
     thread->last_visit = now;
+    /* Ticks come just after the back end's timers, so a thread that those caught has had its look. */
+    if (!stall && thread->caught_at && thread->caught_at + census->ledger.tick / 4 >= now) {
+        thread->is_resting = false;
+        return;
+    }
     if (task && !rt_census_read_clocks(census, task))
         return;
     if (!task || !thread->is_resting || have_moved(&thread->resting_clocks, &task->clocks)) {
@@ -167,7 +196,9 @@ static void visit_some(struct rt_watch *watch, size_t most, uint32_t count)
     uint64_t now = rt_journal_now(census->journal);
     uint64_t gap = now - watch->last_tick;
     uint64_t stall = gap > RT_MAX(shortest_stall, STALL_TICKS * census->ledger.tick) ? gap : 0;
-    rt_census_read_process_clock(census);
+    /* Only a process with threads has CPU time that its tasks' clocks may miss. */
+    if (census->ledger.task_count > 1)
+        rt_census_read_process_clock(census);
     if (!rt_census_update(census, now, false))
         return;
     watch->last_tick = now;
@@ -250,6 +281,7 @@ void rt_watch_settle(struct rt_watch *watch, bool is_final)
 
 void rt_watch_begin_epoch(struct rt_watch *watch)
 {
+    watch->interned_depth = 0;
     for (size_t index = 0; index < watch->census.ledger.thread_count; index++) {
         struct rt_census_thread *thread = rt_census_thread(&watch->census, index);
         uint32_t *stacks[] = {&thread->resting_stack, &thread->account.last_stack,

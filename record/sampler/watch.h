@@ -11,6 +11,7 @@ struct rt_catch {
     uint64_t time; /* of the run */
     uint64_t nominal;
     pid_t tid;
+    struct rt_task_clocks clocks;
     uint64_t thread; /* 0 if the task wasn't running a Ruby thread */
     bool holds_gvl;
     bool is_unreadable;
@@ -21,6 +22,14 @@ struct rt_watch {
     uint32_t id; /* never reused */
     struct rt_census census;
     struct rt_stack_reader reader;
+    /* The last stack interned. The next one mostly starts the same way. */
+    struct rt_interned_frame {
+        struct rt_frame frame;
+        uint32_t stack;
+    } * interned;
+    size_t interned_depth;
+    size_t interned_capacity;
+
     uint64_t last_tick;
     size_t next_visit; /* an index of the census's threads */
     bool had_drops;    /* a back end lost some of this window's catches, maybe of this process */
