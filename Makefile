@@ -1,7 +1,6 @@
-# make          build the programs into build/bin; installs nothing
-# make demo     install what is missing, build, record a sample program and draw its flame graph
-# make test     install what is missing, build and run the tests
-# make help     the other targets
+## make                  build the programs into build/bin; installs nothing
+## make offline          only rt-analyze and rt-convert, which need neither Linux nor BPF
+## make demo             install what is missing, build, record a sample program and draw its flame graph
 
 BUILD ?= build
 CFLAGS ?= -O2 -g
@@ -29,17 +28,26 @@ objects = $(patsubst %.c,$(BUILD)/objects/%.o,$(1))
 .DEFAULT_GOAL := all
 .DELETE_ON_ERROR:
 .SECONDARY:
-.PHONY: all clean help dependencies
+.PHONY: all offline demo clean help dependencies
 
 PROGRAMS :=
-GENERATED :=
 include format/build.mk
-include $(wildcard analyze/build.mk convert/build.mk record/build.mk tests/build.mk)
+include analyze/build.mk
+include convert/build.mk
+OFFLINE_PROGRAMS := $(PROGRAMS)
+include record/build.mk
+include tests/build.mk
 
 all: $(PROGRAMS)
+offline: $(OFFLINE_PROGRAMS)
+
+demo:
+	@scripts/packages install build demo
+	@$(MAKE) --no-print-directory -s -j$$(nproc) all
+	@scripts/demo $(BUILD)
 
 dependencies:
-	@CC='$(CC)' CLANG='$(CLANG)' PKG_CONFIG='$(PKG_CONFIG)' scripts/packages check
+	@CC='$(CC)' CLANG='$(CLANG)' PKG_CONFIG='$(PKG_CONFIG)' scripts/packages check $(filter offline,$(MAKECMDGOALS))
 
 $(BUILD)/objects/%.o: %.c | dependencies
 	@mkdir -p $(@D)

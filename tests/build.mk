@@ -6,7 +6,7 @@ TEST_TOOLS := $(patsubst tests/tools/%.c,$(BUILD)/tests/%,$(wildcard tests/tools
 UNIT_SUPPORT := $(call objects,$(filter-out tests/unit/test_%,$(wildcard tests/unit/*.c)))
 END_TO_END ?= $(wildcard tests/e2e/*_test.rb)
 
-.PHONY: test test-all check check-unit check-e2e check-sanitized consumers lint tidy format demo bench
+.PHONY: test test-all check check-unit check-e2e check-sanitized consumers lint tidy format bench
 
 $(BUILD)/lib/libsupport.a: $(UNIT_SUPPORT)
 
@@ -29,7 +29,7 @@ $(TEST_TOOLS): $(BUILD)/tests/%: $(BUILD)/objects/tests/tools/%.o $(LIBRTRACE)
 ## make test             install what is missing, build, and run the unit and end-to-end tests
 test:
 	@scripts/packages install build test
-	@$(MAKE) --no-print-directory -j$$(nproc) all $(UNIT_TESTS) $(TEST_TOOLS) consumers
+	@$(MAKE) --no-print-directory -s -j$$(nproc) test-programs consumers
 	@$(MAKE) --no-print-directory check
 
 ## make check            the same tests, installing nothing; END_TO_END=FILE picks end-to-end files
@@ -40,13 +40,17 @@ check-unit: $(UNIT_TESTS)
 	[ -z "$$failed" ] || { echo "Failed:$$failed" >&2; exit 1; }
 
 check-e2e: all $(TEST_TOOLS)
-	RT_BUILD=$(abspath $(BUILD)) RT_SANITIZE=$(SANITIZE) ruby -w -Itests/support \
+	LC_ALL=C.UTF-8 RT_BUILD=$(abspath $(BUILD)) RT_SANITIZE=$(SANITIZE) ruby -w -Itests/support \
 		-e 'ARGV.shift(ARGV.index("--") + 1)[0..-2].each { |file| require "./#{file}" }' $(END_TO_END) -- $(TEST_OPTIONS)
+
+## make test-all         the tests, the same under the sanitizers, and the linters
+test-all: test
+	@$(MAKE) --no-print-directory check-sanitized lint
 
 ## make check-sanitized  the tests under AddressSanitizer and UndefinedBehaviorSanitizer
 SANITIZED := BUILD=$(BUILD)/sanitized SANITIZE=address,undefined CFLAGS='-O1 -g'
 check-sanitized:
-	@$(MAKE) --no-print-directory $(SANITIZED) -j$$(nproc) test-programs
+	@$(MAKE) --no-print-directory $(SANITIZED) -s -j$$(nproc) test-programs
 	@$(MAKE) --no-print-directory $(SANITIZED) check
 
 .PHONY: test-programs
@@ -54,6 +58,12 @@ test-programs: all $(UNIT_TESTS) $(TEST_TOOLS)
 
 consumers:
 	@tests/consumers/install
+
+## make bench            the recorder's cost beside rbspy's; needs root and micromamba
+bench:
+	@scripts/packages install build bench
+	@$(MAKE) --no-print-directory -s -j$$(nproc) all
+	@RT_BUILD=$(abspath $(BUILD)) ruby tests/bench/bench.rb
 
 C_FILES = $(shell find base format analyze convert record bpf tests -name node_modules -prune -o -name '*.[ch]' -print)
 SHELL_FILES = $(shell grep -rlE '^#!/(bin/sh|usr/bin/env bash)' .ci scripts tests --exclude-dir=node_modules)
@@ -71,7 +81,7 @@ tidy: $(TIDY_STAMPS)
 lint:
 	@scripts/packages install build test lint
 	clang-format --dry-run --Werror $(C_FILES)
-	@$(MAKE) --no-print-directory -j$$(nproc) tidy consumers
+	@$(MAKE) --no-print-directory -s -j$$(nproc) tidy consumers
 	rubocop --cache false
 	shellcheck $(SHELL_FILES)
 	npm run --silent lint

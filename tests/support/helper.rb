@@ -14,7 +14,7 @@ class ToolTest < Minitest::Test
 
   Result = Struct.new(:out, :err, :status)
 
-  Encoding.default_external = Encoding::UTF_8
+  Encoding.default_external = Encoding::UTF_8 unless Encoding.default_external == Encoding::UTF_8
 
   def setup
     @dir = Dir.mktmpdir("rtrace-test")

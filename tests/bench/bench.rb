@@ -1,0 +1,155 @@
+# frozen_string_literal: true
+
+# Measures the recorder beside rbspy, and prints one table. docs/performance.md explains the method.
+#   RT_RUBIES    the Rubies to record (default: this one)
+#   RT_SECONDS   the length of each cost measurement (default 30)
+#   RT_PAIRS     how many pairs of windows measure the target's slowdown (default 400)
+
+require "fileutils"
+require "json"
+require "tmpdir"
+require "zlib"
+
+ROOT = File.expand_path("../..", __dir__)
+BIN = File.join(ENV.fetch("RT_BUILD", File.join(ROOT, "build")), "bin")
+SECONDS = Integer(ENV.fetch("RT_SECONDS", 30))
+PAIRS = Integer(ENV.fetch("RT_PAIRS", 400))
+RBSPY = File.join(`#{ROOT}/scripts/conda-package rbspy 0.45.0`.chomp, "bin/rbspy")
+abort "The benchmarks need root, for BPF" unless Process.uid.zero?
+abort "The benchmarks need rbspy" unless File.executable?(RBSPY)
+
+# A running rdoc_job.rb.
+class Job
+  def initialize(ruby)
+    @io = IO.popen([ruby, File.join(__dir__, "rdoc_job.rb")], "r+")
+    @io.gets or abort "#{ruby} can't run the workload"
+  end
+
+  def pid
+    @io.pid
+  end
+
+  # Runs the job, and the block beside it. Returns the seconds that the job took.
+  def run(job)
+    @io.puts(job)
+    yield if block_given?
+    Float(@io.gets)
+  end
+
+  def close
+    @io.close
+  end
+end
+
+Cost = Struct.new(:core_share, :megabytes, :bytes_per_sample)
+
+def rtrace(pid, *options)
+  ["#{BIN}/rt-record", "-q", "-o", "bench.rtf", "--pid", pid.to_s, *options]
+end
+
+def rbspy(pid, *options)
+  [RBSPY, "record", "--silent", "--rate", "99", "--pid", pid.to_s, "--raw-file", "bench.gz", "--file", "bench.svg",
+   *options]
+end
+
+def children_cpu
+  Process.times.then { |times| times.cutime + times.cstime }
+end
+
+# The share of a core that a recorder uses from its start to its exit, and its peak memory.
+def usage(command)
+  before = children_cpu
+  system("/usr/bin/time", "-o", "usage", "-f", "%M", *command, %i[out err] => "log") or abort File.read("log")
+  [(children_cpu - before) / SECONDS, Integer(File.read("usage")) / 1000.0]
+end
+
+def cost(job, command, file)
+  result = nil
+  job.run(SECONDS + 1) { result = usage(command) }
+  Cost.new(*result, File.size(file).fdiv(yield))
+end
+
+def rtrace_cost(job, *options)
+  cost(job, rtrace(job.pid, "-d", SECONDS.to_s, *options), "bench.rtf") do
+    JSON.parse(`#{BIN}/rt-analyze info bench.rtf --json 2>/dev/null`)["events"]["sample"]
+  end
+end
+
+def rbspy_cost(job)
+  cost(job, rbspy(job.pid, "--duration", SECONDS.to_s), "bench.gz") do
+    gzip = File.binread("bench.gz")
+    Zlib.gunzip(gzip[gzip.index("\x1F\x8B".b)..]).scan('{"trace":').size
+  end
+end
+
+# The time of one batch while a recorder is attached. It has begun once its file is there.
+def recorded_batch(job, command, file)
+  FileUtils.rm_f(file)
+  recorder = spawn(*command, %i[out err] => "log")
+  sleep 0.002 until File.exist?(file) || Process.wait(recorder, Process::WNOHANG)&.then { abort File.read("log") }
+  job.run("warm")
+  job.run("batch")
+ensure
+  Process.kill("INT", recorder)
+  Process.wait(recorder)
+end
+
+def plain_batch(job)
+  job.run("warm")
+  job.run("batch")
+end
+
+# The mean of the middle half, which the machine's stalls don't move.
+def midmean(values)
+  middle = values.sort[values.size / 4, values.size / 2]
+  middle.sum / middle.size
+end
+
+# How much of its speed the target loses, in percent, with a 95% bootstrap interval.
+def slowdown(job, command, file, pairs)
+  ratios = Array.new(pairs) do |index|
+    plain = plain_batch(job) if index.even?
+    recorded = recorded_batch(job, command, file)
+    Math.log((plain || plain_batch(job)) / recorded)
+  end
+  random = Random.new(1)
+  resampled = Array.new(2000) { midmean(Array.new(pairs) { ratios.sample(random: random) }) }.sort
+  [midmean(ratios), resampled[1949], resampled[50]].map { |ratio| 100 * (1 - Math.exp(ratio)) }
+end
+
+def interval(loss)
+  format("%<loss>.2f%% (%<low>.2f to %<high>.2f)", loss: loss[0], low: loss[1], high: loss[2])
+end
+
+def row(what, ours, peer, ratio, target, met)
+  puts "| #{[what, ours, peer, ratio, target, met ? 'met' : 'MISSED'].join(' | ')} |"
+end
+
+def percent(share)
+  format("%.2f%%", share * 100)
+end
+
+def compare(ruby)
+  name = "Ruby #{`#{ruby} -e "print RUBY_VERSION"`}"
+  job = Job.new(ruby)
+  ours = rtrace_cost(job)
+  peer = rbspy_cost(job)
+  cpu = peer.core_share / ours.core_share
+  size = peer.bytes_per_sample / ours.bytes_per_sample
+  row "#{name}: recorder's share of a core", percent(ours.core_share), percent(peer.core_share), "1/#{cpu.round}",
+      "1/30", cpu >= 30
+  row "#{name}: recorder's memory", "#{ours.megabytes.round} MB", "#{peer.megabytes.round} MB",
+      (ours.megabytes / peer.megabytes).round(2), "32 MB", ours.megabytes <= 32
+  row "#{name}: bytes a sample", ours.bytes_per_sample.round(1), peer.bytes_per_sample.round(1),
+      "1/#{size.round(1)}", "1/3", size >= 3
+  loss = slowdown(job, rtrace(job.pid), "bench.rtf", PAIRS)
+  peer_loss = slowdown(job, rbspy(job.pid), "bench.gz", [PAIRS / 10, 8].max)
+  row "#{name}: speed that the target loses", interval(loss), interval(peer_loss), "", "under 1%", loss[0] < 1
+  job.close
+end
+
+$stdout.sync = true
+puts "| At 99 Hz | rtrace | rbspy 0.45 | Ratio | Target | |", "|---|---|---|---|---|---|"
+Dir.mktmpdir("rtrace-bench") do |directory|
+  Dir.chdir(directory) { ENV.fetch("RT_RUBIES", RbConfig.ruby).split.each { |ruby| compare(ruby) } }
+end
