@@ -14,6 +14,10 @@ Style/StringLiterals:
   EnforcedStyle: double_quotes
 
 # A test reads best as one scenario from top to bottom.
+Style/DocumentDynamicEvalDefinition:
+  Exclude:
+    - 'tests/**/*'
+
 Metrics:
   Exclude:
     - 'tests/**/*'

@@ -5,6 +5,8 @@
 #include "io.h"
 
 #include <fcntl.h>
+#include <limits.h>
+#include <poll.h>
 #include <rtrace/reader.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -15,7 +17,8 @@
 #include <unistd.h>
 
 enum {
-    SPARE_ROOM = 4096
+    SPARE_ROOM = 4096,
+    POLL_MILLISECONDS = 50
 };
 
 /* rbspy's -o takes a format, and people bring the habit along. */
@@ -111,11 +114,20 @@ static int create(struct rt_destination *destination, const char *path, bool for
                        : "");
 }
 
+bool rt_destination_is_stdout(const char *pattern)
+{
+    struct stat named;
+    struct stat out;
+    return strcmp(pattern, "-") == 0 ||
+           (stat(pattern, &named) == 0 && fstat(STDOUT_FILENO, &out) == 0 && !S_ISCHR(out.st_mode) &&
+            named.st_dev == out.st_dev && named.st_ino == out.st_ino);
+}
+
 int rt_destination_open(struct rt_destination *destination, const char *pattern, pid_t pid, bool force,
                         struct rt_error *error)
 {
     *destination = (struct rt_destination){.fd = -1};
-    if (strcmp(pattern, "-") == 0) {
+    if (rt_destination_is_stdout(pattern)) {
         destination->fd = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
     } else {
         int result = expand(pattern, pid, &destination->path, error);
@@ -142,16 +154,56 @@ int rt_destination_open(struct rt_destination *destination, const char *pattern,
     return 0;
 }
 
-int rt_destination_commit(struct rt_destination *destination, struct rt_error *error)
+int rt_destination_place(struct rt_destination *destination, struct rt_error *error)
 {
+    if (!destination->temporary.size)
+        return 0;
     const char *path = rt_buffer_string(&destination->path);
-    if (destination->old.size && rename(path, rt_buffer_string(&destination->old)))
-        return rt_fail(error, -EIO, "can't keep the earlier %s as %s: %s", path,
-                       rt_buffer_string(&destination->old), strerror(errno));
-    if (destination->temporary.size && rename(rt_buffer_string(&destination->temporary), path))
+    const char *temporary = rt_buffer_string(&destination->temporary);
+    if (exists(path)) {
+        rt_buffer_printf(&destination->displaced, "%s.old", temporary);
+        if (rename(path, rt_buffer_string(&destination->displaced))) {
+            rt_buffer_clear(&destination->displaced);
+            return rt_fail(error, -EIO, "can't replace %s: %s", path, strerror(errno));
+        }
+    }
+    if (rename(temporary, path))
         return rt_fail(error, -EIO, "can't create %s: %s", path, strerror(errno));
     rt_buffer_clear(&destination->temporary);
+    destination->is_placed = true;
     return 0;
+}
+
+int rt_destination_keep(struct rt_destination *destination, struct rt_error *error)
+{
+    const char *displaced = rt_buffer_string(&destination->displaced);
+    int result = 0;
+    if (destination->old.size && rename(displaced, rt_buffer_string(&destination->old))) {
+        result = rt_fail(error, -EIO, "the earlier capture can't be named %s (%s), so it is %s",
+                         rt_buffer_string(&destination->old), strerror(errno), displaced);
+        rt_buffer_clear(&destination->old);
+    } else if (*displaced && !destination->old.size) {
+        unlink(displaced);
+    }
+    rt_buffer_clear(&destination->displaced);
+    destination->is_placed = false;
+    return result;
+}
+
+/* A pipe that polls as writable takes PIPE_BUF bytes without blocking. */
+static int write_to_pipe(const struct rt_destination *destination, const char *bytes, size_t size)
+{
+    int result = 0;
+    for (size_t done = 0; !result && done < size;) {
+        if (poll(&(struct pollfd){.fd = destination->fd, .events = POLLOUT}, 1, POLL_MILLISECONDS) > 0) {
+            size_t step = RT_MIN(size - done, PIPE_BUF);
+            result = rt_write_all(destination->fd, bytes + done, step);
+            done += step;
+        } else if (destination->should_wait && !destination->should_wait(destination->context)) {
+            result = -ETIMEDOUT;
+        }
+    }
+    return result;
 }
 
 /* Claims disk space beyond the file's end for the next chunk and the last. */
@@ -168,7 +220,8 @@ static bool reserve_room(struct rt_destination *destination)
 int rt_destination_write(void *context, const void *bytes, size_t size)
 {
     struct rt_destination *destination = context;
-    int result = rt_write_all(destination->fd, bytes, size);
+    int result = destination->is_file ? rt_write_all(destination->fd, bytes, size)
+                                      : write_to_pipe(destination, bytes, size);
     if (result)
         return result;
     destination->size += size;
@@ -192,7 +245,12 @@ void rt_destination_close(struct rt_destination *destination)
 {
     if (destination->temporary.size)
         unlink(rt_buffer_string(&destination->temporary));
+    if (destination->displaced.size)
+        rename(rt_buffer_string(&destination->displaced), rt_buffer_string(&destination->path));
+    else if (destination->is_placed)
+        unlink(rt_buffer_string(&destination->path));
     rt_close(&destination->fd);
+    rt_buffer_free(&destination->displaced);
     rt_buffer_free(&destination->path);
     rt_buffer_free(&destination->temporary);
     rt_buffer_free(&destination->old);

@@ -11,25 +11,35 @@
 struct rt_destination {
     int fd;
     struct rt_buffer path;      /* empty for stdout */
-    struct rt_buffer temporary; /* its name until it is committed; empty for a device or a pipe */
+    struct rt_buffer temporary; /* its name until it is placed; empty for a device or a pipe */
     struct rt_buffer old;       /* where an earlier capture goes; empty if there is none */
+    struct rt_buffer displaced; /* where the file that had its name waits, until it is kept */
+    bool is_placed;             /* it has its name, and isn't kept yet */
     bool is_file;
+    /* Called now and then while a pipe's reader takes nothing. False gives up. */
+    bool (*should_wait)(void *context);
+    void *context;
     bool is_nearly_full; /* finish now: there is room for little more than the end record */
     uint64_t size;
     size_t largest_chunk;
 };
 
+/* Whether the name is '-', or another for the same file or pipe, such as /dev/stdout. */
+bool rt_destination_is_stdout(const char *pattern);
+
 /* Expands %p and %t, checks what is in the way, and opens a file under a temporary name. Close the
  * destination whatever the result. */
 int rt_destination_open(struct rt_destination *destination, const char *pattern, pid_t pid, bool force,
                         struct rt_error *error);
-/* Gives the file its name. */
-int rt_destination_commit(struct rt_destination *destination, struct rt_error *error);
+/* Gives the file its name, in a way that closing undoes. */
+int rt_destination_place(struct rt_destination *destination, struct rt_error *error);
+/* Makes that final. A failure only means that the earlier capture has another name than FILE.old. */
+int rt_destination_keep(struct rt_destination *destination, struct rt_error *error);
 /* For rt_writer_options. */
 int rt_destination_write(void *destination, const void *bytes, size_t size);
 /* Returns a failure that the file system reports only now. */
 int rt_destination_finish(struct rt_destination *destination);
-/* Removes the file if it was never committed. */
+/* If the file was never kept, puts everything back as it was. */
 void rt_destination_close(struct rt_destination *destination);
 
 #endif

@@ -23,10 +23,11 @@ static void describe_exec_failure(const char *program, struct refusal *refusal)
     if (errno != ENOENT || strchr(program, '/'))
         rt_error_set(&refusal->error, "can't run %s: %s", program, strerror(errno));
     else if (getenv("SUDO_UID"))
-        rt_error_set(&refusal->error,
-                     "%s: command not found. sudo replaces PATH; to keep yours, use: sudo env PATH=\"$PATH\" "
-                     "rt-record ...",
-                     program);
+        rt_error_set(
+            &refusal->error,
+            "%s: command not found. sudo replaces PATH; to keep yours, use: sudo -E env PATH=\"$PATH\" "
+            "rt-record ...",
+            program);
     else
         rt_error_set(&refusal->error, "%s: command not found", program);
 }
@@ -78,11 +79,13 @@ static void reap(struct rt_launch *launch, int flags)
         info.si_code == CLD_TRAPPED)
         return;
     launch->has_exited = waitpid(launch->pid, &launch->wait_status, 0) == launch->pid;
+    rt_witness_stop(&launch->witness);
 }
 
 int rt_launch_release(struct rt_launch *launch, struct rt_error *error)
 {
     struct refusal refusal;
+    rt_witness_start(&launch->witness);
     send(launch->channel, "g", 1, MSG_NOSIGNAL);
     bool was_refused = rt_read_some(launch->channel, &refusal, sizeof refusal) == sizeof refusal;
     rt_close(&launch->channel);
@@ -107,10 +110,11 @@ bool rt_launch_poll(struct rt_launch *launch)
     return launch->has_exited;
 }
 
-void rt_launch_signal(const struct rt_launch *launch, int signal_number)
+void rt_launch_signal(struct rt_launch *launch, int signal_number)
 {
     /* Until it is reaped, its pid can't become another process's. */
-    if (launch->pid && !launch->has_exited)
+    if (launch->pid && !launch->has_exited &&
+        !(rt_witness_saw(&launch->witness, signal_number) && getpgid(launch->pid) == getpgrp()))
         kill(launch->pid, signal_number);
 }
 

@@ -3,6 +3,8 @@
 #ifndef RT_LAUNCH_H
 #define RT_LAUNCH_H
 
+#include "witness.h"
+
 #include <rtrace/error.h>
 #include <stdbool.h>
 #include <sys/types.h>
@@ -18,6 +20,7 @@ struct rt_launch {
     int channel;
     bool has_exited;
     int wait_status;
+    struct rt_witness witness;
 };
 
 /* With `stdout_is_taken`, the command's stdout goes to stderr. */
@@ -29,7 +32,8 @@ void rt_launch_cancel(struct rt_launch *launch);
 
 /* Reaps it if it has exited, and says whether it has. */
 bool rt_launch_poll(struct rt_launch *launch);
-void rt_launch_signal(const struct rt_launch *launch, int signal_number);
+/* Passes a signal on, unless the command was sent it too. */
+void rt_launch_signal(struct rt_launch *launch, int signal_number);
 /* As a shell reports it: 128 plus the number of a fatal signal. */
 int rt_launch_status(const struct rt_launch *launch);
 

@@ -21,6 +21,8 @@ static const struct rt_source_type *const source_types[] = {&rt_sampler_source};
 
 /* With no source to set the pace, exits are still noticed this soon. */
 static const uint64_t longest_sleep = 50 * RT_MILLISECOND;
+/* After a signal to stop, how long a pipe's reader has to take the rest. */
+static const uint64_t grace_for_reader = 3 * RT_SECOND;
 
 struct recording {
     const struct rt_settings *settings;
@@ -35,12 +37,49 @@ struct recording {
     size_t source_count;
 
     const char *end_reason; /* set once it is time to stop */
+    uint64_t signalled_at;  /* CLOCK_MONOTONIC, at the first signal to stop */
     bool has_failed;
 };
 
 #define FOR_EACH_SOURCE(recording, call, ...)                       \
     for (size_t each = 0; each < (recording)->source_count; each++) \
     (recording)->sources[each].type->call((recording)->sources[each].state, ##__VA_ARGS__)
+
+static void stop(struct recording *recording, const char *reason)
+{
+    if (!recording->end_reason)
+        recording->end_reason = reason;
+}
+
+static void fail(struct recording *recording, const char *reason, const char *message)
+{
+    rt_report_clear_status();
+    if (!recording->has_failed)
+        rt_say("%s", message);
+    recording->has_failed = true;
+    stop(recording, reason);
+}
+
+/* Writes nothing, so it may be called in the middle of a write. */
+static void take_signal(struct recording *recording, int number)
+{
+    if (number == SIGCHLD) {
+        rt_launch_poll(&recording->launch);
+    } else if (number) {
+        stop(recording, number == SIGINT ? "SIGINT" : number == SIGTERM ? "SIGTERM" : "SIGHUP");
+        recording->signalled_at = recording->signalled_at ? recording->signalled_at : rt_now();
+        /* The terminal has sent its Ctrl-C to the command too. */
+        if (number != SIGINT)
+            rt_launch_signal(&recording->launch, number);
+    }
+}
+
+static bool should_wait_for_reader(void *context)
+{
+    struct recording *recording = context;
+    take_signal(recording, rt_signals_wait(0));
+    return !recording->signalled_at || rt_now() - recording->signalled_at < grace_for_reader;
+}
 
 static void attach_sources(void *context, struct rt_target *target)
 {
@@ -61,8 +100,8 @@ static int open_targets(struct recording *recording, struct rt_error *error)
                        "-t proc proc /proc");
     int result = rt_task_check_kernel(error);
     if (!result && settings->command) {
-        result =
-            rt_launch_fork(&recording->launch, settings->command, strcmp(settings->output, "-") == 0, error);
+        result = rt_launch_fork(&recording->launch, settings->command,
+                                rt_destination_is_stdout(settings->output), error);
         result = result ? result : rt_tree_add_launched(&recording->tree, recording->launch.pid, error);
     }
     /* Each thread takes two descriptors. The command was forked with the limit that it should have. */
@@ -129,8 +168,10 @@ static int open_writer(struct recording *recording, struct rt_error *error)
                          rt_settings_period(settings),
                          meta,
                          count};
-    struct rt_writer_options options = {
-        .size = sizeof options, .write = rt_destination_write, .context = &recording->destination, .epoch_duration = settings->epoch};
+    struct rt_writer_options options = {.size = sizeof options,
+                                        .write = rt_destination_write,
+                                        .context = &recording->destination,
+                                        .epoch_duration = settings->epoch};
     int result = rt_writer_new(&options, &run, &recording->journal.writer, error);
     rt_free(meta);
     if (!result && rt_writer_flush(recording->journal.writer, 0))
@@ -153,36 +194,10 @@ static int prepare(struct recording *recording, struct rt_error *error)
                                  recording->tree.targets[0]->handle.pid, settings->force, error);
     /* Only now: opening a named pipe waits for a reader, and Ctrl-C must be able to end that. */
     rt_signals_take();
-    return result ? result : open_writer(recording, error);
-}
-
-static void stop(struct recording *recording, const char *reason)
-{
-    if (!recording->end_reason)
-        recording->end_reason = reason;
-}
-
-static void fail(struct recording *recording, const char *reason, const char *message)
-{
-    rt_report_clear_status();
-    if (!recording->has_failed)
-        rt_say("%s", message);
-    recording->has_failed = true;
-    stop(recording, reason);
-}
-
-static void take_signal(struct recording *recording, int number)
-{
-    if (number == SIGCHLD) {
-        bool was_known = recording->launch.has_exited;
-        if (rt_launch_poll(&recording->launch) && !was_known && !recording->end_reason)
-            rt_tree_note_exit(&recording->tree, recording->launch.pid, recording->launch.wait_status);
-    } else if (number) {
-        stop(recording, number == SIGINT ? "SIGINT" : number == SIGTERM ? "SIGTERM" : "SIGHUP");
-        /* The terminal has sent its Ctrl-C to the command too. */
-        if (number != SIGINT)
-            rt_launch_signal(&recording->launch, number);
-    }
+    recording->destination.should_wait = should_wait_for_reader;
+    recording->destination.context = recording;
+    result = result ? result : open_writer(recording, error);
+    return result ? result : rt_destination_place(&recording->destination, error);
 }
 
 static void flush(struct recording *recording)
@@ -224,6 +239,8 @@ static void record(struct recording *recording)
     while (!recording->end_reason) {
         uint64_t now = rt_journal_now(journal);
         uint64_t next = RT_MIN(now + longest_sleep, end);
+        if (recording->launch.has_exited)
+            rt_tree_note_exit(&recording->tree, recording->launch.pid, recording->launch.wait_status);
         uint64_t wanted = rt_tree_update(&recording->tree, now);
         next = RT_MIN(next, wanted);
         for (size_t index = 0; index < recording->source_count; index++) {
@@ -303,8 +320,9 @@ int rt_recording_run(const struct rt_settings *settings)
     struct rt_error error;
     int status = start(&recording);
     bool has_started = !status;
-    if (has_started &&
-        (rt_destination_commit(&recording.destination, &error) || rt_privileges_keep_least(&error))) {
+    if (has_started && rt_destination_keep(&recording.destination, &error))
+        rt_say("warning: %s", error.message);
+    if (has_started && rt_privileges_keep_least(&error)) {
         rt_say("%s", error.message);
         status = RT_STATUS_FAILED;
     } else if (has_started) {

@@ -92,7 +92,9 @@ void rt_settings_print_help(FILE *out)
           "Ctrl-C finishes the file. An existing capture is kept as FILE.old.\n",
           out);
     rt_options_print(&(struct rt_option_group){"Options", options}, 1, out);
-    fputs("\nExit status: the command's own; otherwise 0, or 125 if rt-record failed, 126 if the command\n"
+    fputs("\nUnder sudo the command runs as you, but with sudo's environment. To keep your own:\n"
+          "  sudo -E env PATH=\"$PATH\" rt-record -o app.rtf -- COMMAND\n"
+          "\nExit status: the command's own; otherwise 0, or 125 if rt-record failed, 126 if the command\n"
           "can't be run and 127 if it wasn't found.\n",
           out);
 }

@@ -7,6 +7,7 @@ require "erb"
 require "json"
 require "zlib"
 
+# Takes orders.
 module Shop
   Item = Struct.new(:name, :price, :quantity)
 
@@ -48,7 +49,9 @@ module Shop
     end
 
     def row(item)
-      item.to_a.map { |field| "<td>#{ERB::Util.html_escape(field.to_s.split.map(&:capitalize).join(' '))}</td>" }.join
+      item.to_a.map do |field|
+        "<td>#{ERB::Util.html_escape(field.to_s.split.map(&:capitalize).join(' '))}</td>"
+      end.join
     end
   end
 
@@ -65,7 +68,9 @@ module Shop
   end
 end
 
-order = JSON.generate(Array.new(250) { |index| { name: "a fine item #{index}", price: index % 90, quantity: 2 } })
+order = JSON.generate(Array.new(250) do |index|
+  { name: "a fine item #{index}", price: index % 90, quantity: 2 }
+end)
 deadline = Time.now + Float(ARGV.fetch(0, 3))
 workers = Array.new(2) do |index|
   Thread.new do

@@ -51,6 +51,15 @@ static struct rt_code *look_up(const struct rt_cache *cache, uint64_t iseq, uint
     return code && code->iseq == iseq && code->entry == entry ? code : NULL;
 }
 
+void rt_cache_forget_provisional(struct rt_cache *cache)
+{
+    for (size_t index = 0; index < cache->count; index++) {
+        const struct rt_code *code = cache->codes[index];
+        if (code->is_provisional && look_up(cache, code->iseq, code->entry) == code)
+            rt_map_remove(&cache->slots, key_of(code->iseq, code->entry));
+    }
+}
+
 static bool holds(const struct rt_cache *cache, const struct rt_code *code)
 {
     return code->last_generation >= cache->generation && code->first_gc_count <= cache->gc_count;
@@ -105,9 +114,7 @@ static void doubt(struct rt_cache *cache, struct rt_code *code)
 bool rt_cache_expect(struct rt_cache *cache, uint64_t iseq, uint64_t entry)
 {
     struct rt_code *code = look_up(cache, iseq, entry);
-    /* A class that has no name is looked at afresh until it is old, in case it was only being set up. */
-    if (code && code->last_generation < cache->generation && !code->is_being_checked &&
-        !(code->is_provisional && code->age < RT_AGE_OLD))
+    if (code && code->last_generation < cache->generation && !code->is_being_checked)
         doubt(cache, code);
     return code != NULL;
 }

@@ -25,6 +25,9 @@ struct rt_cache {
 
 void rt_cache_free(struct rt_cache *cache);
 
+/* Has the methods of classes with no name read again, in case those have got one. */
+void rt_cache_forget_provisional(struct rt_cache *cache);
+
 /* Starts on a sample that was taken with the collector in this state. Earlier answers may be freed. */
 void rt_cache_begin(struct rt_cache *cache, struct rt_gc_state state);
 

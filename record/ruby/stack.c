@@ -43,12 +43,12 @@ void rt_stack_reader_free(struct rt_stack_reader *reader)
 }
 
 /* Plans the reads for one part, as copy_part in the BPF program does them. */
-static struct rt_read *plan_part(struct rt_read *read, char *into, uint64_t low, uint64_t high, size_t room,
+static struct rt_read *plan_part(struct rt_read *read, void *into, uint64_t low, uint64_t high, size_t room,
                                  size_t low_share)
 {
     *read = (struct rt_read){low, high - low <= room ? high - low : low_share, into};
     if (high - low > room)
-        *++read = (struct rt_read){high - (room - low_share), room - low_share, into + low_share};
+        *++read = (struct rt_read){high - (room - low_share), room - low_share, (char *)into + low_share};
     return read + 1;
 }
 
@@ -301,22 +301,17 @@ static struct rt_code *code_of(struct rt_stack_reader *reader, const struct rt_s
     return code && code->is_in_method ? code_in_method(reader, copy, frame, frame->iseq) : code;
 }
 
-static struct rt_site *top(struct rt_stack_reader *reader)
-{
-    return reader->depth ? &reader->sites[reader->depth - 1] : NULL;
-}
-
 static void push(struct rt_stack_reader *reader, struct rt_code *code, int32_t line)
 {
-    struct rt_site *caller = top(reader);
-    bool follows_ruby = caller && caller->code->method.kind == RT_METHOD_RUBY;
-    if (code->is_handler && follows_ruby)
-        reader->depth--;
-    /* What Ruby's own Ruby code calls on the way to the program's is hidden with it. */
-    else if (caller && caller->code->is_internal && code->method.kind == RT_METHOD_C)
-        return;
-    if (code != reader->truncated || !caller || caller->code != code)
-        reader->sites[reader->depth++] = (struct rt_site){code, line};
+    if (reader->depth) {
+        const struct rt_code *caller = reader->sites[reader->depth - 1].code;
+        /* What Ruby's own Ruby code calls on the way to the program's is hidden with it. */
+        if ((caller->is_internal && code->method.kind == RT_METHOD_C) ||
+            (code == caller && code == reader->truncated))
+            return;
+        reader->depth -= code->is_handler && caller->method.kind == RT_METHOD_RUBY;
+    }
+    reader->sites[reader->depth++] = (struct rt_site){code, line};
 }
 
 static void add_frame(struct rt_stack_reader *reader, const struct rt_stack_copy *copy,

@@ -3,10 +3,9 @@
 #include "budget.h"
 #include "units.h"
 
-#include <errno.h>
-
 enum {
-    NAME_LIMIT = 4096
+    NAME_LIMIT = 4096,
+    CATCHES_OF_A_NATIVE_THREAD = 3
 };
 
 static struct rt_census_task *task_at(const struct rt_census *census, uint32_t position)
@@ -49,7 +48,10 @@ void rt_census_book_clocks(struct rt_census *census, struct rt_census_task *task
 bool rt_census_read_clocks(struct rt_census *census, struct rt_census_task *task)
 {
     struct rt_task_clocks clocks;
-    if (task->account.has_ended || !rt_task_read_clocks(&task->task, &clocks)) {
+    /* A thread that calls exec takes over the main thread's tid, and brings its own clocks. */
+    if (task->account.has_ended || !rt_task_read_clocks(&task->task, &clocks) ||
+        clocks.cpu < task->clocks.cpu || clocks.queued < task->clocks.queued ||
+        clocks.turns < task->clocks.turns) {
         /* Its descriptors go at once: threads can come and go by the thousand between two settlements. */
         rt_task_close(&task->task);
         task->account.has_ended = true;
@@ -84,9 +86,6 @@ struct rt_census_task *rt_census_find_task(struct rt_census *census, pid_t tid)
         return NULL;
     int result = rt_task_open(&task->task, &census->target->handle, tid);
     if (result || !rt_census_read_clocks(census, task)) {
-        if (result == -EMFILE || result == -ENFILE)
-            rt_journal_notice(census->journal, "some threads are not recorded, because each takes two open "
-                                               "files; raise the limit with ulimit -n");
         rt_task_close(&task->task);
         rt_free(task);
         return known;
@@ -151,6 +150,7 @@ static void house(struct rt_census_thread *thread, struct rt_census_task *task)
             previous->end = thread->start;
         }
     }
+    task->stray_catches = 0;
     task->account.tenant = &thread->account;
     thread->account.task = &task->account;
     thread->tid = task->task.tid;
@@ -221,7 +221,11 @@ struct rt_census_thread *rt_census_find_thread(struct rt_census *census, uint64_
         thread->last_alive = RT_MAX(thread->last_alive, time);
         return thread;
     }
-    thread = address || task ? add_thread(census, address, time) : NULL;
+    /* Ruby's own tasks spend a moment before and after their thread, which doesn't make them threads of their
+     * own. */
+    thread = address || (task && ++task->stray_catches >= CATCHES_OF_A_NATIVE_THREAD)
+                 ? add_thread(census, address, time)
+                 : NULL;
     if (thread && !address) {
         thread->account.is_cpu_only = true;
         thread->start = thread->account.cursor = time - RT_MIN(time, census->ledger.period);

@@ -14,6 +14,7 @@ struct rt_census_task {
     struct rt_task_account account; /* first, so that the ledger's pointers are pointers to this */
     struct rt_task task;
     struct rt_task_clocks clocks; /* as last read */
+    unsigned stray_catches;       /* with no Ruby thread on it, since it last had one */
     uint64_t looked_at;           /* when its state was last read */
     bool is_running;              /* or ready to, at that time */
 };

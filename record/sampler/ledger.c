@@ -7,6 +7,7 @@
 
 /* How far a running task's CPU clock may lag: the longest scheduler tick. */
 static const uint64_t clock_lag = 10 * RT_MILLISECOND;
+static const uint64_t slow_period = 150 * RT_MILLISECOND;
 
 enum {
     UNSEEN_WAIT_TICKS = 4, /* time off the processor that may be brief waits which no look has hit yet */
@@ -26,8 +27,8 @@ static uint64_t positive(int64_t value)
 
 static void append(struct rt_ledger *ledger, struct rt_thread_account *thread, struct rt_sighting sighting)
 {
-    struct rt_sighting *last = thread->count ? &thread->sightings[thread->count - 1] : NULL;
-    if (last && !is_on_cpu(last) && last->state == sighting.state && last->stack == sighting.stack &&
+    struct rt_sighting *last = thread->count ? &thread->sightings[thread->count - 1] : &sighting;
+    if (thread->count && !is_on_cpu(last) && last->state == sighting.state && last->stack == sighting.stack &&
         last->is_measured == sighting.is_measured) {
         last->time = sighting.time;
         last->nominal += sighting.nominal;
@@ -62,8 +63,31 @@ void rt_ledger_add(struct rt_ledger *ledger, struct rt_thread_account *thread, s
         thread->last_wait_state = sighting.state;
     } else if (task) {
         thread->last_cpu_stack = sighting.stack;
+        thread->last_cpu_time = sighting.time;
         task->claimed += sighting.nominal;
     }
+}
+
+void rt_ledger_extend_wait(struct rt_ledger *ledger, struct rt_thread_account *thread, uint64_t time,
+                           uint64_t nominal)
+{
+    for (size_t index = thread->count; index--;) {
+        if (!is_on_cpu(&thread->sightings[index]) && !thread->sightings[index].is_measured) {
+            thread->sightings[index].nominal += nominal;
+            return;
+        }
+    }
+    append(ledger, thread,
+           (struct rt_sighting){time, nominal, thread->last_wait_stack, 0, thread->last_wait_state});
+}
+
+/* A stack stands for unseen time only if it was seen just now: its method may long have returned. */
+static uint32_t recent_cpu_stack(const struct rt_ledger *ledger, const struct rt_thread_account *thread,
+                                 uint64_t now)
+{
+    return thread->last_cpu_time + 2 * ledger->period >= (thread->has_ended ? thread->end : now)
+               ? thread->last_cpu_stack
+               : 0;
 }
 
 static void add_unseen_cpu(struct rt_ledger *ledger, struct rt_task_account *task, uint64_t now,
@@ -88,8 +112,11 @@ static void price_task(struct rt_ledger *ledger, struct rt_task_account *task, u
             ledger->missed += (owed - task->claimed) / ledger->period;
         add_unseen_cpu(ledger, task, now, owed - task->claimed, ledger->lost_stack);
     } else if (tenant && owed && !task->claimed &&
-               (tenant->has_ended ? tenant->last_cpu_stack != 0 : is_final)) {
-        add_unseen_cpu(ledger, task, now, owed, tenant->last_cpu_stack);
+               (tenant->has_ended ? recent_cpu_stack(ledger, tenant, now) != 0 : is_final)) {
+        add_unseen_cpu(ledger, task, now, owed, recent_cpu_stack(ledger, tenant, now));
+    } else if (task->claimed && ledger->period > slow_period && !is_final && !task->has_ended) {
+        /* With a sighting or so to a window, the rest of the window's time is the next sighting's. */
+        owed = RT_MIN(owed, task->claimed + task->claimed / 4);
     }
     task->scale = task->claimed ? (double)owed / (double)task->claimed : 0;
     if (!task->claimed && task->has_ended)

@@ -42,6 +42,7 @@ struct rt_thread_account {
     /* The last stacks seen, for time that a clock shows and no sighting does. */
     uint32_t last_stack;
     uint32_t last_cpu_stack;
+    uint64_t last_cpu_time;
     uint32_t last_wait_stack;
     enum rt_state last_wait_state; /* RT_STATE_CPU if it was never seen at rest */
 
@@ -71,6 +72,10 @@ struct rt_ledger {
 };
 
 void rt_ledger_add(struct rt_ledger *ledger, struct rt_thread_account *thread, struct rt_sighting sighting);
+
+/* Lets the thread's last sighting at rest stand for this much more. */
+void rt_ledger_extend_wait(struct rt_ledger *ledger, struct rt_thread_account *thread, uint64_t time,
+                           uint64_t nominal);
 
 /* Gets each thread's samples in order, with all but `thread` filled in. */
 typedef void rt_ledger_emit(void *context, struct rt_thread_account *thread, struct rt_event *sample);

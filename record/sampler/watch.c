@@ -66,7 +66,7 @@ static uint32_t take_stack(struct rt_watch *watch, bool is_decoded, uint32_t cou
     if (is_decoded && !watch->reader.has_unknown)
         return intern_stack(watch);
     /* It is no loss that a process's last sample can't be read after its exit. */
-    if (!is_still_there(watch))
+    if (!is_still_there(watch) && rt_journal_now(watch->census.journal) - watch->last_tick < shortest_stall)
         return 0;
     watch->census.journal->lost[is_decoded ? RT_LOSS_CODE_GONE : RT_LOSS_UNREADABLE] += count;
     return is_decoded ? intern_stack(watch) : 0;
@@ -92,6 +92,7 @@ void rt_watch_add_catch(struct rt_watch *watch, const struct rt_catch *caught)
     if (wants_name(thread))
         rt_census_refresh_thread(census, thread, &is_readable);
     thread->caught_at = caught->time;
+    watch->last_catch = RT_MAX(watch->last_catch, caught->time);
     /* The flag is the whole process's, and it is the GVL's owner that collects. */
     bool is_collecting = caught->holds_gvl && rt_ruby_is_collecting(census->target->ruby, caught->stack.gc);
     uint32_t stack =
@@ -157,37 +158,53 @@ static void read_resting_stack(struct rt_watch *watch, struct rt_census_thread *
         thread->resting_clocks = task->clocks;
 }
 
+/* Where a thread waited while nobody looked can't be known. How long is whatever its clocks leave. */
+static void add_stall(struct rt_watch *watch, struct rt_census_thread *thread, uint64_t now, uint64_t span)
+{
+    struct rt_census *census = &watch->census;
+    rt_ledger_add(
+        &census->ledger, &thread->account,
+        (struct rt_sighting){now, span, rt_journal_marker(census->journal, "[lost]"), 0, RT_STATE_BLOCKED});
+    census->journal->lost[RT_LOSS_STALL] += span / census->ledger.period;
+}
+
 static void visit(struct rt_watch *watch, struct rt_census_thread *thread, uint64_t now, uint32_t count,
                   uint64_t stall)
 {
     struct rt_census *census = &watch->census;
     struct rt_census_task *task = rt_census_task_of(thread);
     uint64_t elapsed = now > thread->last_visit ? now - thread->last_visit : 0;
-    thread->last_visit = now;
+    /* A look stands for half the time since the one before, and half the time until the next. */
+    uint64_t share = thread->last_visit == thread->start ? elapsed : elapsed - elapsed / 2;
+    bool was_resting = thread->is_resting;
     /* Ticks come just after the back end's timers, so a thread that those caught has had its look. */
-    if (!stall && thread->caught_at && thread->caught_at + census->ledger.tick / 4 >= now) {
+    bool was_caught = !stall && thread->caught_at && thread->caught_at + census->ledger.tick / 4 >= now;
+    thread->last_visit = now;
+    if (task && !was_caught && !rt_census_read_clocks(census, task))
+        return;
+    bool has_moved =
+        was_caught || !task || !was_resting || have_moved(&thread->resting_clocks, &task->clocks);
+    if (has_moved && stall && elapsed > stall / 2) {
+        add_stall(watch, thread, now, elapsed);
+        share = census->ledger.tick;
+    } else if (was_resting && elapsed > share) {
+        rt_ledger_extend_wait(&census->ledger, &thread->account, now, elapsed - share);
+    }
+    if (was_caught)
         thread->is_resting = false;
-        return;
-    }
-    if (task && !rt_census_read_clocks(census, task))
-        return;
-    if (!task || !thread->is_resting || have_moved(&thread->resting_clocks, &task->clocks)) {
-        /* Where it waited while nobody looked can't be known. How long is whatever its clocks leave. */
-        if (stall && elapsed > stall / 2) {
-            rt_ledger_add(&census->ledger, &thread->account,
-                          (struct rt_sighting){now, elapsed, rt_journal_marker(census->journal, "[lost]"), 0,
-                                               RT_STATE_BLOCKED});
-            census->journal->lost[RT_LOSS_STALL] += elapsed / census->ledger.period;
-            elapsed = census->ledger.tick;
-        }
+    else if (has_moved)
         read_resting_stack(watch, thread, now, count);
-    }
-    if (!thread->is_resting || !elapsed)
+    if (!thread->is_resting || !share)
         return;
     enum rt_state state =
         rt_scheduler_waits_for_gvl(&census->scheduler, &thread->ruby) ? RT_STATE_GVL_WAIT : RT_STATE_BLOCKED;
     rt_ledger_add(&census->ledger, &thread->account,
-                  (struct rt_sighting){now, elapsed, thread->resting_stack, count, state});
+                  (struct rt_sighting){now, share, thread->resting_stack, count, state});
+}
+
+static bool is_stall(const struct rt_watch *watch, uint64_t gap)
+{
+    return gap > RT_MAX(shortest_stall, STALL_TICKS * watch->census.ledger.tick);
 }
 
 static void visit_some(struct rt_watch *watch, size_t most, uint32_t count)
@@ -195,7 +212,7 @@ static void visit_some(struct rt_watch *watch, size_t most, uint32_t count)
     struct rt_census *census = &watch->census;
     uint64_t now = rt_journal_now(census->journal);
     uint64_t gap = now - watch->last_tick;
-    uint64_t stall = gap > RT_MAX(shortest_stall, STALL_TICKS * census->ledger.tick) ? gap : 0;
+    uint64_t stall = is_stall(watch, gap) ? gap : 0;
     /* Only a process with threads has CPU time that its tasks' clocks may miss. */
     if (census->ledger.task_count > 1)
         rt_census_read_process_clock(census);
@@ -246,6 +263,25 @@ static void write_sample(void *context, struct rt_thread_account *account, struc
     watch->census.journal->samples += sample->sample.count;
 }
 
+/* For a process that was found gone at `now`. */
+static uint64_t estimate_end(struct rt_watch *watch, uint64_t now)
+{
+    struct rt_census *census = &watch->census;
+    uint64_t last_alive = RT_MIN(now, RT_MAX(watch->last_tick, watch->last_catch));
+    uint64_t end = last_alive + RT_MIN((now - last_alive) / 2, census->ledger.tick);
+    if (!is_stall(watch, now - watch->last_tick))
+        return end;
+    for (size_t index = 0; index < census->ledger.thread_count; index++) {
+        struct rt_census_thread *thread = rt_census_thread(census, index);
+        if (thread->ruby.address && !thread->account.has_ended && end > thread->last_visit)
+            add_stall(watch, thread, end, end - thread->last_visit);
+    }
+    /* It may have lived for any part of the rest. */
+    census->journal->lost[RT_LOSS_STALL] += (now - end) / census->ledger.period;
+    watch->last_tick = now;
+    return end;
+}
+
 void rt_watch_settle(struct rt_watch *watch, bool is_final)
 {
     struct rt_census *census = &watch->census;
@@ -257,7 +293,7 @@ void rt_watch_settle(struct rt_watch *watch, bool is_final)
         visit_some(watch, SIZE_MAX, 0);
         now = rt_journal_now(journal);
     } else {
-        now = watch->last_tick + RT_MIN((now - watch->last_tick) / 2, ledger->tick);
+        now = estimate_end(watch, now);
     }
     rt_census_take_stock(census, now);
     ledger->lost_stack = watch->had_drops ? rt_journal_marker(journal, "[lost]") : 0;
@@ -272,6 +308,7 @@ void rt_watch_settle(struct rt_watch *watch, bool is_final)
                             &(struct rt_event){RT_EVENT_THREAD_EXIT, thread->key, thread->account.cursor});
     }
     rt_census_prune(census);
+    rt_cache_forget_provisional(&watch->reader.cache);
     journal->lost[RT_LOSS_STALL] += ledger->missed;
     journal->lost[RT_LOSS_SHORT_THREADS] += ledger->missed_in_short_threads;
     journal->is_out_of_memory |= ledger->is_out_of_memory;

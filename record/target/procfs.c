@@ -40,6 +40,7 @@ int rt_procfs_status(int at, const char *path, struct rt_status *status)
         .parent = (pid_t)strtol(value_of(text, "\nPPid:"), NULL, 10),
         .tracer = (pid_t)strtol(value_of(text, "\nTracerPid:"), NULL, 10),
         .namespace_id = (pid_t)strtol(value_of(text, "\nPid:"), NULL, 10),
+        .pending_signals = strtoull(value_of(text, "\nShdPnd:"), NULL, 16),
         .capabilities = strtoull(value_of(text, "\nCapEff:"), NULL, 16),
     };
     unsigned long numbers[33];

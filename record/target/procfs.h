@@ -16,7 +16,8 @@ struct rt_status {
     unsigned namespace_depth; /* how many pid namespaces it is below the recorder's */
     uid_t uids[3];            /* real, effective, saved */
     gid_t gids[3];
-    uint64_t capabilities; /* effective */
+    uint64_t capabilities;    /* effective */
+    uint64_t pending_signals; /* bit 0 is signal 1 */
 };
 
 /* Reads a `status` file. Returns 0 or a negative errno. */

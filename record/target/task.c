@@ -10,19 +10,27 @@
 #include <string.h>
 #include <unistd.h>
 
-static int open_file(const struct rt_handle *process, pid_t tid, const char *name)
+enum {
+    SPARE_DESCRIPTORS = 32
+};
+
+static int open_file(const struct rt_task *task, const char *name)
 {
     char path[64];
-    snprintf(path, sizeof path, "task/%d/%s", tid, name);
-    int fd = openat(process->directory, path, O_RDONLY | O_CLOEXEC);
-    return fd < 0 ? rt_errno() : fd;
+    snprintf(path, sizeof path, "task/%d/%s", task->tid, name);
+    return openat(task->directory, path, O_RDONLY | O_CLOEXEC);
 }
 
 int rt_task_open(struct rt_task *task, const struct rt_handle *process, pid_t tid)
 {
-    *task = (struct rt_task){tid, tid, open_file(process, tid, "schedstat"), open_file(process, tid, "stat")};
-    if (task->clocks_fd < 0 || task->state_fd < 0)
-        return RT_MIN(task->clocks_fd, task->state_fd);
+    *task = (struct rt_task){tid, tid, process->directory, -1, -1};
+    task->clocks_fd = open_file(task, "schedstat");
+    if (task->clocks_fd < 0)
+        return rt_errno();
+    if (task->clocks_fd + SPARE_DESCRIPTORS < sysconf(_SC_OPEN_MAX))
+        task->state_fd = open_file(task, "stat");
+    else
+        rt_close(&task->clocks_fd);
     if (!process->status.namespace_depth)
         return 0;
     char path[64];
@@ -37,11 +45,15 @@ void rt_task_close(struct rt_task *task)
 {
     rt_close(&task->clocks_fd);
     rt_close(&task->state_fd);
+    task->directory = -1;
 }
 
-static bool read_text(int fd, char *text, size_t size)
+static bool read_text(const struct rt_task *task, int kept, const char *name, char *text, size_t size)
 {
+    int fd = kept >= 0 ? kept : open_file(task, name);
     ssize_t count = fd < 0 ? -1 : pread(fd, text, size - 1, 0);
+    if (fd != kept)
+        rt_close(&fd);
     text[count > 0 ? count : 0] = '\0';
     return count > 0;
 }
@@ -49,7 +61,7 @@ static bool read_text(int fd, char *text, size_t size)
 bool rt_task_read_clocks(const struct rt_task *task, struct rt_task_clocks *clocks)
 {
     char text[80];
-    if (!read_text(task->clocks_fd, text, sizeof text))
+    if (!read_text(task, task->clocks_fd, "schedstat", text, sizeof text))
         return false;
     char *next = text;
     clocks->cpu = strtoull(next, &next, 10);
@@ -62,7 +74,7 @@ char rt_task_read_state(const struct rt_task *task, char name[16])
 {
     /* "tid (name) state ...", where the name may hold anything. */
     char text[96];
-    read_text(task->state_fd, text, sizeof text);
+    read_text(task, task->state_fd, "stat", text, sizeof text);
     const char *open = strchr(text, '(');
     const char *close = strrchr(text, ')');
     if (!open || !close || close < open || !close[1])
@@ -74,7 +86,8 @@ char rt_task_read_state(const struct rt_task *task, char name[16])
 
 int rt_task_check_kernel(struct rt_error *error)
 {
-    struct rt_task self = {.clocks_fd = open("/proc/self/schedstat", O_RDONLY | O_CLOEXEC), .state_fd = -1};
+    struct rt_task self = {
+        .directory = -1, .clocks_fd = open("/proc/self/schedstat", O_RDONLY | O_CLOEXEC), .state_fd = -1};
     struct rt_task_clocks clocks;
     bool is_kept = rt_task_read_clocks(&self, &clocks) && clocks.turns;
     rt_task_close(&self);

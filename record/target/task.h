@@ -15,7 +15,8 @@ struct rt_task_clocks {
 struct rt_task {
     pid_t tid;
     pid_t namespace_tid;
-    int clocks_fd;
+    int directory; /* the process's */
+    int clocks_fd; /* these two are -1 if descriptors are scarce, and the file is opened for each read */
     int state_fd;
 };
 

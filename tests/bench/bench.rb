@@ -48,8 +48,8 @@ def rtrace(pid, *options)
 end
 
 def rbspy(pid, *options)
-  [RBSPY, "record", "--silent", "--rate", "99", "--pid", pid.to_s, "--raw-file", "bench.gz", "--file", "bench.svg",
-   *options]
+  [RBSPY, "record", "--silent", "--rate", "99", "--pid", pid.to_s, "--raw-file", "bench.gz",
+   "--file", "bench.svg", *options]
 end
 
 def children_cpu
@@ -86,7 +86,9 @@ end
 def recorded_batch(job, command, file)
   FileUtils.rm_f(file)
   recorder = spawn(*command, %i[out err] => "log")
-  sleep 0.002 until File.exist?(file) || Process.wait(recorder, Process::WNOHANG)&.then { abort File.read("log") }
+  sleep 0.002 until File.exist?(file) || Process.wait(recorder, Process::WNOHANG)&.then do
+                      abort File.read("log")
+                    end
   job.run("warm")
   job.run("batch")
 ensure
@@ -136,8 +138,8 @@ def compare(ruby)
   peer = rbspy_cost(job)
   cpu = peer.core_share / ours.core_share
   size = peer.bytes_per_sample / ours.bytes_per_sample
-  row "#{name}: recorder's share of a core", percent(ours.core_share), percent(peer.core_share), "1/#{cpu.round}",
-      "1/30", cpu >= 30
+  row "#{name}: recorder's share of a core", percent(ours.core_share), percent(peer.core_share),
+      "1/#{cpu.round}", "1/30", cpu >= 30
   row "#{name}: recorder's memory", "#{ours.megabytes.round} MB", "#{peer.megabytes.round} MB",
       (ours.megabytes / peer.megabytes).round(2), "32 MB", ours.megabytes <= 32
   row "#{name}: bytes a sample", ours.bytes_per_sample.round(1), peer.bytes_per_sample.round(1),

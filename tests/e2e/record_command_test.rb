@@ -26,7 +26,8 @@ class RecordCommandTest < RecordingTest
   end
 
   def test_the_commands_status_input_and_output_pass_through
-    result = record("-o", "app.rtf", "--", RUBY, "-e", "print $stdin.read.upcase; sleep 0.1; exit 7", stdin_data: "hi")
+    result = record("-o", "app.rtf", "--", RUBY, "-e", "print $stdin.read.upcase; sleep 0.1; exit 7",
+                    stdin_data: "hi")
     assert_equal [7, "HI"], [result.status, result.out]
     assert_complete
     assert_equal 7, CaptureReader.read(path("app.rtf")).events(:process_exit).first[:value]
@@ -35,7 +36,8 @@ class RecordCommandTest < RecordingTest
   end
 
   def test_the_command_inherits_nothing_of_the_recorder
-    probe = ["sh", "-c", "ls /proc/$$/fd; grep -E 'SigBlk|SigIgn|NoNewPrivs|CapEff' /proc/$$/status; ulimit -n; env"]
+    probe = ["sh", "-c",
+             "ls /proc/$$/fd; grep -E 'SigBlk|SigIgn|NoNewPrivs|CapEff' /proc/$$/status; ulimit -n; env"]
     limit = { rlimit_nofile: [200, 2000] }
     assert_equal execute(*probe, **limit).out, record!("--", *probe, **limit).out
   end
@@ -44,7 +46,8 @@ class RecordCommandTest < RecordingTest
     ENV["RT_TEST_SECRET"] = "swordfish"
     record!("--meta", "build=1", "--meta", "note=a=b c", "--meta", "build=42", "--", RUBY, "-e", "sleep 0.2")
     assert_equal({ "build" => "42", "note" => "a=b c" }, info["meta"])
-    assert_equal ["ruby #{VERSION}", "#{RUBY} -e 'sleep 0.2'"], info["processes"][0].values_at("runtime", "command")
+    assert_equal ["ruby #{VERSION}", "#{RUBY} -e 'sleep 0.2'"],
+                 info["processes"][0].values_at("runtime", "command")
     assert_equal Etc.uname.values_at(:release, :nodename),
                  CaptureReader.read(path("app.rtf")).runs[0].facts.values_at("kernel", "host")
     refute_includes execute("zstd", "-dcf", "app.rtf", binmode: true).out, "swordfish"
@@ -79,6 +82,26 @@ class RecordCommandTest < RecordingTest
       assert_equal 3, finish(recorder)
       assert_complete
     end
+  end
+
+  def test_a_signal_to_the_whole_group_reaches_the_command_once
+    source = "count = 0; trap(:TERM) { count += 1 }; puts; sleep 0.01 while count < 1; sleep 0.3; exit count"
+    recorder, = start(*recorder("-o", "app.rtf", "--", *script(source)), err: File::NULL, pgroup: true)
+    Process.kill("TERM", -recorder)
+    assert_equal 1, finish(recorder)
+    assert_complete
+  end
+
+  def test_a_recorder_that_is_blocked_on_its_output_passes_term_on
+    output, writer = IO.pipe
+    writer.fcntl(1031, 4096) # F_SETPIPE_SZ
+    command = script("trap('TERM') { exit 3 }; burn(1); File.write('busy', ''); sleep")
+    recorder = background(*recorder("-o", "/dev/stdout", "--flush", "5ms", "--", *command), out: writer,
+                                                                                            err: File::NULL)
+    wait_until("the command has run on") { File.exist?(path("busy")) }
+    Process.kill("TERM", recorder)
+    assert_equal 3, finish(recorder)
+    output.close
   end
 
   def test_a_command_outlives_the_duration
@@ -129,7 +152,8 @@ class RecordCommandTest < RecordingTest
 
   def test_a_terminal_gets_a_status_line_and_ctrl_c_works
     pid, = start(*ruby("states"))
-    PTY.spawn({ "TERM" => "xterm" }, *recorder("-o", path("app.rtf"), "--pid", pid)) do |screen, keyboard, recorder|
+    PTY.spawn({ "TERM" => "xterm" },
+              *recorder("-o", path("app.rtf"), "--pid", pid)) do |screen, keyboard, recorder|
       @children << recorder
       text = +""
       Timeout.timeout(60) { text << screen.readpartial(4096) until text.match?(/\rRecording: .* samples/) }
@@ -154,15 +178,17 @@ class RecordCommandTest < RecordingTest
     File.chown(user.uid, user.gid, @dir)
     script = "print [Process.uid, Process.euid, Process.gid, ENV['HOME']].join(' '); sleep 0.3"
     result = execute(*sudo, *recorder("-o", "app.rtf", "--", RUBY, "-e", script))
-    assert_equal [0, "#{user.uid} #{user.uid} #{user.gid} #{user.dir}"], [result.status, result.out], result.err
-    assert_equal [user.uid, user.gid], File.stat(path("app.rtf")).then { |stat| [stat.uid, stat.gid] }
+    assert_equal [0, "#{user.uid} #{user.uid} #{user.gid} #{user.dir}"], [result.status, result.out],
+                 result.err
+    assert_equal [user.uid, user.gid], [File.stat(path("app.rtf")).uid, File.stat(path("app.rtf")).gid]
     assert_operator seconds_in(folded("app.rtf", "--profile", "wall"), "Kernel#sleep"), :>, 0.2
 
     Dir.mkdir(path("roots"), 0o755)
     File.write(path("roots/precious"), "mine")
     File.symlink("roots/precious", path("planted.rtf"))
     execute(*sudo, *recorder("--force", "-o", "planted.rtf", "--", RUBY, "-e", "1"))
-    assert_equal 125, execute(*sudo, *recorder("--force", "-o", "roots/precious", "--", RUBY, "-e", "1")).status
+    assert_equal 125,
+                 execute(*sudo, *recorder("--force", "-o", "roots/precious", "--", RUBY, "-e", "1")).status
     assert_equal "mine", File.read(path("roots/precious"))
   end
 
@@ -180,7 +206,8 @@ class RecordCommandTest < RecordingTest
       [ $! = $target ] || exit 99
       sleep 1; kill -CONT $recorder; wait $recorder
     SHELL
-    result = execute("unshare", "-pf", "--mount-proc", "sh", "-c", script, "sh", RUBY, RUBY, *recorder("-o", "app.rtf"))
+    result = execute("unshare", "-pf", "--mount-proc", "sh", "-c", script, "sh", RUBY, RUBY,
+                     *recorder("-o", "app.rtf"))
     assert_equal 0, result.status, result.err
     assert_complete
     stacks = folded("app.rtf", "--profile", "wall")

@@ -22,6 +22,7 @@ class RecordErrorsTest < RecordingTest
       ["--pid", "4242", *TOUCH] => /either --pid or a command/,
       ["-o", "speedscope", *TOUCH] => /not a format.*rt-convert app.rtf --to speedscope/m,
       ["-o", "missing/app.rtf", *TOUCH] => %r{can't create missing/app.rtf: No such file},
+      ["-o", "x" * 300, *TOUCH] => /File name too long/,
       ["-o", ".", *TOUCH] => /is a directory/,
       ["-o", "/dev/full", *TOUCH] => /No space left/
     }.each { |arguments, message| assert_refused message, *arguments }
@@ -33,7 +34,8 @@ class RecordErrorsTest < RecordingTest
     assert_refused(/no such process: there is no pid #{gone}/, "--pid", gone)
     assert_refused(/\(sleep 60\) is not running Ruby/, "--pid", background("sleep", "60"))
     pid, = start(*ruby("states", "four"))
-    assert_refused(/is a thread of process #{pid}/, "--pid", Dir.children("/proc/#{pid}/task").map(&:to_i).max)
+    assert_refused(/is a thread of process #{pid}/, "--pid",
+                   Dir.children("/proc/#{pid}/task").map(&:to_i).max)
     assert_empty Dir.children(@dir)
   end
 
@@ -41,7 +43,8 @@ class RecordErrorsTest < RecordingTest
     pid, = start(*ruby("states"))
     FileUtils.cp(program("rt-record"), @dir)
     File.chmod(0o777, @dir)
-    result = execute("setpriv", "--reuid=65534", "--regid=65534", "--clear-groups", "./rt-record", "--pid", pid.to_s)
+    result = execute("setpriv", "--reuid=65534", "--regid=65534", "--clear-groups", "./rt-record", "--pid",
+                     pid.to_s)
     assert_equal 125, result.status
     assert_match(/no permission to read process #{pid}: its owner is root.*CAP_SYS_PTRACE.*sudo/, result.err)
     refute_match(/version|layout/, result.err)
@@ -51,7 +54,8 @@ class RecordErrorsTest < RecordingTest
     record!("--", RUBY, "-e", "1")
     earlier = File.binread(path("app.rtf"))
     File.write(path("plain"), "")
-    assert_refused(/no-such-program: command not found/, "-o", "app.rtf", "--", "no-such-program", status: 127)
+    assert_refused(/no-such-program: command not found/, "-o", "app.rtf", "--", "no-such-program",
+                   status: 127)
     assert_refused(%r{can't run ./plain: Permission denied}, "-o", "app.rtf", "--", "./plain", status: 126)
     assert_equal earlier, File.binread(path("app.rtf"))
     assert_equal %w[app.rtf plain], Dir.children(@dir).sort

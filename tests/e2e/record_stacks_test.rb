@@ -20,7 +20,8 @@ class RecordStacksTest < RecordingTest
     "singleton" => ["only"],
     "anonymous" => ["hidden"],
     "class_body" => ["Binding#eval", "<main>", "<class:Late>"],
-    "builtin" => ["Kernel#then", "block (2 levels) in <main>", "Hash#each_pair", "block (3 levels) in <main>"],
+    "builtin" => ["Kernel#then", "block (2 levels) in <main>", "Hash#each_pair",
+                  "block (3 levels) in <main>"],
     "long" => ["Object#long"]
   }.transform_values { |names| ["block (2 levels) in <main>", "block in <main>", *names, "Object#park"] }
           .merge("first" => ["<main>", "Object#park"],
@@ -37,7 +38,7 @@ class RecordStacksTest < RecordingTest
 
   def test_four_thousand_frames_and_a_long_name_are_whole
     record_program("deep", 4500)
-    expected = ["<main>", *["Object#descend"] * 4500, "leaf_#{'x' * 295}"]
+    expected = ["<main>", *["Object#descend"] * 4500, "Object#leaf_#{'x' * 295}"]
     %w[Object#burn Kernel#sleep].each do |leaf|
       stacks = folded("app.rtf", "--profile", "wall").keys.select { |stack| stack.include?(leaf) }
       refute_empty stacks
@@ -52,7 +53,8 @@ class RecordStacksTest < RecordingTest
       refute_empty stacks
       stacks.each do |stack|
         assert_operator stack.size, :>, 8000
-        assert_equal ["<main>", "Object#descend", "[truncated]", "Object#descend", "leaf_#{'x' * 295}", leaf],
+        assert_equal ["<main>", "Object#descend", "[truncated]", "Object#descend",
+                      "Object#leaf_#{'x' * 295}", leaf],
                      stack.chunk(&:itself).map(&:first).take(6)
       end
     end
@@ -95,7 +97,9 @@ class RecordStacksTest < RecordingTest
 
     top = analyze("top", "app.rtf", "--profile", "wall", "-n", 0)["functions"]
     assert_empty ["Object#計算", "Object#café", "Object#größe"] - top.map { |function| function["name"] }
-    %w[top threads info].each { |command| refute_match(/[\e\a\0]/, tool!("rt-analyze", command, "app.rtf").out) }
+    %w[top threads info].each do |command|
+      refute_match(/[\e\a\0]/, tool!("rt-analyze", command, "app.rtf").out)
+    end
   end
 
   def test_each_fiber_has_its_own_stack_through_raise_and_throw
@@ -103,11 +107,13 @@ class RecordStacksTest < RecordingTest
     stacks = folded("app.rtf")
     %w[odd even].each do |name|
       own = stacks.keys.select { |stack| stack.include?("Object#produce_#{name}") }
-      assert_equal [["Enumerator#each", "Enumerator::Generator#each", "block in <main>", "Object#produce_#{name}"]],
+      assert_equal [["Enumerator#each", "Enumerator::Generator#each", "block in <main>",
+                     "Object#produce_#{name}"]],
                    own.map { |stack| stack.take(4) }.uniq
       assert_empty(own.select { |stack| stack.grep(/\AObject#(produce|unwind)/).size > 1 })
     end
-    assert_in_delta 1, seconds_in(stacks, "Object#produce_odd") / seconds_in(stacks, "Object#produce_even"), 0.4
+    assert_in_delta 1, seconds_in(stacks, "Object#produce_odd") / seconds_in(stacks, "Object#produce_even"),
+                    0.4
     analyze("top", "app.rtf", "-n", 0, "--focus", "produce|unwind")["functions"].each do |function|
       assert_includes 0..function["total"], function["self"]
       assert_operator function["total"], :<=, elapsed * SECOND * 1.02

@@ -14,7 +14,8 @@ class RecordTimeTest < RecordingTest
   def test_one_long_c_call_weighs_as_much_as_ruby_code
     measured = record_program("shares", "one_call")
     assert_shares measured, 0.03
-    assert_in_epsilon measured["alpha"], seconds_in(folded("app.rtf"), "Zlib::Deflate.deflate", "Object#alpha"), 0.06
+    assert_in_epsilon measured["alpha"],
+                      seconds_in(folded("app.rtf"), "Zlib::Deflate.deflate", "Object#alpha"), 0.06
   end
 
   def test_work_that_repeats_at_the_sampling_rate
@@ -43,11 +44,13 @@ class RecordTimeTest < RecordingTest
     seen.each_value { |thread| assert_in_delta info["duration_ns"].fdiv(SECOND), wall_seconds(thread), 0.05 }
     assert_operator part(seen[spinner], "cpu_ns", "runnable_ns"), :>, 0.98
     assert_equal 0, seconds_in(folded("app.rtf"), "Thread#join")
-    { "main" => "Thread#join", "sleeper" => "Kernel#sleep", "popper" => "Thread::Queue#pop" }.each do |name, leaf|
+    { "main" => "Thread#join", "sleeper" => "Kernel#sleep",
+      "popper" => "Thread::Queue#pop" }.each do |name, leaf|
       assert_operator part(seen[name], "blocked_ns"), :>, 0.98
-      assert_equal leaf, analyze("top", "app.rtf", "--profile", "wall", "--thread", name)["functions"][0]["name"]
+      assert_equal leaf,
+                   analyze("top", "app.rtf", "--profile", "wall", "--thread", name)["functions"][0]["name"]
     end
-    assert_empty Dir.children("/proc/#{pid}/task").map(&:to_i).then { |tids| seen.values.map { |each| each["tid"] } - tids }
+    assert_empty seen.values.map { |thread| thread["tid"].to_s } - Dir.children("/proc/#{pid}/task")
   end
 
   # Each gives up the GVL for a moment, and then waits out the spinner's time slice of 100 ms.
@@ -82,7 +85,8 @@ class RecordTimeTest < RecordingTest
     [10, 999].each do |rate|
       record_program("sleepers", options: ["-r", rate])
       %w[one two].each do |name|
-        assert_in_delta 2, seconds_in(folded("app.rtf", "--profile", "wall", "--thread", name), "Kernel#sleep"), 0.06
+        stacks = folded("app.rtf", "--profile", "wall", "--thread", name)
+        assert_in_delta 2, seconds_in(stacks, "Kernel#sleep"), 0.06
       end
     end
   end
@@ -135,6 +139,41 @@ class RecordTimeTest < RecordingTest
     assert_in_delta info["duration_ns"].fdiv(SECOND), wall_seconds(threads["main"]), 0.1
   end
 
+  def test_an_exit_while_the_recorder_is_stopped_is_counted_and_spoils_nothing
+    pid, = start(*script("puts; def first; burn(1); end; first; burn(0.5)"))
+    recorder = start_recorder("--pid", pid)
+    sleep 0.3
+    Process.kill("STOP", recorder)
+    finish(pid)
+    Process.kill("CONT", recorder)
+    finish(recorder)
+    assert_operator info["lost"].fetch("recorder_stalled"), :>, 50
+    assert_operator seconds_in(folded("app.rtf"), "Object#first"), :>, 0.6
+  end
+
+  def test_exec_from_another_thread_keeps_the_time_before_it
+    record!("--", *script("burn(0.6); Thread.new { exec 'sleep', '0.2' }.join"))
+    assert_in_delta 0.6, seconds_in(folded("app.rtf"), "Object#burn"), 0.06
+  end
+
+  def test_more_threads_than_descriptors
+    record!("--", *script("Array.new(60) { Thread.new { sleep 1 } }.each(&:join)"), rlimit_nofile: 64)
+    assert_in_epsilon 60, seconds_in(folded("app.rtf", "--profile", "wall"), "Kernel#sleep"), 0.05
+  end
+
+  def test_a_method_is_not_shown_after_it_has_returned
+    record!("-r", 10, "--", *script("def early; burn(0.3); end; early; 20.times { burn(0.0002); sleep 0.1 }"))
+    assert_equal 0,
+                 seconds_in(folded("app.rtf", "--since", "#{info['duration_ns'] - SECOND}ns"), "Object#early")
+  end
+
+  def test_a_class_that_is_named_late
+    source = "kind = Class.new { def work(time); burn(time); end }; " \
+             "kind.new.work(0.2); Late = kind; Late.new.work(0.6)"
+    record!("--flush", "100ms", "--", *script(source))
+    assert_operator seconds_in(folded("app.rtf"), "Late#work"), :>, 0.4
+  end
+
   private
 
   def assert_shares(measured, tolerance)
@@ -142,7 +181,8 @@ class RecordTimeTest < RecordingTest
     names = measured.keys - ["total"]
     recorded = names.to_h { |name| [name, seconds_in(stacks, "Object##{name}")] }
     names.each do |name|
-      assert_in_delta measured[name] / measured.values_at(*names).sum, recorded[name] / recorded.values.sum, tolerance
+      assert_in_delta measured[name] / measured.values_at(*names).sum, recorded[name] / recorded.values.sum,
+                      tolerance
     end
   end
 end

@@ -1,7 +1,7 @@
 # frozen_string_literal: true
 
-# Makes methods by eval, runs each once and frees it, and compacts the heap. Method N lives in class N and file
-# N, and calls the permanent method N % 7, so that a stale name shows as a mismatch.
+# Makes methods by eval, runs each once and frees it, and compacts the heap. Method N lives in class N and
+# file N, and calls the permanent method N % 7, so that a stale name shows as a mismatch.
 
 require_relative "common"
 

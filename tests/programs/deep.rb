@@ -5,7 +5,7 @@
 require_relative "common"
 
 LONG_NAME = "leaf_#{'x' * 295}"
-instance_eval("def #{LONG_NAME}; burn(0.3); sleep 0.3; end", __FILE__, __LINE__) # rubocop:disable Style/DocumentDynamicEvalDefinition
+eval("def #{LONG_NAME}; burn(0.3); sleep 0.3; end", binding, __FILE__, __LINE__) # rubocop:disable Security/Eval
 
 def descend(depth)
   depth > 1 ? descend(depth - 1) : send(LONG_NAME)

@@ -1,6 +1,6 @@
 # frozen_string_literal: true
 
-# Splits its CPU time among methods in the way that the argument names, and reports what its own clock measured.
+# Splits its CPU time among methods in the way that the argument names, and reports what it measured.
 
 require_relative "common"
 require "zlib"

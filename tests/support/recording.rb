@@ -36,6 +36,11 @@ class RecordingTest < ToolTest
     [RUBY, "--disable-gems", "-W0", fixture(name), *arguments.map(&:to_s)]
   end
 
+  # The same for a few lines, which can use tests/programs/common.rb.
+  def script(source)
+    [RUBY, "--disable-gems", "-W0", "-r", fixture("common"), "-e", source]
+  end
+
   def recorder(*arguments)
     [program("rt-record"), *arguments.map(&:to_s)]
   end

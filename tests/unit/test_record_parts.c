@@ -1,0 +1,168 @@
+/* The recorder's small parts, some of them tried on this very process. */
+#include "budget.h"
+#include "machine/machine.h"
+#include "sampler/pace.h"
+#include "sampler/timers.h"
+#include "target/module.h"
+#include "units.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <pthread.h>
+#include <setjmp.h>
+#include <stdarg.h>
+#include <string.h>
+#include <unistd.h>
+
+#include <cmocka.h>
+
+static int list_processor(void *list, int processor)
+{
+    rt_buffer_printf(list, "%d ", processor);
+    return 0;
+}
+
+static void processor_numbers_may_have_gaps(void **state)
+{
+    (void)state;
+    struct rt_buffer list = {0};
+    assert_int_equal(rt_each_processor("0-1,4,126-128\n", list_processor, &list), 0);
+    assert_string_equal(rt_buffer_string(&list), "0 1 4 126 127 128 ");
+    const char *bad[] = {"", "x", "3-1", "0,", "0-99999999"};
+    for (size_t index = 0; index < RT_COUNT(bad); index++)
+        assert_int_equal(rt_each_processor(bad[index], list_processor, &list), -EINVAL);
+    rt_buffer_free(&list);
+}
+
+/* A program that repeats at exactly the sampling rate must be seen evenly all through its cycle. */
+static void the_pace_keeps_the_rate_and_sweeps_every_phase(void **state)
+{
+    (void)state;
+    const uint64_t rates[] = {1, 10, 99, 999, 10000};
+    for (size_t index = 0; index < RT_COUNT(rates); index++) {
+        uint64_t period = RT_SECOND / rates[index];
+        struct rt_pace pace;
+        rt_pace_open(&pace, period, 42);
+        uint64_t samples = 0;
+        uint64_t looks = 0;
+        uint64_t tenths[10] = {0};
+        for (uint64_t now = 0; now < 50000 * period;) {
+            if (rt_pace_is_spent(&pace)) {
+                rt_pace_choose_period(&pace);
+                rt_pace_start_stretch(&pace, now);
+            }
+            assert_in_range(rt_pace_next_tick(&pace) - now, RT_MILLISECOND * 8 / 10, 24 * RT_MILLISECOND);
+            now = rt_pace_next_tick(&pace);
+            uint32_t count = rt_pace_take_tick(&pace, now);
+            samples += count;
+            looks += count > 0;
+            tenths[now % period * 10 / period] += count > 0;
+        }
+        assert_in_range(samples, 49500, 50500);
+        for (int tenth = 0; tenth < 10; tenth++)
+            assert_in_range(tenths[tenth] * 1000, 85 * looks, 115 * looks);
+    }
+}
+
+static void a_range_that_fails_does_not_stop_the_others(void **state)
+{
+    (void)state;
+    uint64_t source[600];
+    uint64_t copy[600] = {0};
+    struct rt_read reads[600];
+    for (size_t index = 0; index < RT_COUNT(reads); index++) {
+        source[index] = index + 1;
+        reads[index] =
+            (struct rt_read){index % 255 ? (uintptr_t)&source[index] : 8, sizeof *copy, &copy[index]};
+    }
+    assert_false(rt_memory_read_many(getpid(), reads, RT_COUNT(reads)));
+    for (size_t index = 0; index < RT_COUNT(reads); index++) {
+        assert_int_equal(reads[index].is_done, index % 255 != 0);
+        assert_int_equal(copy[index], index % 255 ? index + 1 : 0);
+    }
+}
+
+static int check_zstd(void *context, struct rt_module *module)
+{
+    (void)context;
+    if (!strstr(module->path, "/libzstd.so"))
+        return 0;
+    assert_true(rt_module_load(module));
+    assert_int_equal(rt_module_symbol(module, "ZSTD_versionNumber"),
+                     (uintptr_t)dlsym(RTLD_DEFAULT, "ZSTD_versionNumber"));
+    assert_int_equal(rt_module_symbol(module, "no_such_symbol"), 0);
+    /* It only imports this one. */
+    assert_int_equal(rt_module_symbol(module, "malloc"), 0);
+    return 1;
+}
+
+static void symbols_are_where_the_dynamic_linker_put_them(void **state)
+{
+    (void)state;
+    void *library = dlopen("libzstd.so.1", RTLD_NOW | RTLD_GLOBAL);
+    assert_non_null(library);
+    struct rt_handle self;
+    assert_int_equal(rt_handle_open(&self, getpid(), NULL), 0);
+    assert_int_equal(rt_module_each(&self, check_zstd, NULL), 1);
+    rt_handle_close(&self);
+}
+
+/* Assembled by the compiler, in the shapes that Ruby's rb_during_gc and rb_gc_count take. */
+uint64_t *getter_root;
+void flag_getter(void);
+void count_getter(void);
+void writing_function(void);
+void endless_function(void);
+__asm__(".text\n"
+        "flag_getter: endbr64; lea getter_root(%rip), %rax; mov (%rax), %rax; test %rax, %rax; je 1f\n"
+        "  mov 0x200(%rax), %r8; movzbl 0x14(%r8), %eax; shr $5, %al; and $1, %eax; 1: ret\n"
+        "count_getter: push %rbp; mov %rsp, %rbp; sub $8, %rsp; call 2f; mov 8(%rax), %rax; add $8, %rsp; "
+        "pop %rbp; ret\n"
+        "2: mov getter_root(%rip), %rax; mov 0x200(%rax), %rax; ret\n"
+        "writing_function: mov %rax, getter_root(%rip); ret\n"
+        "endless_function: jmp endless_function\n"
+        ".fill 16, 1, 0x90\n");
+
+static void getters_are_followed_without_being_run(void **state)
+{
+    (void)state;
+    static uint64_t inner[4] = {0, 77};
+    static uint64_t outer[65];
+    outer[64] = (uintptr_t)inner;
+    getter_root = outer;
+    struct rt_getter getter;
+    assert_true(rt_machine_follow_getter(getpid(), (uintptr_t)flag_getter, &getter));
+    assert_int_equal(getter.load_count, 3);
+    assert_int_equal(getter.loads[0].value, (uintptr_t)outer);
+    assert_int_equal(getter.loads[2].address, (uintptr_t)inner + 0x14);
+    assert_int_equal(getter.shift, 5);
+
+    assert_true(rt_machine_follow_getter(getpid(), (uintptr_t)count_getter, &getter));
+    assert_int_equal(getter.loads[getter.load_count - 1].value, 77);
+
+    assert_false(rt_machine_follow_getter(getpid(), (uintptr_t)writing_function, &getter));
+    assert_false(rt_machine_follow_getter(getpid(), (uintptr_t)endless_function, &getter));
+    assert_false(rt_machine_follow_getter(getpid(), 0, &getter));
+}
+
+static void the_tid_is_where_the_c_library_keeps_it(void **state)
+{
+    (void)state;
+    pid_t tid = 0;
+    assert_true(rt_memory_read(getpid(), (uintptr_t)pthread_self() + rt_machine_tid_offsets(false)[0], &tid,
+                               sizeof tid));
+    assert_int_equal(tid, gettid());
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(processor_numbers_may_have_gaps),
+        cmocka_unit_test(the_pace_keeps_the_rate_and_sweeps_every_phase),
+        cmocka_unit_test(a_range_that_fails_does_not_stop_the_others),
+        cmocka_unit_test(symbols_are_where_the_dynamic_linker_put_them),
+        cmocka_unit_test(getters_are_followed_without_being_run),
+        cmocka_unit_test(the_tid_is_where_the_c_library_keeps_it),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
