@@ -39,6 +39,14 @@ static int parse_rate(const char *value, void *field, struct rt_error *error)
     return 0;
 }
 
+static int parse_backend(const char *value, void *field, struct rt_error *error)
+{
+    if (strcmp(value, "auto") != 0 && strcmp(value, "bpf") != 0 && strcmp(value, "ptrace") != 0)
+        return rt_fail(error, -EINVAL, "expected auto, bpf or ptrace");
+    *(const char **)field = strcmp(value, "auto") == 0 ? NULL : value;
+    return 0;
+}
+
 static int parse_time(const char *value, void *field, struct rt_error *error)
 {
     int result = rt_option_duration(value, field, error);
@@ -70,10 +78,18 @@ static int parse_meta(const char *value, void *field, struct rt_error *error)
 static const struct rt_option options[] = {
     {"output", 'o', "FILE", rt_option_string, AT(output),
      "the capture; '-' is stdout, %p the pid, %t the time\n(default rtrace-%t-%p.rtf)"},
-    {"pid", 'p', "PID", parse_pid, AT(pids), "record a running process"},
+    {"pid", 'p', "PID", parse_pid, AT(pids), "record a running process; may be repeated"},
     {"duration", 'd', "T", parse_time, AT(duration), "stop after T: 30, 30s, 500ms, 2m"},
     {"rate", 'r', "HZ", parse_rate, AT(rate), "samples a second (default 99); 0 for none"},
     {"meta", 0, "KEY=VALUE", parse_meta, AT(meta), "store a note in the capture; may be repeated"},
+    {"no-children", 0, NULL, rt_option_flag, AT(no_children), "don't record the processes that it starts"},
+    {"backend", 0, "auto|bpf|ptrace", parse_backend, AT(backend),
+     "how running threads are sampled (default auto)"},
+    {"layout", 0, "FILE", rt_option_string, AT(layout),
+     "a table from rt-layout, for a Ruby that isn't known"},
+    {"snapshot", 0, NULL, rt_option_flag, AT(snapshot),
+     "print each thread's stack and state once; needs --pid"},
+    {"check", 0, NULL, rt_option_flag, AT(check), "say what will work here, and with --pid on that process"},
     {"flush", 0, "T", parse_time, AT(flush), "write at least this often (default 1s)"},
     {"epoch", 0, "T", parse_time, AT(epoch), "restart the file's tables this often (default 30s)"},
     {"force", 0, NULL, rt_option_flag, AT(force), "replace a FILE that isn't a capture"},
@@ -108,7 +124,12 @@ static int check(const struct rt_settings *settings, struct rt_error *error)
     if (settings->command && settings->pids.count)
         return rt_fail(error, -EINVAL, "give either --pid or a command ('%s'), not both",
                        settings->command[0]);
-    if (!settings->command && !settings->pids.count)
+    if (settings->snapshot && (settings->check || !settings->pids.count))
+        return rt_fail(error, -EINVAL,
+                       "--snapshot looks at a running process: use it as rt-record --snapshot --pid PID");
+    if (settings->check && settings->command)
+        return rt_fail(error, -EINVAL, "--check runs no command: use it alone, or with --pid PID");
+    if (!settings->command && !settings->pids.count && !settings->check)
         return rt_fail(error, -EINVAL,
                        "nothing to record: give --pid PID, or a command after --, as in\n"
                        "rt-record -o app.rtf -- ruby app.rb");

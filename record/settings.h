@@ -31,6 +31,11 @@ struct rt_settings {
     uint64_t flush;
     uint64_t epoch; /* 0 for the writer's default */
     struct rt_pairs meta;
+    const char *backend; /* NULL to choose */
+    const char *layout;  /* a file, or NULL */
+    bool no_children;
+    bool snapshot;
+    bool check;
     bool force;
     bool quiet;
     bool verbose;

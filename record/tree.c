@@ -47,7 +47,7 @@ static int add(struct rt_tree *tree, pid_t pid, struct rt_target **added, struct
 static int discover(const struct rt_target *target, struct rt_ruby **ruby, struct rt_error *error)
 {
     int result = rt_handle_check_access(&target->handle, error);
-    return result ? result : rt_ruby_discover(&target->handle, ruby, error);
+    return result ? result : rt_ruby_discover(&target->handle, NULL, ruby, error);
 }
 
 int rt_tree_add_running(struct rt_tree *tree, pid_t pid, struct rt_error *error)

@@ -16,6 +16,7 @@ enum {
 
 struct search {
     const struct rt_handle *process;
+    const struct rt_layout *given;
     struct rt_module module; /* the interpreter */
     bool is_found;
     bool is_musl;
@@ -178,7 +179,9 @@ static const char *try_layout(struct search *search, struct rt_ruby *ruby)
 static int choose_layout(struct search *search, struct rt_ruby *ruby, struct rt_error *error)
 {
     struct rt_layout layouts[CANDIDATE_LIMIT];
-    size_t count = rt_layout_built_in(ruby->version, layouts, RT_COUNT(layouts));
+    if (search->given)
+        layouts[0] = *search->given;
+    size_t count = search->given ? 1 : rt_layout_built_in(ruby->version, layouts, RT_COUNT(layouts));
     if (!count) {
         struct rt_buffer known = {0};
         rt_layout_list_series(&known);
@@ -218,10 +221,11 @@ static int examine(struct search *search, struct rt_ruby *ruby, struct rt_error 
     return choose_layout(search, ruby, error);
 }
 
-int rt_ruby_discover(const struct rt_handle *process, struct rt_ruby **result, struct rt_error *error)
+int rt_ruby_discover(const struct rt_handle *process, const struct rt_layout *given, struct rt_ruby **result,
+                     struct rt_error *error)
 {
     *result = NULL;
-    struct search search = {.process = process};
+    struct search search = {.process = process, .given = given};
     rt_module_each(process, consider_module, &search);
     if (!search.is_found && search.is_foreign)
         return rt_fail(error, -ENOTSUP,

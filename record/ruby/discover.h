@@ -4,11 +4,12 @@
 
 #include "ruby/ruby.h"
 
-/* Returns 0 and a Ruby for the caller to free, or:
+/* With a `given` layout, tries only that. Returns 0 and a Ruby for the caller to free, or:
  *   -ENOENT   the process has no Ruby loaded
  *   -EAGAIN   it has, but no layout fits: it may be starting, or be a build that we don't know
  *   -ENOTSUP  it is a Ruby that can't be recorded */
-int rt_ruby_discover(const struct rt_handle *process, struct rt_ruby **ruby, struct rt_error *error);
+int rt_ruby_discover(const struct rt_handle *process, const struct rt_layout *given, struct rt_ruby **ruby,
+                     struct rt_error *error);
 
 /* Calls `tell` with a sentence for each thing that can't be read from this Ruby. */
 void rt_ruby_list_shortfalls(const struct rt_ruby *ruby, void (*tell)(void *context, const char *sentence),

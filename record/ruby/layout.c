@@ -2,8 +2,10 @@
 
 #include "budget.h"
 #include "fail.h"
+#include "io.h"
 #include "units.h"
 
+#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -111,6 +113,21 @@ int rt_layout_parse(const char *text, struct rt_layout *layout, struct rt_error 
         text += size + (text[size] == '\n');
     }
     return rt_layout_check(layout, error);
+}
+
+int rt_layout_load(const char *path, struct rt_layout *layout, struct rt_error *error)
+{
+    struct rt_buffer text = {0};
+    struct rt_error cause;
+    int result = rt_read_file(AT_FDCWD, path, 1 << 20, &text);
+    if (result)
+        rt_error_set(&cause, "%s", strerror(-result));
+    else
+        result = rt_layout_parse(rt_buffer_string(&text), layout, &cause);
+    rt_buffer_free(&text);
+    return result ? rt_fail(error, result, "can't use %s as a layout: %s; rt-layout writes them", path,
+                            cause.message)
+                  : 0;
 }
 
 void rt_layout_print(const struct rt_layout *layout, struct rt_buffer *out)
