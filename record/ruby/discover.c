@@ -3,11 +3,14 @@
 #include "budget.h"
 #include "fail.h"
 #include "machine/machine.h"
+#include "ruby/layout_dwarf.h"
 #include "ruby/objects.h"
 #include "ruby/verify.h"
 #include "target/task.h"
 
 #include <stdio.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 enum {
     CANDIDATE_LIMIT = 8,
@@ -176,33 +179,105 @@ static const char *try_layout(struct search *search, struct rt_ruby *ruby)
     return rt_verify_is_vm(ruby, ruby->vm) ? NULL : "the VM";
 }
 
+static const char *try_candidate(struct search *search, struct rt_ruby *ruby, const struct rt_layout *layout,
+                                 const char *origin)
+{
+    ruby->layout = *layout;
+    snprintf(ruby->layout_origin, sizeof ruby->layout_origin, "%s", origin);
+    return try_layout(search, ruby);
+}
+
+/* Complex is among the last classes that Ruby defines as it starts, well after the VM and the main thread. */
+static bool has_started(const struct search *search)
+{
+    uint64_t variable = rt_module_symbol(&search->module, "rb_cComplex");
+    return !variable || rt_memory_word(search->module.pid, variable);
+}
+
+static bool is_same_file(const struct stat *one, const struct stat *other)
+{
+    return one->st_dev == other->st_dev && one->st_ino == other->st_ino && one->st_size == other->st_size &&
+           one->st_mtim.tv_sec == other->st_mtim.tv_sec && one->st_mtim.tv_nsec == other->st_mtim.tv_nsec;
+}
+
+/* The layout in the interpreter's own debug information, valid until the next call; or NULL, and why. Parsing
+ * is slow, and is asked for again by each probe and each forked worker, so the last answer is kept. */
+static const struct rt_layout *own_layout(const struct search *search, struct rt_error *cause)
+{
+    static _Thread_local struct {
+        struct stat file;
+        int result;
+        struct rt_layout layout;
+        struct rt_error cause;
+    } last;
+    struct stat file;
+    int fd = rt_module_open(&search->module, search->process);
+    bool is_open = fd >= 0 && fstat(fd, &file) == 0;
+    if (is_open && !is_same_file(&file, &last.file)) {
+        last.file = file;
+        last.result = rt_layout_from_dwarf(fd, &last.layout, &last.cause);
+    }
+    if (fd >= 0)
+        close(fd);
+    if (!is_open) {
+        rt_error_set(cause, "it can't be opened");
+        return NULL;
+    }
+    *cause = last.cause;
+    return last.result ? NULL : &last.layout;
+}
+
+static int use_given_layout(struct search *search, struct rt_ruby *ruby, struct rt_error *error)
+{
+    const char *misfit = try_candidate(search, ruby, search->given, "the file given with --layout");
+    return misfit
+               ? rt_fail(error, -EAGAIN,
+                         "the layout given with --layout doesn't fit Ruby %s in process %d: the check of %s "
+                         "failed; leave it out, or run rt-layout on this very build's debug information",
+                         ruby->version, ruby->pid, misfit)
+               : 0;
+}
+
+#define CURE "run rt-layout on this build's debug information, and give its output to --layout"
+
+static int refuse_unknown_version(const struct search *search, const struct rt_ruby *ruby, const char *cause,
+                                  struct rt_error *error)
+{
+    struct rt_buffer known = {0};
+    rt_layout_list_series(&known);
+    rt_error_set(
+        error,
+        "process %d runs Ruby %s, which this rtrace has no layout for (it knows %s), and %.40s gives "
+        "none: %.100s; " CURE,
+        ruby->pid, ruby->version, rt_buffer_string(&known), strrchr(search->module.path, '/') + 1, cause);
+    rt_buffer_free(&known);
+    return -ENOTSUP;
+}
+
 static int choose_layout(struct search *search, struct rt_ruby *ruby, struct rt_error *error)
 {
     struct rt_layout layouts[CANDIDATE_LIMIT];
-    if (search->given)
-        layouts[0] = *search->given;
-    size_t count = search->given ? 1 : rt_layout_built_in(ruby->version, layouts, RT_COUNT(layouts));
-    if (!count) {
-        struct rt_buffer known = {0};
-        rt_layout_list_series(&known);
-        rt_error_set(error, "process %d runs Ruby %s, which this rtrace has no layout for; it knows %s",
-                     ruby->pid, ruby->version, rt_buffer_string(&known));
-        rt_buffer_free(&known);
-        return -ENOTSUP;
-    }
+    size_t count = rt_layout_built_in(ruby->version, layouts, RT_COUNT(layouts));
     const char *first_misfit = NULL;
     for (size_t index = 0; index < count; index++) {
-        ruby->layout = layouts[index];
-        snprintf(ruby->layout_origin, sizeof ruby->layout_origin, "the built-in table for %.15s",
-                 layouts[index].version);
-        const char *misfit = try_layout(search, ruby);
+        char origin[sizeof ruby->layout_origin];
+        snprintf(origin, sizeof origin, "the built-in table for %.15s", layouts[index].version);
+        const char *misfit = try_candidate(search, ruby, &layouts[index], origin);
         if (!misfit)
             return 0;
         first_misfit = first_misfit ? first_misfit : misfit;
     }
-    return rt_fail(error, -EAGAIN,
-                   "process %d runs a build of Ruby %s that no layout fits: the check of %s failed",
-                   ruby->pid, ruby->version, first_misfit);
+    struct rt_error cause;
+    const struct rt_layout *own = own_layout(search, &cause);
+    if (!own && !count)
+        return refuse_unknown_version(search, ruby, cause.message, error);
+    const char *misfit = own ? try_candidate(search, ruby, own, "its own debug information") : first_misfit;
+    return misfit
+               ? rt_fail(
+                     error, -EAGAIN,
+                     "process %d runs a build of Ruby %s that no layout fits: the check of %s failed; " CURE,
+                     ruby->pid, ruby->version, misfit)
+               : 0;
 }
 
 static int examine(struct search *search, struct rt_ruby *ruby, struct rt_error *error)
@@ -214,11 +289,14 @@ static int examine(struct search *search, struct rt_ruby *ruby, struct rt_error 
         return rt_fail(error, -ENOTSUP, "process %d runs %s; rtrace records CRuby only", ruby->pid, engine);
     if (!read_text(search, "ruby_version", ruby->version, sizeof ruby->version))
         return rt_fail(error, -EAGAIN, "process %d runs a Ruby that doesn't give its version", ruby->pid);
+    if (!has_started(search))
+        return rt_fail(error, -EAGAIN, "process %d has loaded Ruby %s, but hasn't started it", ruby->pid,
+                       ruby->version);
     ruby->hides_internal_frames = strverscmp(ruby->version, "4.0") >= 0;
     follow_getter(search, "rb_during_gc", &search->during_gc);
     if (!search->during_gc.load_count)
         search->data = rt_copy_words(ruby->pid, ruby->data, &search->data_count);
-    return choose_layout(search, ruby, error);
+    return search->given ? use_given_layout(search, ruby, error) : choose_layout(search, ruby, error);
 }
 
 int rt_ruby_discover(const struct rt_handle *process, const struct rt_layout *given, struct rt_ruby **result,

@@ -4,7 +4,8 @@
 
 #include "ruby/ruby.h"
 
-/* With a `given` layout, tries only that. Returns 0 and a Ruby for the caller to free, or:
+/* Tries the built-in tables, then the interpreter's own debug information; with a `given` layout, only that.
+ * Returns 0 and a Ruby for the caller to free, or:
  *   -ENOENT   the process has no Ruby loaded
  *   -EAGAIN   it has, but no layout fits: it may be starting, or be a build that we don't know
  *   -ENOTSUP  it is a Ruby that can't be recorded */

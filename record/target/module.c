@@ -4,9 +4,15 @@
 #include "io.h"
 
 #include <elf.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <linux/openat2.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 /* The target decides these sizes, so each has a bound far above any real file's. */
@@ -62,6 +68,47 @@ int rt_module_each(const struct rt_handle *process, int (*visit)(void *context, 
     }
     rt_buffer_free(&map);
     return result;
+}
+
+/* Takes over `place`, an O_PATH descriptor. Merely opening a device or a FIFO could block or have effects, so
+ * the file is looked at first. */
+static int open_if_regular(int place, const uint64_t *inode)
+{
+    if (place < 0)
+        return -1;
+    struct stat status;
+    char path[32];
+    snprintf(path, sizeof path, "/proc/self/fd/%d", place);
+    bool is_right = !fstat(place, &status) && S_ISREG(status.st_mode) && (!inode || status.st_ino == *inode);
+    int fd = is_right ? open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK) : -1;
+    close(place);
+    return fd;
+}
+
+/* No symbolic link leads out of the process's root. */
+static int find_in_root(const struct rt_handle *process, const char *path)
+{
+    int root = openat(process->directory, "root", O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (root < 0)
+        return -1;
+    struct open_how how = {.flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS};
+    int place = (int)syscall(SYS_openat2, root, path, &how, sizeof how);
+    close(root);
+    return place;
+}
+
+int rt_module_open(const struct rt_module *module, const struct rt_handle *process)
+{
+    char link[64];
+    snprintf(link, sizeof link, "map_files/%" PRIx64 "-%" PRIx64, module->first_mapping.start,
+             module->first_mapping.end);
+    /* Following that link takes a capability, even for one's own process. */
+    int fd = open_if_regular(openat(process->directory, link, O_PATH | O_CLOEXEC), NULL);
+    if (fd < 0 && module->is_program)
+        fd = open_if_regular(openat(process->directory, "exe", O_PATH | O_CLOEXEC), NULL);
+    if (fd < 0)
+        fd = open_if_regular(find_in_root(process, module->path), &module->inode);
+    return fd < 0 ? -ENOENT : fd;
 }
 
 static void read_dynamic(struct rt_module *module, const Elf64_Phdr *segment)

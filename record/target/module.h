@@ -30,6 +30,10 @@ struct rt_module {
 int rt_module_each(const struct rt_handle *process, int (*visit)(void *context, struct rt_module *module),
                    void *context);
 
+/* Opens the very file that is mapped, for what isn't loaded from it, such as debug information. Returns a
+ * descriptor for the caller to close, or -ENOENT if that file is out of reach. */
+int rt_module_open(const struct rt_module *module, const struct rt_handle *process);
+
 /* False if it isn't ELF. */
 bool rt_module_load(struct rt_module *module);
 /* The address of an exported symbol, or 0. */
