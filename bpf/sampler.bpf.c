@@ -210,3 +210,24 @@ int sample_ruby(void *context)
         submit(&sample, RT_FRAMES_LIMIT, RT_VALUES_LIMIT);
     return 0;
 }
+
+/* A daemon leaves its parent within microseconds, and after that nothing in /proc says whose it was. */
+SEC("tp_btf/sched_process_fork")
+int announce_birth(__u64 *arguments)
+{
+    struct task_struct *parent = bpf_get_current_task_btf();
+    struct task_struct *child = (struct task_struct *)arguments[1];
+    const struct rt_bpf_target *target = bpf_task_storage_get(&targets, parent->group_leader, 0, 0);
+    if (!target || !target->follows_children || child->group_leader != child)
+        return 0;
+    __u64 level = target->recorder_level ? target->recorder_level - 1
+                                         : parent->thread_pid->level - target->namespace_depth;
+    struct rt_bpf_target *own = bpf_task_storage_get(&targets, child, 0, BPF_LOCAL_STORAGE_GET_F_CREATE);
+    if (!own)
+        return 0;
+    own->follows_children = 1;
+    own->recorder_level = level + 1;
+    struct rt_bpf_birth birth = {tid_of(child, child->thread_pid->level - level)};
+    bpf_ringbuf_output(&samples, &birth, sizeof birth, BPF_RB_NO_WAKEUP);
+    return 0;
+}

@@ -31,9 +31,11 @@ static inline __u64 rt_values_end(const struct rt_stack_bounds *bounds, __u64 sp
 /* One recorded process. It hangs on the kernel's own task, so a process that reuses the pid doesn't have it.
  */
 struct rt_bpf_target {
-    __u32 id;              /* the recorder's; 0 while the process isn't sampled */
-    __u32 namespace_depth; /* how many pid namespaces it is below the recorder's */
-    __s64 context_offset;  /* of the running execution context from the thread pointer; 0 if it has none */
+    __u32 id;               /* the recorder's; 0 while the process isn't sampled */
+    __u32 namespace_depth;  /* how many pid namespaces it is below the recorder's */
+    __u64 follows_children; /* if so, each descendant is announced in the ring */
+    __u64 recorder_level; /* of its pid namespace, plus 1; set in a descendant's until it is sampled itself */
+    __s64 context_offset; /* of the running execution context from the thread pointer; 0 if it has none */
     __u64 vm;
     __u64 main_ractor;
     __u64 gc_flags; /* addresses, or 0 */
@@ -59,6 +61,11 @@ struct rt_bpf_target {
 enum rt_sample_flag {
     RT_SAMPLE_HOLDS_GVL = 1,
     RT_SAMPLE_UNREADABLE = 2, /* a page of the stack wasn't in memory */
+};
+
+/* In the ring, a record of this size is a new process. */
+struct rt_bpf_birth {
+    __u32 pid; /* in the recorder's pid namespace */
 };
 
 /* In the ring it is followed by the frames, and `frames_room` bytes after them by the values. */

@@ -70,16 +70,24 @@ int rt_launch_fork(struct rt_launch *launch, char **command, bool stdout_is_take
     return result;
 }
 
+/* Collects the command if it has exited, and any orphans of its that the recorder has inherited. */
 static void reap(struct rt_launch *launch, int flags)
 {
-    /* A thread that is being traced also reports its stops, which are not ours to take. */
-    siginfo_t info = {0};
-    if (!launch->pid || launch->has_exited ||
-        waitid(P_PID, (id_t)launch->pid, &info, WEXITED | WNOWAIT | flags) || !info.si_pid ||
-        info.si_code == CLD_TRAPPED)
-        return;
-    launch->has_exited = waitpid(launch->pid, &launch->wait_status, 0) == launch->pid;
-    rt_witness_stop(&launch->witness);
+    while (launch->pid && !(launch->has_exited && !(flags & WNOHANG))) {
+        /* A thread that is being traced also reports its stops, which are not ours to take. */
+        siginfo_t info = {0};
+        int status;
+        if (waitid(P_ALL, 0, &info, WEXITED | WNOWAIT | flags) || !info.si_pid ||
+            info.si_code == CLD_TRAPPED || waitpid(info.si_pid, &status, __WALL) < 0)
+            return;
+        if (info.si_pid == launch->witness.pid)
+            launch->witness.pid = 0;
+        if (info.si_pid == launch->pid && !launch->has_exited) {
+            launch->has_exited = true;
+            launch->wait_status = status;
+            rt_witness_stop(&launch->witness);
+        }
+    }
 }
 
 int rt_launch_release(struct rt_launch *launch, struct rt_error *error)

@@ -8,6 +8,7 @@
 #include "report.h"
 #include "signals.h"
 #include "source.h"
+#include "target/halt.h"
 #include "target/task.h"
 #include "units.h"
 
@@ -30,6 +31,7 @@ struct recording {
     struct rt_destination destination;
     struct rt_journal journal;
     struct rt_tree tree;
+    struct rt_layout layout;
     struct {
         const struct rt_source_type *type;
         void *state;
@@ -39,6 +41,7 @@ struct recording {
     const char *end_reason; /* set once it is time to stop */
     uint64_t signalled_at;  /* CLOCK_MONOTONIC, at the first signal to stop */
     bool has_failed;
+    unsigned flushes_after_exit;
 };
 
 #define FOR_EACH_SOURCE(recording, call, ...)                       \
@@ -64,6 +67,7 @@ static void fail(struct recording *recording, const char *reason, const char *me
 static void take_signal(struct recording *recording, int number)
 {
     if (number == SIGCHLD) {
+        rt_halt_release_stragglers();
         rt_launch_poll(&recording->launch);
     } else if (number) {
         stop(recording, number == SIGINT ? "SIGINT" : number == SIGTERM ? "SIGTERM" : "SIGHUP");
@@ -99,6 +103,10 @@ static int open_targets(struct recording *recording, struct rt_error *error)
                        "/proc is missing or belongs to another pid namespace; mount this one's with: mount "
                        "-t proc proc /proc");
     int result = rt_task_check_kernel(error);
+    if (!result && settings->layout) {
+        result = rt_layout_load(settings->layout, &recording->layout, error);
+        recording->tree.layout = &recording->layout;
+    }
     if (!result && settings->command) {
         result = rt_launch_fork(&recording->launch, settings->command,
                                 rt_destination_is_stdout(settings->output), error);
@@ -123,6 +131,11 @@ static int open_sources(struct recording *recording, struct rt_error *error)
         recording->sources[recording->source_count].type = source_types[index];
         recording->sources[recording->source_count].state = state;
         recording->source_count += state != NULL;
+        for (size_t each = 0; state && !result && each < recording->tree.count; each++)
+            if (recording->tree.targets[each]->ruby)
+                result = source_types[index]->admit(state, recording->tree.targets[each], error);
+        if (result)
+            return result;
     }
     return 0;
 }
@@ -214,6 +227,14 @@ static void flush(struct recording *recording)
         rt_report_status(recording->settings, journal, now);
 }
 
+static void tell_of_daemon(struct recording *recording)
+{
+    if (recording->launch.has_exited && ++recording->flushes_after_exit == 2 && !recording->settings->quiet)
+        rt_say("'%s' has exited, and Ruby processes that it started are still being recorded; Ctrl-C "
+               "finishes the file",
+               recording->settings->command[0]);
+}
+
 static void check_health(struct recording *recording)
 {
     struct rt_error error;
@@ -236,10 +257,13 @@ static void record(struct recording *recording)
     /* A little early, so that the promise holds with the time that waking and writing take. */
     uint64_t flush_interval = settings->flush - RT_MIN(settings->flush / 10, 100 * RT_MILLISECOND);
     uint64_t next_flush = flush_interval;
+    rt_signals_wake_promptly();
     while (!recording->end_reason) {
         uint64_t now = rt_journal_now(journal);
         uint64_t next = RT_MIN(now + longest_sleep, end);
-        if (recording->launch.has_exited)
+        recording->tree.helper = recording->launch.witness.pid;
+        /* Not only after a SIGCHLD, which a halt may have taken. */
+        if (rt_launch_poll(&recording->launch))
             rt_tree_note_exit(&recording->tree, recording->launch.pid, recording->launch.wait_status);
         uint64_t wanted = rt_tree_update(&recording->tree, now);
         next = RT_MIN(next, wanted);
@@ -249,10 +273,11 @@ static void record(struct recording *recording)
         }
         if (now >= next_flush || rt_writer_is_full(journal->writer)) {
             flush(recording);
+            tell_of_daemon(recording);
             next_flush = now + flush_interval;
         }
         check_health(recording);
-        if (!rt_tree_is_alive(&recording->tree))
+        if (!rt_tree_is_alive(&recording->tree, now))
             stop(recording, "exit");
         if (now >= end)
             stop(recording, "duration");
@@ -316,7 +341,8 @@ static int start(struct recording *recording)
 int rt_recording_run(const struct rt_settings *settings)
 {
     struct recording recording = {.settings = settings, .destination.fd = -1};
-    recording.tree = (struct rt_tree){&recording.journal, {attach_sources, detach_sources, &recording}};
+    recording.tree = (struct rt_tree){
+        &recording.journal, {attach_sources, detach_sources, &recording}, !settings->no_children};
     struct rt_error error;
     int status = start(&recording);
     bool has_started = !status;

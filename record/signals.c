@@ -2,8 +2,12 @@
 
 #include "units.h"
 
+#include <linux/sched.h>
+#include <linux/sched/types.h>
 #include <signal.h>
 #include <stddef.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 static sigset_t taken;
 
@@ -22,6 +26,18 @@ void rt_signals_take(void)
     signal(SIGXFSZ, SIG_IGN);
     /* Under `stty tostop`, a message from the background would stop the recorder. */
     signal(SIGTTOU, SIG_IGN);
+}
+
+void rt_signals_wake_promptly(void)
+{
+    /* A short slice doesn't give it a larger share. Without one it may get a processor only when the target
+     * blocks, and then sees the target at such moments only. */
+    struct sched_attr attributes = {0};
+    if (syscall(SYS_sched_getattr, 0, &attributes, sizeof attributes, 0) ||
+        attributes.sched_policy != SCHED_NORMAL)
+        return;
+    attributes.sched_runtime = 300 * RT_MICROSECOND;
+    syscall(SYS_sched_setattr, 0, &attributes, 0);
 }
 
 int rt_signals_wait(uint64_t timeout)

@@ -8,6 +8,9 @@
  * file size is an error of the write. A HUP that was being ignored, as under nohup, stays ignored. */
 void rt_signals_take(void);
 
+/* Asks the scheduler to run the recorder as soon as it wakes, briefly, where the kernel has that (6.12). */
+void rt_signals_wake_promptly(void);
+
 /* Returns the signal, or 0 after `timeout` nanoseconds. */
 int rt_signals_wait(uint64_t timeout);
 

@@ -11,6 +11,8 @@ struct rt_source_type {
      * `*source` NULL if the settings don't ask for it. */
     int (*open)(void **source, const struct rt_settings *settings, struct rt_journal *journal,
                 struct rt_error *error);
+    /* Says why not, if it can't serve a Ruby that is already running. */
+    int (*admit)(void *source, const struct rt_target *target, struct rt_error *error);
     /* For the capture's metadata: a key, and this source's value for it. */
     struct rt_meta (*describe)(const void *source);
     void (*close)(void *source);

@@ -2,10 +2,13 @@
 
 #include "budget.h"
 #include "fail.h"
+#include "io.h"
 #include "ruby/discover.h"
 #include "units.h"
 
+#include <fcntl.h>
 #include <stdio.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
@@ -15,6 +18,10 @@ static const uint64_t first_probe_interval = 2 * RT_MILLISECOND;
 static const uint64_t last_probe_interval = RT_SECOND;
 /* A Ruby that is starting fails the checks of its layout too. */
 static const uint64_t patience = 2 * RT_SECOND;
+/* How long a recording with no Ruby left waits for the processes that remain, and for those it may not know
+ * of. */
+static const uint64_t time_to_become_ruby = 500 * RT_MILLISECOND;
+static const uint64_t time_to_daemonise = 50 * RT_MILLISECOND;
 
 static void free_target(struct rt_target *target)
 {
@@ -28,14 +35,33 @@ void rt_tree_free(struct rt_tree *tree)
     for (size_t index = 0; index < tree->count; index++)
         free_target(tree->targets[index]);
     rt_free(tree->targets);
+    rt_family_close(&tree->family);
+}
+
+static struct rt_target *find(const struct rt_tree *tree, pid_t pid)
+{
+    for (size_t index = 0; index < tree->count; index++)
+        if (tree->targets[index]->handle.pid == pid && !tree->targets[index]->is_gone)
+            return tree->targets[index];
+    return NULL;
+}
+
+/* The clock starts only after the processes that are already running have been added. */
+static uint64_t time_now(const struct rt_tree *tree)
+{
+    return tree->journal->writer ? rt_journal_now(tree->journal) : 0;
 }
 
 static int add(struct rt_tree *tree, pid_t pid, struct rt_target **added, struct rt_error *error)
 {
+    *added = find(tree, pid);
+    if (*added)
+        return 0;
     struct rt_target *target =
         RT_RESERVE(tree->targets, tree->capacity, tree->count + 1) ? NULL : rt_allocate(1, sizeof *target);
     if (!target)
         return rt_fail_memory(error);
+    *target = (struct rt_target){.tree = tree, .program_start = time_now(tree)};
     int result = rt_handle_open(&target->handle, pid, error);
     if (result)
         free_target(target);
@@ -44,24 +70,84 @@ static int add(struct rt_tree *tree, pid_t pid, struct rt_target **added, struct
     return result;
 }
 
-static int discover(const struct rt_target *target, struct rt_ruby **ruby, struct rt_error *error)
+void rt_tree_add_child(struct rt_tree *tree, pid_t pid)
+{
+    struct rt_target *target;
+    if (pid == getpid() || pid == tree->helper || find(tree, pid))
+        return;
+    /* Even if it is gone already, it may have left a daemon behind. */
+    tree->last_birth = time_now(tree);
+    tree->journal->is_out_of_memory |= add(tree, pid, &target, NULL) == -ENOMEM;
+}
+
+struct search {
+    struct rt_tree *tree;
+    int directory;
+};
+
+static int take_child(void *context, pid_t child)
+{
+    rt_tree_add_child(((struct search *)context)->tree, child);
+    return 0;
+}
+
+static int search_task(void *context, pid_t tid)
+{
+    return rt_procfs_each_child(((struct search *)context)->directory, tid, take_child, context);
+}
+
+static void search_for_children(struct rt_tree *tree)
+{
+    if (tree->adopts_orphans) {
+        int self = open("/proc/self", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+        search_task(&(struct search){tree, self}, getpid());
+        rt_close(&self);
+    }
+    /* The list grows as this goes, which is how it reaches grandchildren. */
+    for (size_t index = 0; index < tree->count; index++) {
+        int directory = tree->targets[index]->handle.directory;
+        rt_procfs_each_task(directory, search_task, &(struct search){tree, directory});
+    }
+}
+
+static int discover(struct rt_target *target, struct rt_error *error)
 {
     int result = rt_handle_check_access(&target->handle, error);
-    return result ? result : rt_ruby_discover(&target->handle, NULL, ruby, error);
+    return result ? result : rt_ruby_discover(&target->handle, target->tree->layout, &target->ruby, error);
+}
+
+/* For a wrapper such as a shell script. The processes from `first` on are its descendants. */
+static int discover_below(struct rt_tree *tree, size_t first, struct rt_error *error)
+{
+    int result = -ENOENT;
+    search_for_children(tree);
+    for (size_t index = first; result && index < tree->count; index++) {
+        struct rt_error cause;
+        rt_handle_rebind(&tree->targets[index]->handle);
+        int code = tree->targets[index]->ruby ? 0 : discover(tree->targets[index], &cause);
+        if (code && code != -ENOENT)
+            *error = cause;
+        result = code == -ENOENT ? result : code;
+    }
+    return result;
 }
 
 int rt_tree_add_running(struct rt_tree *tree, pid_t pid, struct rt_error *error)
 {
     struct rt_target *target = NULL;
+    size_t first = find(tree, pid) ? 0 : tree->count + 1;
     int result = add(tree, pid, &target, error);
     if (result)
         return result;
     target->is_root = true;
     /* `ruby app.rb & rt-record --pid $!` gets here before the shell's child has even become Ruby. */
-    for (uint64_t start = rt_now();; nanosleep(&(struct timespec){.tv_nsec = 5 * RT_MILLISECOND}, NULL)) {
+    for (uint64_t start = rt_now(); !target->ruby;
+         nanosleep(&(struct timespec){.tv_nsec = 5 * RT_MILLISECOND}, NULL)) {
         if (rt_handle_fate(&target->handle) == RT_FATE_GONE)
             return rt_fail(error, -ESRCH, "process %d exited before it could be recorded", pid);
-        result = discover(target, &target->ruby, error);
+        result = discover(target, error);
+        if (result == -ENOENT && tree->follows_children)
+            result = discover_below(tree, first, error);
         if ((result != -EAGAIN && result != -ENOENT) ||
             rt_now() - start > (result == -EAGAIN ? patience : patience / 4))
             break;
@@ -70,8 +156,9 @@ int rt_tree_add_running(struct rt_tree *tree, pid_t pid, struct rt_error *error)
         return result;
     struct rt_buffer command = {0};
     rt_handle_command(&target->handle, &command);
-    rt_error_set(error, "process %d (%.200s) is not running Ruby; 'pgrep -a ruby' lists those that are", pid,
-                 rt_buffer_string(&command));
+    rt_error_set(error, "process %d (%.200s) is not running Ruby%s; 'pgrep -a ruby' lists those that are",
+                 pid, rt_buffer_string(&command),
+                 tree->follows_children ? ", nor is any of its children" : "");
     rt_buffer_free(&command);
     return result;
 }
@@ -80,9 +167,13 @@ int rt_tree_add_launched(struct rt_tree *tree, pid_t pid, struct rt_error *error
 {
     struct rt_target *target = NULL;
     int result = add(tree, pid, &target, error);
-    if (!result)
-        target->is_root = true;
-    return result;
+    if (result)
+        return result;
+    target->is_root = true;
+    /* A daemon then becomes the recorder's child rather than init's: it can be found, and Yama lets it be
+     * read. */
+    tree->adopts_orphans = tree->follows_children && prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) == 0;
+    return 0;
 }
 
 static void describe(struct rt_tree *tree, struct rt_target *target)
@@ -149,7 +240,7 @@ static void probe(struct rt_tree *tree, struct rt_target *target, uint64_t now)
      */
     rt_handle_rebind(&target->handle);
     struct rt_error error;
-    int result = discover(target, &target->ruby, &error);
+    int result = discover(target, &error);
     target->next_probe =
         now + RT_MIN(first_probe_interval + (now - target->program_start) / 8, last_probe_interval);
     if (result != -EAGAIN)
@@ -177,10 +268,10 @@ static void retire(struct rt_tree *tree, struct rt_target *target, enum rt_exit_
 void rt_tree_note_exit(struct rt_tree *tree, pid_t pid, int wait_status)
 {
     bool was_killed = WIFSIGNALED(wait_status);
-    for (size_t index = 0; index < tree->count; index++)
-        if (tree->targets[index]->handle.pid == pid && !tree->targets[index]->is_gone)
-            retire(tree, tree->targets[index], was_killed ? RT_EXIT_SIGNAL : RT_EXIT_CODE,
-                   was_killed ? WTERMSIG(wait_status) : WEXITSTATUS(wait_status));
+    struct rt_target *target = find(tree, pid);
+    if (target && target->is_root)
+        retire(tree, target, was_killed ? RT_EXIT_SIGNAL : RT_EXIT_CODE,
+               was_killed ? WTERMSIG(wait_status) : WEXITSTATUS(wait_status));
 }
 
 static void update_target(struct rt_tree *tree, struct rt_target *target, uint64_t now)
@@ -208,12 +299,24 @@ static void update_target(struct rt_tree *tree, struct rt_target *target, uint64
 
 uint64_t rt_tree_update(struct rt_tree *tree, uint64_t now)
 {
+    if (tree->follows_children && rt_family_should_search(&tree->family, now)) {
+        search_for_children(tree);
+        rt_family_searched(&tree->family, time_now(tree));
+    }
+    bool has_exit = false;
+    for (size_t index = 0; index < tree->count; index++) {
+        if (!tree->targets[index]->is_gone)
+            update_target(tree, tree->targets[index], RT_MAX(now, tree->targets[index]->program_start));
+        has_exit |= tree->targets[index]->is_gone;
+    }
+    /* Its children are the recorder's now, and may be all that is left to record. */
+    if (has_exit && tree->adopts_orphans)
+        search_for_children(tree);
+
     uint64_t next = UINT64_MAX;
     size_t kept = 0;
     for (size_t index = 0; index < tree->count; index++) {
         struct rt_target *target = tree->targets[index];
-        if (!target->is_gone)
-            update_target(tree, target, now);
         if (target->is_gone) {
             free_target(target);
             continue;
@@ -232,10 +335,13 @@ void rt_tree_release(struct rt_tree *tree)
         detach(tree, tree->targets[index]);
 }
 
-bool rt_tree_is_alive(const struct rt_tree *tree)
+bool rt_tree_is_alive(const struct rt_tree *tree, uint64_t now)
 {
-    for (size_t index = 0; index < tree->count; index++)
-        if (!tree->targets[index]->is_gone)
+    for (size_t index = 0; index < tree->count; index++) {
+        const struct rt_target *target = tree->targets[index];
+        if (!target->is_gone &&
+            (target->is_root || target->ruby || now < target->program_start + time_to_become_ruby))
             return true;
-    return false;
+    }
+    return tree->last_birth && now < tree->last_birth + time_to_daemonise;
 }

@@ -2,10 +2,12 @@
 #ifndef RT_TREE_H
 #define RT_TREE_H
 
+#include "family.h"
 #include "journal.h"
 #include "ruby/ruby.h"
 
 struct rt_target {
+    struct rt_tree *tree;
     struct rt_handle handle;
     struct rt_ruby *ruby; /* NULL while it runs none that can be read */
     bool is_attached;     /* the sources know of that Ruby */
@@ -27,10 +29,17 @@ struct rt_tree_listener {
     void *context;
 };
 
-/* Zeroed but for the first two members is empty. */
+/* Zeroed but for the first members, up to `layout`, is empty. */
 struct rt_tree {
     struct rt_journal *journal;
     struct rt_tree_listener listener;
+    bool follows_children;
+    const struct rt_layout *layout; /* from --layout, or NULL */
+
+    pid_t helper; /* a child of the recorder's that isn't the command's */
+    bool adopts_orphans;
+    struct rt_family family;
+    uint64_t last_birth;
     struct rt_target **targets;
     size_t count;
     size_t capacity;
@@ -44,7 +53,10 @@ int rt_tree_add_running(struct rt_tree *tree, pid_t pid, struct rt_error *error)
 /* Adds a command that has yet to exec. */
 int rt_tree_add_launched(struct rt_tree *tree, pid_t pid, struct rt_error *error);
 
-/* Notices exits, execs and Rubies that have come up. Returns when it next wants to be called. */
+/* Adds a descendant that a source has seen being born. May be called by a listener. */
+void rt_tree_add_child(struct rt_tree *tree, pid_t pid);
+
+/* Notices children, exits, execs and Rubies that have come up. Returns when it next wants to be called. */
 uint64_t rt_tree_update(struct rt_tree *tree, uint64_t now);
 /* Records the exit of a process whose status is known. */
 void rt_tree_note_exit(struct rt_tree *tree, pid_t pid, int wait_status);
@@ -53,6 +65,8 @@ void rt_tree_describe(struct rt_tree *tree);
 /* Detaches from all, at the end of the recording. */
 void rt_tree_release(struct rt_tree *tree);
 
-bool rt_tree_is_alive(const struct rt_tree *tree);
+/* Whether there is more to record: a process that the user named, a Ruby, or one that may yet become a Ruby.
+ */
+bool rt_tree_is_alive(const struct rt_tree *tree, uint64_t now);
 
 #endif

@@ -6,7 +6,8 @@ enum {
     CACHE_BYTES = 6 << 20,
     GC_MODE_MASK = 3,
     GC_MODE_MARKING = 1,
-    CHECKS_TO_SETTLE = 8
+    CHECKS_TO_SETTLE = 8,
+    TRUSTED_GENERATIONS = 32
 };
 
 void rt_cache_free(struct rt_cache *cache)
@@ -94,7 +95,11 @@ static void check_doubted(struct rt_cache *cache)
             rt_map_remove(&cache->slots, key_of(code->iseq, code->entry));
             continue;
         }
-        code->last_generation = cache->generation;
+        /* A frame of Ruby code is found by two addresses and checked against a third. Once such code has
+         * proved long-lived, other code can't take over all three within a few collections. */
+        bool is_lasting = code->iseq && code->witnesses.entry_hash && code->checks_passed >= CHECKS_TO_SETTLE;
+        code->last_generation =
+            cache->generation + (is_lasting && cache->ruby->gc_flags ? TRUSTED_GENERATIONS : 0);
         if (++code->checks_passed == CHECKS_TO_SETTLE && code->witnesses.entry_hash) {
             code->witnesses.hash = code->witnesses.entry_hash;
             code->witnesses.count = 1;

@@ -18,13 +18,22 @@ struct rt_backend_type {
                 struct rt_error *error);
     void (*close)(void *backend);
     int (*add)(void *backend, struct rt_watch *watch, struct rt_error *error);
+
+    /* The rest may be NULL. */
+
+    /* Says why not, if it can't serve a process that the user named. */
+    int (*admit)(const struct rt_handle *process, struct rt_error *error);
     void (*remove)(void *backend, struct rt_watch *watch);
-    /* Restarts its timers: they go off `period` from now, and every `period` after that. */
+    /* For one with timers of its own. Restarts them: they go off `period` from now, and every `period` after.
+     */
     void (*set_period)(void *backend, uint64_t period);
     /* Hands what its timers have caught to the watches. */
     void (*collect)(void *backend, const struct rt_watches *watches);
+    /* For one without. Called after the watch's tick, when a sample is due. */
+    void (*catch_running)(struct rt_watch *watch, uint64_t nominal);
 };
 
 extern const struct rt_backend_type rt_bpf_backend;
+extern const struct rt_backend_type rt_ptrace_backend;
 
 #endif

@@ -27,6 +27,8 @@ struct backend {
     struct rt_journal *journal;
     struct bpf_object *object;
     struct ring_buffer *ring;
+    struct bpf_link *births;
+    struct rt_tree *tree; /* from the first watch on */
     int program;
     int targets;
     int dropped;
@@ -61,10 +63,28 @@ static uint64_t time_of(const struct backend *backend, const struct rt_bpf_sampl
     return time <= now && time + backend->period >= backend->collected_at ? time : now;
 }
 
+static int open_pidfd(pid_t pid)
+{
+    return (int)syscall(SYS_pidfd_open, pid, 0);
+}
+
+static void take_birth(const struct backend *backend, const struct rt_bpf_birth *birth)
+{
+    /* By now the pid may be a stranger's, who has no entry. If it is nobody's, the tree still wants to know.
+     */
+    struct rt_bpf_target entry;
+    int pidfd = open_pidfd((pid_t)birth->pid);
+    if (pidfd < 0 || bpf_map_lookup_elem(backend->targets, &pidfd, &entry) == 0)
+        rt_tree_add_child(backend->tree, (pid_t)birth->pid);
+    rt_close(&pidfd);
+}
+
 static int take_sample(void *context, void *record, size_t size)
 {
     const struct backend *backend = context;
     const struct rt_bpf_sample *sample = record;
+    if (size == sizeof(struct rt_bpf_birth))
+        take_birth(backend, record);
     struct rt_watch *watch = size >= sizeof *sample ? find_watch(backend->watches, sample->target) : NULL;
     if (!watch)
         return 0;
@@ -90,6 +110,7 @@ static void close_backend(void *context)
 {
     struct backend *backend = context;
     rt_timers_close(&backend->timers);
+    bpf_link__destroy(backend->births);
     ring_buffer__free(backend->ring);
     bpf_object__close(backend->object);
     rt_free(backend);
@@ -109,8 +130,9 @@ static int explain(int code, const char *doing, struct rt_error *error)
                    doing, strerror(-code));
 }
 
-static int load(struct backend *backend, bool is_verbose, struct rt_error *error)
+static int load(struct backend *backend, const struct rt_settings *settings, struct rt_error *error)
 {
+    bool is_verbose = settings->verbose;
     libbpf_set_print(is_verbose ? print_log : NULL);
     LIBBPF_OPTS(bpf_object_open_opts, options, .object_name = "rt_sampler",
                 .kernel_log_level = is_verbose ? 4 /* statistics */ : 0);
@@ -119,6 +141,10 @@ static int load(struct backend *backend, bool is_verbose, struct rt_error *error
         return explain(rt_errno(), "open the BPF program", error);
     struct bpf_map *ring = bpf_object__find_map_by_name(backend->object, "samples");
     bpf_map__set_max_entries(ring, sysconf(_SC_NPROCESSORS_CONF) <= SMALL_MACHINE ? SMALL_RING : LARGE_RING);
+    /* A launched command's orphans come to the recorder anyway. */
+    struct bpf_program *births = bpf_object__find_program_by_name(backend->object, "announce_birth");
+    bool wants_births = !settings->no_children && !settings->command;
+    bpf_program__set_autoload(births, wants_births);
     int result = bpf_object__load(backend->object);
     if (result)
         return explain(result, "load the BPF program", error);
@@ -128,6 +154,9 @@ static int load(struct backend *backend, bool is_verbose, struct rt_error *error
     backend->ring = ring_buffer__new(bpf_map__fd(ring), take_sample, backend, NULL);
     if (!backend->ring)
         return explain(rt_errno(), "map the BPF ring buffer", error);
+    backend->births = wants_births ? bpf_program__attach(births) : NULL;
+    if (wants_births && !backend->births)
+        return explain(rt_errno(), "attach the BPF program that sees new processes", error);
     result = rt_timers_open(&backend->timers, backend->program);
     return result ? explain(result == -EACCES ? -EPERM : result, "open a perf event on each processor", error)
                   : 0;
@@ -141,7 +170,7 @@ static int open_backend(void **opened, const struct rt_settings *settings, struc
         return rt_fail_memory(error);
     backend->journal = journal;
     backend->period = rt_settings_period(settings);
-    int result = load(backend, settings->verbose, error);
+    int result = load(backend, settings, error);
     if (result)
         close_backend(backend);
     else
@@ -153,7 +182,7 @@ static int open_backend(void **opened, const struct rt_settings *settings, struc
 static int store(const struct backend *backend, const struct rt_handle *process,
                  const struct rt_bpf_target *target)
 {
-    int pidfd = (int)syscall(SYS_pidfd_open, process->pid, 0);
+    int pidfd = open_pidfd(process->pid);
     /* If the process is still there after this, the pidfd can't be that of a later one with its pid. */
     int result = pidfd < 0 ? rt_errno()
                  : faccessat(process->directory, "stat", F_OK, 0)
@@ -167,10 +196,12 @@ static int add_watch(void *context, struct rt_watch *watch, struct rt_error *err
 {
     const struct rt_target *process = watch->census.target;
     const struct rt_ruby *ruby = process->ruby;
+    ((struct backend *)context)->tree = process->tree;
     const struct rt_layout *layout = &ruby->layout;
     struct rt_bpf_target target = {
         .id = watch->id,
         .namespace_depth = process->handle.status.namespace_depth,
+        .follows_children = process->tree->follows_children,
         .context_offset = ruby->context_offset,
         .vm = ruby->vm,
         .main_ractor = ruby->main_ractor,
@@ -200,7 +231,10 @@ static int add_watch(void *context, struct rt_watch *watch, struct rt_error *err
 
 static void remove_watch(void *context, struct rt_watch *watch)
 {
-    store(context, &watch->census.target->handle, &(struct rt_bpf_target){0});
+    const struct rt_target *process = watch->census.target;
+    store(context, &process->handle,
+          &(struct rt_bpf_target){.namespace_depth = process->handle.status.namespace_depth,
+                                  .follows_children = process->tree->follows_children});
 }
 
 static void set_period(void *context, uint64_t period)
@@ -229,5 +263,12 @@ static void collect(void *context, const struct rt_watches *watches)
         watches->list[index]->had_drops = true;
 }
 
-const struct rt_backend_type rt_bpf_backend = {"bpf",        open_backend, close_backend, add_watch,
-                                               remove_watch, set_period,   collect};
+const struct rt_backend_type rt_bpf_backend = {
+    .name = "bpf",
+    .open = open_backend,
+    .close = close_backend,
+    .add = add_watch,
+    .remove = remove_watch,
+    .set_period = set_period,
+    .collect = collect,
+};

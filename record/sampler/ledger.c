@@ -186,7 +186,7 @@ static void place_remainder(struct rt_ledger *ledger, struct rt_thread_account *
     if (rest > UNSEEN_WAIT_TICKS * ledger->tick + clock_lag) {
         /* Every look found it ready to run, so the processor was withheld: by a hypervisor, or a quota. */
         sighting.nominal = is_over ? rest : rest - clock_lag;
-    } else if (is_over && rest > clock_lag) {
+    } else if (is_over && rest > clock_lag && (thread->count || thread->last_stack)) {
         sighting.nominal = rest;
         if (thread->last_wait_state != RT_STATE_CPU)
             sighting = (struct rt_sighting){now, rest, thread->last_wait_stack, 0, thread->last_wait_state};

@@ -2,10 +2,18 @@
 #include "source.h"
 
 #include "budget.h"
+#include "console.h"
 #include "fail.h"
 #include "sampler/backend.h"
 #include "sampler/pace.h"
 #include "units.h"
+
+#include <unistd.h>
+
+enum {
+    LATE_PERIODS = 32,
+    SMOOTHING = 32
+};
 
 struct sampler {
     struct rt_journal *journal;
@@ -13,8 +21,24 @@ struct sampler {
     void *backend;
     struct rt_pace pace;
     struct rt_watches watches;
+    uint64_t last_sample;
+    uint64_t interval; /* between samples, of late: longer than the period if the recorder can't keep up */
     uint32_t last_id;
 };
+
+static int choose_backend(struct sampler *sampler, const struct rt_settings *settings, struct rt_error *error)
+{
+    bool wants_ptrace = settings->backend && strcmp(settings->backend, rt_ptrace_backend.name) == 0;
+    sampler->type = wants_ptrace ? &rt_ptrace_backend : &rt_bpf_backend;
+    int result = sampler->type->open(&sampler->backend, settings, sampler->journal, error);
+    if (!result || settings->backend)
+        return result;
+    /* For an ordinary user that is the usual way, and no news. */
+    if (settings->verbose || (geteuid() == 0 && !settings->quiet))
+        rt_say("sampling with ptrace instead of BPF: %s", error->message);
+    sampler->type = &rt_ptrace_backend;
+    return sampler->type->open(&sampler->backend, settings, sampler->journal, error);
+}
 
 static int open_sampler(void **opened, const struct rt_settings *settings, struct rt_journal *journal,
                         struct rt_error *error)
@@ -24,14 +48,26 @@ static int open_sampler(void **opened, const struct rt_settings *settings, struc
     struct sampler *sampler = rt_allocate(1, sizeof *sampler);
     if (!sampler)
         return rt_fail_memory(error);
-    *sampler = (struct sampler){journal, &rt_bpf_backend};
+    *sampler = (struct sampler){journal};
     rt_pace_open(&sampler->pace, rt_settings_period(settings), rt_now());
-    int result = sampler->type->open(&sampler->backend, settings, journal, error);
+    int result = choose_backend(sampler, settings, error);
     if (result)
         rt_free(sampler);
     else
         *opened = sampler;
     return result;
+}
+
+static int admit(void *source, const struct rt_target *target, struct rt_error *error)
+{
+    const struct sampler *sampler = source;
+    return sampler->type->admit ? sampler->type->admit(&target->handle, error) : 0;
+}
+
+static void collect(struct sampler *sampler)
+{
+    if (sampler->type->collect)
+        sampler->type->collect(sampler->backend, &sampler->watches);
 }
 
 static struct rt_meta describe(const void *source)
@@ -86,13 +122,23 @@ static void detach(void *source, struct rt_target *target)
         struct rt_watch *watch = watches->list[index];
         if (watch->census.target != target)
             continue;
-        sampler->type->remove(sampler->backend, watch);
-        sampler->type->collect(sampler->backend, watches);
+        if (sampler->type->remove)
+            sampler->type->remove(sampler->backend, watch);
+        collect(sampler);
         rt_watch_settle(watch, true);
         free_watch(watch);
         watches->list[index] = watches->list[--watches->count];
         return;
     }
+}
+
+static void note_sample(struct sampler *sampler, uint64_t now, uint32_t count)
+{
+    uint64_t due = count * sampler->pace.nominal_period;
+    uint64_t interval = RT_MIN(now - sampler->last_sample, LATE_PERIODS * due);
+    sampler->interval =
+        sampler->interval ? (sampler->interval * (SMOOTHING - 1) + interval) / SMOOTHING : due;
+    sampler->last_sample = now;
 }
 
 static uint64_t drain(void *source, uint64_t now)
@@ -101,12 +147,22 @@ static uint64_t drain(void *source, uint64_t now)
     struct rt_pace *pace = &sampler->pace;
     if (!rt_pace_is_spent(pace) && now >= rt_pace_next_tick(pace)) {
         uint32_t count = rt_pace_take_tick(pace, now);
-        sampler->type->collect(sampler->backend, &sampler->watches);
-        for (size_t index = 0; index < sampler->watches.count; index++)
+        if (count)
+            note_sample(sampler, now, count);
+        collect(sampler);
+        for (size_t index = 0; index < sampler->watches.count; index++) {
             rt_watch_tick(sampler->watches.list[index], count);
+            if (count && sampler->type->catch_running)
+                sampler->type->catch_running(sampler->watches.list[index], sampler->interval);
+        }
+        /* A tick that fell due meanwhile would find a thread just where it was let go. */
+        if (sampler->type->catch_running)
+            rt_pace_take_tick(pace, rt_journal_now(sampler->journal));
     }
     if (rt_pace_is_spent(pace)) {
-        sampler->type->set_period(sampler->backend, rt_pace_choose_period(pace));
+        uint64_t period = rt_pace_choose_period(pace);
+        if (sampler->type->set_period)
+            sampler->type->set_period(sampler->backend, period);
         rt_pace_start_stretch(pace, rt_journal_now(sampler->journal));
     }
     return rt_pace_next_tick(pace);
@@ -115,7 +171,7 @@ static uint64_t drain(void *source, uint64_t now)
 static void settle(void *source)
 {
     struct sampler *sampler = source;
-    sampler->type->collect(sampler->backend, &sampler->watches);
+    collect(sampler);
     for (size_t index = 0; index < sampler->watches.count; index++)
         rt_watch_settle(sampler->watches.list[index], false);
 }
@@ -127,5 +183,5 @@ static void begin_epoch(void *source)
         rt_watch_begin_epoch(sampler->watches.list[index]);
 }
 
-const struct rt_source_type rt_sampler_source = {open_sampler, describe, close_sampler, attach,
-                                                 detach,       drain,    settle,        begin_epoch};
+const struct rt_source_type rt_sampler_source = {open_sampler, admit, describe, close_sampler, attach,
+                                                 detach,       drain, settle,   begin_epoch};

@@ -219,6 +219,7 @@ static void visit_some(struct rt_watch *watch, size_t most, uint32_t count)
     if (!rt_census_update(census, now, false))
         return;
     watch->last_tick = now;
+    watch->had_drops |= stall != 0;
     size_t visits = 0;
     for (size_t step = 0; step < census->ledger.thread_count && (stall || visits < most); step++) {
         watch->next_visit = (watch->next_visit + 1) % census->ledger.thread_count;

@@ -5,6 +5,7 @@
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -80,6 +81,26 @@ int rt_procfs_each_task(int process_directory, int (*visit)(void *context, pid_t
         if (entry->d_name[0] != '.')
             result = visit(context, (pid_t)strtol(entry->d_name, NULL, 10));
     closedir(directory);
+    return result;
+}
+
+int rt_procfs_each_child(int process_directory, pid_t tid, int (*visit)(void *context, pid_t child),
+                         void *context)
+{
+    char path[64];
+    snprintf(path, sizeof path, "task/%d/children", tid);
+    struct rt_buffer file = {0};
+    /* A task that has just ended has no children. */
+    rt_read_file(process_directory, path, 1 << 24, &file);
+    int result = 0;
+    const char *text = rt_buffer_string(&file);
+    for (char *end; !result; text = end) {
+        long child = strtol(text, &end, 10);
+        if (end == text)
+            break;
+        result = visit(context, (pid_t)child);
+    }
+    rt_buffer_free(&file);
     return result;
 }
 

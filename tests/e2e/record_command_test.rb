@@ -173,6 +173,7 @@ class RecordCommandTest < RecordingTest
   end
 
   def test_under_sudo_the_command_and_the_file_are_the_users
+    need ROOT_USER, "root"
     user = Etc.getpwnam("nobody")
     sudo = ["env", "SUDO_UID=#{user.uid}", "SUDO_GID=#{user.gid}", "SUDO_USER=nobody"]
     File.chown(user.uid, user.gid, @dir)

@@ -40,6 +40,7 @@ class RecordErrorsTest < RecordingTest
   end
 
   def test_no_permission_names_the_permission
+    need ROOT_USER, "root"
     pid, = start(*ruby("states"))
     FileUtils.cp(program("rt-record"), @dir)
     File.chmod(0o777, @dir)

@@ -4,18 +4,21 @@ require "helper"
 require "capture_reader"
 require "timeout"
 
-# The base of the tests that record real processes. RT_RUBY chooses the Ruby that is recorded.
+# The base of the tests that record real processes. RT_RUBY chooses the Ruby, and RT_BACKEND the back end.
 class RecordingTest < ToolTest
   RUBY = ENV.fetch("RT_RUBY", RbConfig.ruby)
   VERSION = Gem::Version.new(`#{RUBY} -e "print RUBY_VERSION"`)
   ROOT_USER = Process.uid.zero?
+  BACKEND = ENV.fetch("RT_BACKEND", ROOT_USER ? "bpf" : "ptrace")
+  YAMA = "/proc/sys/kernel/yama/ptrace_scope"
   SECOND = 1_000_000_000
   STATES = %w[cpu_ns gc_ns gvl_wait_ns blocked_ns runnable_ns].freeze
 
   def setup
     super
     @children = []
-    need ROOT_USER, "root, for BPF"
+    need ROOT_USER || BACKEND != "bpf", "root, for BPF"
+    need ROOT_USER || !File.exist?(YAMA) || File.read(YAMA).to_i.zero?, "root, because of Yama"
   end
 
   def teardown
@@ -42,7 +45,7 @@ class RecordingTest < ToolTest
   end
 
   def recorder(*arguments)
-    [program("rt-record"), *arguments.map(&:to_s)]
+    [program("rt-record"), "--backend", BACKEND, *arguments.map(&:to_s)]
   end
 
   def record(*arguments, **options)

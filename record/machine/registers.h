@@ -1,0 +1,10 @@
+/* The registers of a thread that ptrace has halted. */
+#ifndef RT_MACHINE_REGISTERS_H
+#define RT_MACHINE_REGISTERS_H
+
+#include "machine/machine.h"
+
+/* Its pthread_t, or 0. */
+uint64_t rt_machine_thread_pointer(pid_t tid);
+
+#endif

@@ -1,0 +1,129 @@
+/* The back end that needs no root: it halts each running thread just long enough to copy its stack. Reading a
+ * running thread without that would tear a quarter of the stacks, and dropping those would bias the rest. */
+#include "sampler/backend.h"
+
+#include "budget.h"
+#include "fail.h"
+#include "machine/registers.h"
+#include "target/halt.h"
+#include "units.h"
+
+/* From the recorder's getting a processor to its tick. */
+static const uint64_t wake_time = 100 * RT_MICROSECOND;
+
+struct halting {
+    struct rt_watch *watch;
+    struct rt_census_task *task;
+    uint64_t halted_at;
+    struct rt_catch caught;
+};
+
+static int open_backend(void **backend, const struct rt_settings *settings, struct rt_journal *journal,
+                        struct rt_error *error)
+{
+    (void)settings;
+    (void)journal;
+    (void)error;
+    *backend = NULL;
+    return 0;
+}
+
+static void close_backend(void *backend)
+{
+    (void)backend;
+    rt_halt_release_stragglers();
+}
+
+static int add_watch(void *backend, struct rt_watch *watch, struct rt_error *error)
+{
+    (void)backend;
+    return rt_halt_check(&watch->census.target->handle, error);
+}
+
+static const struct rt_census_thread *ruby_tenant(const struct rt_census_task *task)
+{
+    const struct rt_census_thread *tenant = (const struct rt_census_thread *)task->account.tenant;
+    return tenant && tenant->ruby.address && !tenant->account.has_ended ? tenant : NULL;
+}
+
+static void copy_thread(void *context)
+{
+    struct halting *halting = context;
+    const struct rt_ruby *ruby = halting->watch->census.target->ruby;
+    const struct rt_census_thread *tenant = ruby_tenant(halting->task);
+    struct rt_catch *caught = &halting->caught;
+    halting->halted_at = rt_journal_now(halting->watch->census.journal);
+    rt_task_read_clocks(&halting->task->task, &caught->clocks);
+    uint64_t pthread = tenant ? 0 : rt_machine_thread_pointer(caught->tid);
+    uint64_t address = tenant ? tenant->ruby.address : 0;
+    if (!tenant && ruby->context_offset) {
+        uint64_t running = rt_memory_word(ruby->pid, pthread + (uint64_t)ruby->context_offset);
+        address = rt_memory_word(ruby->pid, running + ruby->layout.context_thread);
+    }
+    struct rt_ruby_thread thread;
+    /* Under M:N scheduling a task keeps pointing to a thread that has moved on to another. */
+    if (!rt_ruby_read_thread(ruby, address, &thread) ||
+        (!tenant && rt_ruby_pthread(ruby, &thread) != pthread))
+        return;
+    caught->thread = address;
+    caught->is_unreadable = !rt_stack_copy(&halting->watch->reader, thread.context, &caught->stack);
+    caught->holds_gvl = rt_ruby_is_collecting(ruby, caught->stack.gc) &&
+                        rt_memory_word(ruby->pid, thread.ractor + ruby->layout.ractor_gvl_owner) == address;
+}
+
+static void catch_task(struct rt_watch *watch, struct rt_census_task *task, bool runs_ruby, uint64_t nominal)
+{
+    struct rt_census *census = &watch->census;
+    struct halting halting = {watch, task,
+                              .caught = {rt_journal_now(census->journal), nominal, task->task.tid}};
+    uint64_t queued_before = task->clocks.queued;
+    if (runs_ruby && !rt_halt_task(task->task.tid, copy_thread, &halting)) {
+        struct rt_error error;
+        if (errno == ESRCH || !rt_task_read_state(&task->task, NULL))
+            return;
+        if (rt_halt_check(&census->target->handle, &error))
+            rt_journal_notice(census->journal, "%s", error.message);
+        halting.caught.is_unreadable = true;
+    }
+    /* The kernel calls a thread running while it is only queued. If it has been since before this tick,
+     * rather than pushed aside by the recorder, then it is not where its CPU time goes. */
+    if (halting.halted_at &&
+        halting.caught.clocks.queued > queued_before + (halting.halted_at - watch->last_tick) + wake_time)
+        return;
+    rt_watch_add_catch(watch, &halting.caught);
+}
+
+static bool owns_a_gvl(const struct rt_census *census, const struct rt_census_task *task)
+{
+    const struct rt_census_thread *tenant = ruby_tenant(task);
+    return tenant && rt_scheduler_holds_gvl(&census->scheduler, &tenant->ruby);
+}
+
+static void catch_running(struct rt_watch *watch, uint64_t nominal)
+{
+    struct rt_census *census = &watch->census;
+    for (size_t index = 0; index < census->ledger.task_count; index++) {
+        struct rt_census_task *task = (struct rt_census_task *)census->ledger.tasks[index];
+        /* This tick's visits looked at some. Of the rest, only a few are likely to be running. */
+        bool was_visited = task->looked_at == watch->last_tick;
+        if (task->account.has_ended ||
+            (!was_visited && !task->is_running && !owns_a_gvl(census, task) &&
+             (ruby_tenant(task) || task->account.cpu_owed < (int64_t)census->ledger.period)))
+            continue;
+        if (!was_visited)
+            task->is_running =
+                rt_census_read_clocks(census, task) && rt_task_read_state(&task->task, NULL) == 'R';
+        /* A thread that isn't Ruby's has no stack to copy, and so needn't be halted. */
+        if (task->is_running)
+            catch_task(watch, task, was_visited || ruby_tenant(task), nominal);
+    }
+}
+
+const struct rt_backend_type rt_ptrace_backend = {
+    .name = "ptrace",
+    .open = open_backend,
+    .close = close_backend,
+    .admit = rt_halt_check,
+    .add = add_watch,
+    .catch_running = catch_running,
+};

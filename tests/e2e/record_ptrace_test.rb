@@ -1,0 +1,119 @@
+# frozen_string_literal: true
+
+require "io/wait"
+require "recording"
+
+# The back end that needs no root, and its promise that the target runs on.
+class RecordPtraceTest < RecordingTest
+  NOBODY = %w[setpriv --reuid=65534 --regid=65534 --clear-groups].freeze
+
+  def recorder(*arguments)
+    [program("rt-record"), "--backend", "ptrace", *arguments.map(&:to_s)]
+  end
+
+  def test_an_ordinary_user_gets_it_without_asking
+    FileUtils.cp(program("rt-record"), @dir)
+    File.chmod(0o777, @dir)
+    source = "def work; n = 0; n += 1 while n < 30_000_000; end; work"
+    result = execute(*(NOBODY if ROOT_USER), "./rt-record", "-o", "app.rtf", "--", RbConfig.ruby, "-e", source)
+    assert_equal 0, result.status, result.err
+    refute_match(/warning|BPF/, result.err)
+    assert_equal "ptrace", info["system"]["backend"]
+    assert_equal "Object#work", analyze("top", "app.rtf")["functions"][0]["name"]
+
+    result = execute(*(NOBODY if ROOT_USER), "./rt-record", "--backend", "bpf", "--", "true")
+    assert_equal 125, result.status
+    assert_match(/no permission to load the BPF program.*sudo/, result.err)
+  end
+
+  # At this rate the thread is halted for a good part of the time, so many of these land in a halt.
+  def test_the_target_runs_on_whenever_the_recorder_is_stopped
+    pid, = start(*ruby("states"))
+    recorder = start_recorder("--pid", pid, "-r", 999, pgroup: true)
+    random = Random.new(1)
+    150.times do |round|
+      sleep random.rand(0.004)
+      Process.kill(round.even? ? "STOP" : "TSTP", recorder)
+      assert_runs_on pid
+      Process.kill("CONT", recorder)
+    end
+    Process.kill("INT", recorder)
+    assert_equal 0, finish(recorder)
+    assert_complete
+  end
+
+  def test_the_target_runs_on_whenever_the_recorder_is_killed
+    pid, = start(*ruby("states"))
+    random = Random.new(2)
+    40.times do
+      recorder = start_recorder("--pid", pid, "-r", 999)
+      sleep 0.01 + random.rand(0.004)
+      Process.kill("KILL", recorder)
+      finish(recorder)
+      assert_runs_on pid
+      File.delete(path("app.rtf"))
+    end
+    assert_match(/TracerPid:\s+0$/, File.read("/proc/#{pid}/status"))
+  end
+
+  def test_the_target_runs_on_while_the_recorder_is_blocked_on_a_pipe
+    pid, = start(*ruby("states"))
+    output, writer = IO.pipe
+    writer.fcntl(1031, 4096) # F_SETPIPE_SZ
+    background(*recorder("-o", "-", "--flush", "5ms", "-r", 999, "--pid", pid), out: writer, err: File::NULL)
+    wait_until("the pipe is full") { !writer.wait_writable(0) }
+    sleep 0.2
+    assert_runs_on pid, 0.2
+    output.close
+  end
+
+  def test_no_signal_to_the_target_is_lost
+    source = "count = 0; trap(:USR1) { count += 1; puts count }; puts; loop { count_to(100) }"
+    pid, _, output = start(*script(source))
+    start_recorder("--pid", pid, "-r", 999)
+    Timeout.timeout(120) do
+      (1..3000).each do |count|
+        Process.kill("USR1", pid)
+        assert_equal count, Integer(output.gets)
+      end
+    end
+  end
+
+  def test_a_stopped_target_stays_stopped
+    pid, = start(*ruby("states"))
+    start_recorder("--pid", pid, "-r", 999)
+    20.times do
+      Process.kill("STOP", pid)
+      assert_predicate Process.wait2(pid, Process::WUNTRACED).last, :stopped?
+      sleep 0.02
+      assert_match(/State:\s+T/, File.read("/proc/#{pid}/status"))
+      Process.kill("CONT", pid)
+      assert_runs_on pid
+    end
+  end
+
+  def test_a_waiting_thread_is_never_halted
+    pid, = start(*script("puts; sleep"))
+    sleep 0.2
+    before = File.read("/proc/#{pid}/schedstat")
+    record!("--pid", pid, "-d", 0.5)
+    assert_equal before, File.read("/proc/#{pid}/schedstat")
+  end
+
+  def test_another_tracer_is_named
+    pid, = start(*ruby("states"))
+    tracer = background("strace", "-qq", "-o", File::NULL, "-p", pid.to_s)
+    wait_until("strace is attached") { File.read("/proc/#{pid}/status").match?(/TracerPid:\s+#{tracer}$/) }
+    result = record("-o", "app.rtf", "--pid", pid)
+    assert_equal 125, result.status
+    assert_match(/already has a tracer, pid #{tracer}.*sudo/, result.err)
+    refute_path_exists path("app.rtf")
+  end
+
+  private
+
+  def assert_runs_on(pid, seconds = 0.008)
+    before = cpu_seconds(pid)
+    assert wait_until("the target has run on", 20) { cpu_seconds(pid) > before + seconds }
+  end
+end

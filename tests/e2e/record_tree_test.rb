@@ -1,0 +1,106 @@
+# frozen_string_literal: true
+
+require "recording"
+require "shellwords"
+
+# Children, wrappers and daemons go into one file.
+class RecordTreeTest < RecordingTest
+  def test_a_forked_child_is_recorded_under_its_own_pid_and_nothing_twice
+    source = "def before; burn(0.3); end; def inside; burn(0.4); end; before; puts Process.wait(fork { inside }), $$"
+    child, parent = record!("--", *script(source)).out.split.map(&:to_i)
+    assert_complete
+    assert_equal([parent, child], info["processes"].map { |process| process["pid"] })
+    assert_equal [0, 0], [seconds("Object#before", "--pid", child), seconds("Object#inside", "--pid", parent)]
+    assert_in_delta 0.3, seconds("Object#before"), 0.06
+    assert_in_delta 0.4, seconds("Object#inside"), 0.1
+    assert_equal([child], analyze("threads", "app.rtf", "--pid", child)["threads"].map { |thread| thread["tid"] })
+  end
+
+  def test_a_shell_script_with_children_of_all_kinds
+    first = script("def first; burn(0.3); end; first; system('sleep 0.1'); first").shelljoin
+    last = script("def last; burn(0.3); end; last; exit 5").shelljoin
+    result = record("-o", "app.rtf", "--", "sh", "-c", "sleep 0.1; #{first}; ls >/dev/null; exec #{last}")
+    assert_equal 5, result.status
+    refute_match(/warning/, result.err)
+    assert_equal 2, info["processes"].size
+    assert_in_delta 0.6, seconds("Object#first"), 0.1
+    assert_in_delta 0.3, seconds("Object#last"), 0.1
+  end
+
+  def test_exec_into_another_ruby_as_bundle_exec_does
+    second = script("def second; burn(0.3); end; second")
+    record!("--", *script("def first; burn(0.3); end; first; exec(*#{second.inspect})"))
+    assert_equal 1, info["processes"].size
+    %w[Object#first Object#second].each { |name| assert_in_delta 0.3, seconds(name), 0.1 }
+  end
+
+  def test_a_launched_daemon_is_recorded_until_it_exits
+    record!("--", *script("def serve; burn(0.5); end; Process.daemon(true); serve"))
+    assert_in_delta 0.5, seconds("Object#serve"), 0.1
+  end
+
+  # Without BPF, nothing shows whose daemon it was.
+  if BACKEND == "bpf"
+    def test_a_running_process_that_becomes_a_daemon
+      source = "def serve; burn(0.5); end; puts; sleep 0.01 until File.exist?('go'); Process.daemon(true); serve"
+      recorder = start_recorder("--pid", start(*script(source)).first)
+      wait_for_samples
+      File.write(path("go"), "")
+      assert_equal 0, finish(recorder)
+      assert_in_delta 0.5, seconds("Object#serve"), 0.1
+    end
+  end
+
+  def test_a_leftover_that_is_not_ruby_does_not_hold_the_recording_open
+    leftover = Integer(record!("--", *script("puts spawn('sleep', '100', out: File::NULL, err: File::NULL)")).out)
+    assert_equal 1, Process.kill("KILL", leftover)
+    assert_complete
+  end
+
+  def test_a_killed_worker_and_its_replacement
+    source = "def work; sleep 20; end; 2.times { puts fork { work } }; Process.wait; puts fork { work }; sleep"
+    master, first, output = start(*script(source), pgroup: true)
+    workers = [first, output.gets].map(&:to_i)
+    recorder = start_recorder("--pid", master)
+    wait_for_samples
+    Process.kill("KILL", workers[0])
+    workers << Integer(output.gets)
+    wait_until("the replacement is recorded") { info["processes"].size == 4 && wall("Object#work", workers[2]) > 0.2 }
+    Process.kill("INT", recorder)
+    assert_equal 0, finish(recorder)
+    assert_equal [master, *workers].sort, info["processes"].map { |process| process["pid"] }.sort
+    assert_operator wall("Object#work", workers[1]), :>, wall("Object#work", workers[0])
+    assert_operator wall("Object#work", workers[0]), :>, 0.5
+  ensure
+    Process.kill("KILL", -master) if master
+  end
+
+  def test_no_children
+    record!("--no-children", "--", *script("Process.wait(fork { burn(0.3) })"))
+    assert_equal [1, 0], [info["processes"].size, seconds("Object#burn")]
+  end
+
+  def test_several_pids_and_a_wrappers_pid
+    plain, = start(*script("puts; def plain; sleep; end; plain"))
+    inner = script("puts $$; def wrapped; sleep 20; end; wrapped").shelljoin
+    wrapper, wrapped, = start("sh", "-c", "#{inner}; true", err: File::NULL)
+    bystander, = start(*script("puts; sleep"))
+    record!("--pid", plain, "--pid", wrapper, "-d", 0.5)
+    Process.kill("KILL", wrapped.to_i)
+    pids = info["processes"].map { |process| process["pid"] }
+    assert_equal [plain, wrapped.to_i], pids
+    refute_includes pids, bystander
+    assert_in_delta wall("Object#plain", plain), wall("Object#wrapped", wrapped.to_i), 0.05
+    assert_operator wall("Object#plain", plain), :>, 0.4
+  end
+
+  private
+
+  def seconds(name, *selection)
+    seconds_in(folded("app.rtf", *selection), name)
+  end
+
+  def wall(name, pid)
+    seconds(name, "--profile", "wall", "--pid", pid)
+  end
+end
