@@ -1,7 +1,9 @@
 /* rt-record: records a running program into a capture. */
+#include "check.h"
 #include "console.h"
 #include "launch.h"
 #include "recording.h"
+#include "snapshot.h"
 
 int main(int argc, char **argv)
 {
@@ -16,6 +18,10 @@ int main(int argc, char **argv)
         rt_settings_print_help(stdout);
     } else if (settings.version) {
         puts("rt-record " RT_VERSION);
+    } else if (settings.check) {
+        status = rt_check_run(&settings);
+    } else if (settings.snapshot) {
+        status = rt_snapshot_run(&settings);
     } else {
         status = rt_recording_run(&settings);
     }
