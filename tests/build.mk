@@ -53,6 +53,12 @@ check-sanitized:
 	@$(MAKE) --no-print-directory $(SANITIZED) -s -j$$(nproc) test-programs
 	@$(MAKE) --no-print-directory $(SANITIZED) check
 
+## make test-rubies      the recording tests on Ruby 2.6 to 4.0, stripped and not; needs root and micromamba
+## make test-rubies-quick  a few of them on each; RUBIES="3.4.8 4.0.6" picks versions for either
+.PHONY: test-rubies test-rubies-quick
+test-rubies test-rubies-quick: all $(TEST_TOOLS)
+	@RT_BUILD=$(abspath $(BUILD)) RT_SANITIZE=$(SANITIZE) tests/rubies $(if $(filter %-quick,$@),--quick) $(RUBIES)
+
 .PHONY: test-programs
 test-programs: all $(UNIT_TESTS) $(TEST_TOOLS)
 

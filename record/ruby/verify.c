@@ -50,13 +50,14 @@ const char *rt_verify_threads(struct rt_ruby *ruby, struct rt_ruby_thread *main_
     const struct rt_layout *layout = &ruby->layout;
     if (!rt_ruby_read_thread(ruby, rt_memory_word(ruby->pid, ruby->vm + layout->vm_main_thread), main_thread))
         return "the main thread";
-    /* Any value would pass for a status, but the thread's group, which comes right after it, can be checked.
-     */
+    /* Any value would pass for a status, but the fields that come right after it can be checked: the thread's
+     * group and, up to 3.1, its place in the GVL's queue. */
     struct rt_struct group;
     uint32_t status = layout->thread_status / 8;
     if (!rt_object_read(ruby, main_thread->group, &group) || !rt_object_is(ruby, &group, layout->type_data) ||
         main_thread->is_killed || status >= layout->thread_blocking_region ||
-        layout->thread_blocking_region >= layout->thread_group)
+        layout->thread_blocking_region >= layout->thread_group ||
+        (!rt_has(layout->thread_native) && status + 8 > layout->thread_waiter_node))
         return "the main thread's status";
     ruby->main_ractor = main_thread->ractor;
 

@@ -28,6 +28,10 @@ class RecordStacksTest < RecordingTest
                  "fiber" => ["Enumerator#each", "Enumerator::Generator#each", "block (2 levels) in <main>",
                              "Object#park"]).freeze
 
+  # Who calls whom in tests/programs/siblings.rb.
+  CALLEES = { "Object#left" => %w[Object#left_child], "Object#left_child" => %w[Integer#to_s String#size],
+              "Object#right" => %w[Object#right_child], "Object#right_child" => %w[Array#first] }.freeze
+
   def test_a_sleeping_stack_is_its_own_backtrace
     compare_with_backtraces("sleep", "wall", "0.3")
   end
@@ -62,17 +66,14 @@ class RecordStacksTest < RecordingTest
 
   def test_no_callee_appears_under_its_sibling
     record_program("siblings", options: %w[-r 5000])
-    callees = Hash.new { |hash, caller| hash[caller] = [] }
-    folded("app.rtf").each_key do |stack|
-      next unless stack[0] == "<main>"
-
-      (stack - ["[gc]"]).each_cons(2) { |caller, callee| callees[caller] |= [callee] }
+    stacks = folded("app.rtf").select { |stack, _| stack[0] == "<main>" }
+    %w[left right].each do |side|
+      assert_operator seconds_in(stacks, "Object##{side}", "Object##{side}_child"), :>, 0
     end
-    assert_equal ["Object#left_child"], callees["Object#left"]
-    assert_equal ["Object#right_child"], callees["Object#right"]
-    assert_empty callees["Object#left_child"] - %w[Integer#to_s String#size]
-    assert_empty callees["Object#right_child"] - %w[Array#first]
-    assert_empty callees["<main>"] & %w[Object#left_child Object#right_child Integer#to_s Array#first]
+    assert_empty(stacks.keys.reject { |stack| possible?((stack - ["[gc]"])[0..-2]) })
+    wrong = stacks.reject { |stack, _| possible?(stack - ["[gc]"]) }
+    # Ruby 2 shows a new frame before filling it in, so for an instant the leaf is the slot's last occupant.
+    assert_operator seconds_in(wrong), :<=, since?("3.0") ? 0 : 0.03 * seconds_in(stacks), wrong.inspect
   end
 
   def test_freed_and_moved_code_gets_no_stale_name
@@ -121,6 +122,14 @@ class RecordStacksTest < RecordingTest
   end
 
   private
+
+  def possible?(stack)
+    stack.each_cons(2).all? do |caller, callee|
+      next CALLEES[caller].include?(callee) if CALLEES.key?(caller)
+
+      caller != "<main>" || !CALLEES.values.flatten.include?(callee)
+    end
+  end
 
   def compare_with_backtraces(mode, profile, duration)
     pid, line, = start(*ruby("parked", mode))

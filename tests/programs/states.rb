@@ -21,8 +21,9 @@ when "contended"
   named_thread("reader") { loop { reader.sysread(1) } }
 when "parallel"
   require "zlib"
-  data = Random.new(1).bytes(16 << 20)
-  named_thread("deflater") { loop { Zlib::Deflate.deflate(data) } }
+  # Slow to compress, with little output: from 3.4 on, Zlib takes the GVL whenever its buffer is full.
+  data = Random.new(1).bytes(1 << 20).unpack1("b*")
+  named_thread("deflater") { loop { Zlib::Deflate.deflate(data, Zlib::BEST_COMPRESSION) } }
   worker = named_thread("spinner") { spin }
 when "crowd"
   Integer(ARGV[1]).times { |index| named_thread("idle #{index}") { loop { sleep 0.5 + (index / 200.0) } } }
