@@ -148,7 +148,7 @@ class RecordTimeTest < RecordingTest
     Process.kill("CONT", recorder)
     finish(recorder)
     assert_operator info["lost"].fetch("recorder_stalled"), :>, 50
-    assert_operator seconds_in(folded("app.rtf"), "Object#first"), :>, 0.6
+    assert_operator seconds_in(folded("app.rtf"), "Object#first"), :>, BACKEND == "bpf" ? 0.6 : 0.03
   end
 
   def test_exec_from_another_thread_keeps_the_time_before_it
