@@ -76,10 +76,14 @@ static __always_inline __u64 read_word(__u64 address)
 static __always_inline __u32 tid_of(struct task_struct *task, __u32 namespace_depth)
 {
     struct pid *pid = task->thread_pid;
+    /* Older verifiers allow no arithmetic on a kernel pointer, so it is read as a number. */
+    __u64 numbers = 0;
+    bpf_probe_read_kernel(&numbers, sizeof numbers, &task->thread_pid);
+    numbers += __builtin_preserve_field_info(pid->numbers[0], BPF_FIELD_BYTE_OFFSET);
     __u64 level = pid->level - namespace_depth;
     int tid = 0;
     bpf_probe_read_kernel(&tid, sizeof tid,
-                          (const char *)&pid->numbers[0] + level * bpf_core_type_size(struct upid));
+                          (const void *)(numbers + level * bpf_core_type_size(struct upid)));
     return (__u32)tid;
 }
 

@@ -7,13 +7,14 @@
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 #include <unistd.h>
 
 enum {
-    REST_PER_SEARCH = 100
+    REST_PER_SEARCH = 300
 };
 static const uint64_t longest_glance = 30 * RT_MILLISECOND;
-static const uint64_t longest_rest = 500 * RT_MILLISECOND;
+static const uint64_t longest_rest = RT_SECOND;
 
 void rt_family_close(struct rt_family *family)
 {
@@ -34,6 +35,14 @@ static long read_newest_pid(struct rt_family *family)
     return field ? strtol(field, NULL, 10) : 0;
 }
 
+/* Not the elapsed time, which would make a busy machine a reason to look less often. */
+static uint64_t own_cpu_time(void)
+{
+    struct timespec time = {0};
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+    return (uint64_t)time.tv_sec * RT_SECOND + (uint64_t)time.tv_nsec;
+}
+
 bool rt_family_should_search(struct rt_family *family, uint64_t now)
 {
     if (now < family->next_search)
@@ -47,15 +56,17 @@ bool rt_family_should_search(struct rt_family *family, uint64_t now)
     /* Births come in bursts. */
     family->next_search = now + RT_MIN((now - family->last_birth) / 16, longest_glance);
     family->newest_pid = newest_pid;
-    /* And once a second in any case: a fork can be slow, and some containers make this file up. */
-    if (!family->searches_left && now < family->search_start + RT_SECOND)
+    /* And now and then in any case: a fork can be slow, and some containers make this file up. */
+    if (!family->searches_left && now < family->search_start + 3 * longest_rest)
         return false;
     family->searches_left -= family->searches_left > 0;
     family->search_start = now;
+    family->search_cpu = own_cpu_time();
     return true;
 }
 
 void rt_family_searched(struct rt_family *family, uint64_t now)
 {
-    family->next_search = now + RT_MIN((now - family->search_start) * REST_PER_SEARCH, longest_rest);
+    family->next_search =
+        now + RT_MIN(own_cpu_time() - family->search_cpu, longest_rest / REST_PER_SEARCH) * REST_PER_SEARCH;
 }

@@ -14,6 +14,7 @@ struct rt_family {
     unsigned searches_left;
     uint64_t last_birth;
     uint64_t search_start;
+    uint64_t search_cpu;
     uint64_t next_search;
 };
 

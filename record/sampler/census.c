@@ -204,7 +204,7 @@ static struct rt_census_thread *add_thread(struct rt_census *census, uint64_t ad
     return thread;
 }
 
-static struct rt_census_thread *known_thread(const struct rt_census *census, uint64_t address)
+struct rt_census_thread *rt_census_known_thread(const struct rt_census *census, uint64_t address)
 {
     uint32_t position = rt_map_get(&census->threads_by_address, address);
     return position ? rt_census_thread(census, position - 1) : NULL;
@@ -213,7 +213,7 @@ static struct rt_census_thread *known_thread(const struct rt_census *census, uin
 struct rt_census_thread *rt_census_find_thread(struct rt_census *census, uint64_t address,
                                                struct rt_census_task *task, uint64_t time)
 {
-    struct rt_census_thread *thread = address ? known_thread(census, address)
+    struct rt_census_thread *thread = address ? rt_census_known_thread(census, address)
                                       : task  ? (struct rt_census_thread *)task->account.tenant
                                               : NULL;
     /* A sample may arrive just after its thread was found to have ended. */
@@ -258,7 +258,7 @@ static void reconcile(struct rt_census *census, uint64_t now)
     size_t known_count = census->ledger.thread_count;
     for (size_t index = 0; index < census->listed.count; index++) {
         uint64_t address = census->listed.list[index];
-        struct rt_census_thread *thread = known_thread(census, address);
+        struct rt_census_thread *thread = rt_census_known_thread(census, address);
         struct rt_ruby_thread current;
         if (thread && !is_another_thread(thread))
             thread->last_alive = now;

@@ -92,6 +92,9 @@ void rt_census_take_stock(struct rt_census *census, uint64_t now);
 /* After a settlement: frees the threads and tasks that have ended. */
 void rt_census_prune(struct rt_census *census);
 
+/* The Ruby thread at `address`, or NULL. */
+struct rt_census_thread *rt_census_known_thread(const struct rt_census *census, uint64_t address);
+
 /* These find or add. They return NULL for what is gone, or when memory runs out. */
 struct rt_census_task *rt_census_find_task(struct rt_census *census, pid_t tid);
 /* The Ruby thread at `address`; or, for 0, whichever thread `task` belongs to. It was alive at `time`. */

@@ -93,22 +93,24 @@ static void catch_task(struct rt_watch *watch, struct rt_census_task *task, bool
     rt_watch_add_catch(watch, &halting.caught);
 }
 
-static bool owns_a_gvl(const struct rt_census *census, const struct rt_census_task *task)
-{
-    const struct rt_census_thread *tenant = ruby_tenant(task);
-    return tenant && rt_scheduler_holds_gvl(&census->scheduler, &tenant->ruby);
-}
-
 static void catch_running(struct rt_watch *watch, uint64_t nominal)
 {
     struct rt_census *census = &watch->census;
+    for (size_t index = 0; index < census->scheduler.ractor_count; index++) {
+        const struct rt_census_thread *owner =
+            rt_census_known_thread(census, census->scheduler.ractors[index].owner);
+        struct rt_census_task *task = owner ? rt_census_task_of(owner) : NULL;
+        if (task && task->looked_at != watch->last_tick)
+            task->is_running = true;
+    }
     for (size_t index = 0; index < census->ledger.task_count; index++) {
         struct rt_census_task *task = (struct rt_census_task *)census->ledger.tasks[index];
-        /* This tick's visits looked at some. Of the rest, only a few are likely to be running. */
+        /* This tick's visits looked at some. Of the rest, only these are likely to be running: a GVL's owner,
+         * one that ran last time, and one that isn't Ruby's and has used CPU time. */
         bool was_visited = task->looked_at == watch->last_tick;
         if (task->account.has_ended ||
-            (!was_visited && !task->is_running && !owns_a_gvl(census, task) &&
-             (ruby_tenant(task) || task->account.cpu_owed < (int64_t)census->ledger.period)))
+            (!was_visited && !task->is_running &&
+             (task->account.cpu_owed < (int64_t)census->ledger.period || ruby_tenant(task))))
             continue;
         if (!was_visited)
             task->is_running =

@@ -7,6 +7,8 @@
  * favours no thread: each is just seen at a lower rate. */
 enum {
     VISITS_PER_TICK = 32,
+    CROWD = 64,
+    VISITS_IN_A_CROWD = 10,
     STALL_TICKS = 8
 };
 static const uint64_t shortest_stall = 250 * RT_MILLISECOND;
@@ -233,7 +235,8 @@ static void visit_some(struct rt_watch *watch, size_t most, uint32_t count)
 
 void rt_watch_tick(struct rt_watch *watch, uint32_t count)
 {
-    visit_some(watch, VISITS_PER_TICK, count);
+    /* In a crowd, nearly every visit finds that the thread has run, and costs a stack. */
+    visit_some(watch, watch->census.ledger.thread_count > CROWD ? VISITS_IN_A_CROWD : VISITS_PER_TICK, count);
 }
 
 static void describe(struct rt_watch *watch, struct rt_census_thread *thread)

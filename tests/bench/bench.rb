@@ -1,7 +1,6 @@
 # frozen_string_literal: true
 
 # Measures the recorder beside rbspy, and prints one table. docs/performance.md explains the method.
-#   RT_RUBIES    the Rubies to record (default: this one)
 #   RT_SECONDS   the length of each cost measurement (default 30)
 #   RT_PAIRS     how many pairs of windows measure the target's slowdown (default 400)
 
@@ -14,9 +13,15 @@ ROOT = File.expand_path("../..", __dir__)
 BIN = File.join(ENV.fetch("RT_BUILD", File.join(ROOT, "build")), "bin")
 SECONDS = Integer(ENV.fetch("RT_SECONDS", 30))
 PAIRS = Integer(ENV.fetch("RT_PAIRS", 400))
-RBSPY = File.join(`#{ROOT}/scripts/conda-package rbspy 0.45.0`.chomp, "bin/rbspy")
 abort "The benchmarks need root, for BPF" unless Process.uid.zero?
-abort "The benchmarks need rbspy" unless File.executable?(RBSPY)
+
+def conda_package(name, version)
+  IO.popen(["#{ROOT}/scripts/conda-package", name, version], &:read).chomp.tap do |prefix|
+    exit 1 if prefix.empty?
+  end
+end
+
+RBSPY = File.join(conda_package("rbspy", "0.45.0"), "bin/rbspy")
 
 # A running rdoc_job.rb.
 class Job
@@ -44,7 +49,7 @@ end
 Cost = Struct.new(:core_share, :megabytes, :bytes_per_sample)
 
 def rtrace(pid, *options)
-  ["#{BIN}/rt-record", "-q", "-o", "bench.rtf", "--pid", pid.to_s, *options]
+  ["#{BIN}/rt-record", "--backend", "bpf", "-q", "-o", "bench.rtf", "--pid", pid.to_s, *options]
 end
 
 def rbspy(pid, *options)
@@ -82,23 +87,22 @@ def rbspy_cost(job)
   end
 end
 
-# The time of one batch while a recorder is attached. It has begun once its file is there.
-def recorded_batch(job, command, file)
+def quit(recorder)
+  Process.kill("INT", recorder)
+  Process.wait(recorder)
+end
+
+# The time of one window. The recorder is started for both kinds, so that they differ only in whether it is
+# still there. It has begun once its file is.
+def window(job, command, file, is_recorded)
   FileUtils.rm_f(file)
   recorder = spawn(*command, %i[out err] => "log")
   sleep 0.002 until File.exist?(file) || Process.wait(recorder, Process::WNOHANG)&.then do
                       abort File.read("log")
                     end
-  job.run("warm")
+  quit(recorder) unless is_recorded
   job.run("batch")
-ensure
-  Process.kill("INT", recorder)
-  Process.wait(recorder)
-end
-
-def plain_batch(job)
-  job.run("warm")
-  job.run("batch")
+  job.run("batch").tap { quit(recorder) if is_recorded }
 end
 
 # The mean of the middle half, which the machine's stalls don't move.
@@ -110,9 +114,10 @@ end
 # How much of its speed the target loses, in percent, with a 95% bootstrap interval.
 def slowdown(job, command, file, pairs)
   ratios = Array.new(pairs) do |index|
-    plain = plain_batch(job) if index.even?
-    recorded = recorded_batch(job, command, file)
-    Math.log((plain || plain_batch(job)) / recorded)
+    times = [index.even?, index.odd?].to_h do |is_recorded|
+      [is_recorded, window(job, command, file, is_recorded)]
+    end
+    Math.log(times[false] / times[true])
   end
   random = Random.new(1)
   resampled = Array.new(2000) { midmean(Array.new(pairs) { ratios.sample(random: random) }) }.sort
@@ -131,9 +136,7 @@ def percent(share)
   format("%.2f%%", share * 100)
 end
 
-def compare(ruby)
-  name = "Ruby #{`#{ruby} -e "print RUBY_VERSION"`}"
-  job = Job.new(ruby)
+def compare_cost(job, name)
   ours = rtrace_cost(job)
   peer = rbspy_cost(job)
   cpu = peer.core_share / ours.core_share
@@ -144,14 +147,42 @@ def compare(ruby)
       (ours.megabytes / peer.megabytes).round(2), "32 MB", ours.megabytes <= 32
   row "#{name}: bytes a sample", ours.bytes_per_sample.round(1), peer.bytes_per_sample.round(1),
       "1/#{size.round(1)}", "1/3", size >= 3
-  loss = slowdown(job, rtrace(job.pid), "bench.rtf", PAIRS)
-  peer_loss = slowdown(job, rbspy(job.pid), "bench.gz", [PAIRS / 10, 8].max)
-  row "#{name}: speed that the target loses", interval(loss), interval(peer_loss), "", "under 1%", loss[0] < 1
-  job.close
+end
+
+def compare_slowdown(job, name)
+  peer = slowdown(job, rbspy(job.pid), "bench.gz", 8)
+  { "bpf" => 1, "ptrace" => 2 }.each do |backend, target|
+    loss = slowdown(job, rtrace(job.pid, "--backend", backend), "bench.rtf", PAIRS)
+    row "#{name}: speed that the target loses, #{backend}", interval(loss), interval(peer), "",
+        "under #{target}%", loss[0] < target
+  end
+end
+
+def compare_crowd
+  crowd = IO.popen([RbConfig.ruby, File.join(ROOT, "tests/programs/states.rb"), "crowd", "200"])
+  crowd.gets
+  peer, = usage(rbspy(crowd.pid, "--duration", SECONDS.to_s))
+  %w[bpf ptrace].each do |backend|
+    ours, = usage(rtrace(crowd.pid, "--backend", backend, "-d", SECONDS.to_s))
+    row "200 mostly idle threads: share of a core, #{backend}", percent(ours), percent(peer),
+        (ours / peer).round(1), "under 2%", ours < 0.02
+  end
+ensure
+  Process.kill("KILL", crowd.pid)
+  crowd.close
 end
 
 $stdout.sync = true
 puts "| At 99 Hz | rtrace | rbspy 0.45 | Ratio | Target | |", "|---|---|---|---|---|---|"
 Dir.mktmpdir("rtrace-bench") do |directory|
-  Dir.chdir(directory) { ENV.fetch("RT_RUBIES", RbConfig.ruby).split.each { |ruby| compare(ruby) } }
+  Dir.chdir(directory) do
+    [RbConfig.ruby, File.join(conda_package("ruby", "3.4.8"), "bin/ruby")].each do |ruby|
+      name = "Ruby #{`#{ruby} -e "print RUBY_VERSION"`}"
+      job = Job.new(ruby)
+      compare_cost(job, name)
+      compare_slowdown(job, name) if ruby == RbConfig.ruby
+      job.close
+    end
+    compare_crowd
+  end
 end

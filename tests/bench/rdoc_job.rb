@@ -3,7 +3,6 @@
 # The benchmarks' workload: RDoc turns the standard library's comments into HTML, 50 extra frames deep.
 # For each line on stdin it does one job and answers with the seconds that took:
 #   "batch"   a fixed sample of the comments, about a tenth of a second's worth
-#   "warm"    a quarter of that, to fill the caches
 #   a number  the whole library, round and round, for that many seconds
 
 require "rdoc"
@@ -34,7 +33,7 @@ $VERBOSE = nil
 $stdout.sync = true
 OPTIONS = RDoc::Options.new
 comments = library_comments
-batch = comments.select { |comment| comment.size < 2000 }.sample(200, random: Random.new(1))
+batch = comments.select { |comment| comment.size < 2000 }.sample(150, random: Random.new(1))
 3.times { batch.each { |comment| convert(comment) } }
 puts "ready"
 
@@ -42,7 +41,6 @@ $stdin.each_line(chomp: true) do |job|
   start = now
   case job
   when "batch" then batch.each { |comment| convert(comment) }
-  when "warm" then batch.first(50).each { |comment| convert(comment) }
   else comments.cycle { |comment| now - start > Float(job) ? break : convert(comment) }
   end
   puts now - start

@@ -15,7 +15,8 @@ class RecordPtraceTest < RecordingTest
     FileUtils.cp(program("rt-record"), @dir)
     File.chmod(0o777, @dir)
     source = "def work; n = 0; n += 1 while n < 30_000_000; end; work"
-    result = execute(*(NOBODY if ROOT_USER), "./rt-record", "-o", "app.rtf", "--", RbConfig.ruby, "-e", source)
+    result = execute(*(NOBODY if ROOT_USER), "./rt-record", "-o", "app.rtf", "--", RbConfig.ruby, "-e",
+                     source)
     assert_equal 0, result.status, result.err
     refute_match(/warning|BPF/, result.err)
     assert_equal "ptrace", info["system"]["backend"]

@@ -6,14 +6,17 @@ require "shellwords"
 # Children, wrappers and daemons go into one file.
 class RecordTreeTest < RecordingTest
   def test_a_forked_child_is_recorded_under_its_own_pid_and_nothing_twice
-    source = "def before; burn(0.3); end; def inside; burn(0.4); end; before; puts Process.wait(fork { inside }), $$"
+    source = "def before; burn(0.3); end; def inside; burn(0.4); end; " \
+             "before; puts Process.wait(fork { inside }), $$"
     child, parent = record!("--", *script(source)).out.split.map(&:to_i)
     assert_complete
     assert_equal([parent, child], info["processes"].map { |process| process["pid"] })
     assert_equal [0, 0], [seconds("Object#before", "--pid", child), seconds("Object#inside", "--pid", parent)]
     assert_in_delta 0.3, seconds("Object#before"), 0.06
     assert_in_delta 0.4, seconds("Object#inside"), 0.1
-    assert_equal([child], analyze("threads", "app.rtf", "--pid", child)["threads"].map { |thread| thread["tid"] })
+    assert_equal([child], analyze("threads", "app.rtf", "--pid", child)["threads"].map do |thread|
+                            thread["tid"]
+                          end)
   end
 
   def test_a_shell_script_with_children_of_all_kinds
@@ -42,7 +45,8 @@ class RecordTreeTest < RecordingTest
   # Without BPF, nothing shows whose daemon it was.
   if BACKEND == "bpf"
     def test_a_running_process_that_becomes_a_daemon
-      source = "def serve; burn(0.5); end; puts; sleep 0.01 until File.exist?('go'); Process.daemon(true); serve"
+      source = "def serve; burn(0.5); end; " \
+               "puts; sleep 0.01 until File.exist?('go'); Process.daemon(true); serve"
       recorder = start_recorder("--pid", start(*script(source)).first)
       wait_for_samples
       File.write(path("go"), "")
@@ -52,20 +56,24 @@ class RecordTreeTest < RecordingTest
   end
 
   def test_a_leftover_that_is_not_ruby_does_not_hold_the_recording_open
-    leftover = Integer(record!("--", *script("puts spawn('sleep', '100', out: File::NULL, err: File::NULL)")).out)
+    leftover = Integer(record!("--",
+                               *script("puts spawn('sleep', '100', out: File::NULL, err: File::NULL)")).out)
     assert_equal 1, Process.kill("KILL", leftover)
     assert_complete
   end
 
   def test_a_killed_worker_and_its_replacement
-    source = "def work; sleep 20; end; 2.times { puts fork { work } }; Process.wait; puts fork { work }; sleep"
+    source = "def work; sleep 20; end; " \
+             "2.times { puts fork { work } }; Process.wait; puts fork { work }; sleep"
     master, first, output = start(*script(source), pgroup: true)
     workers = [first, output.gets].map(&:to_i)
     recorder = start_recorder("--pid", master)
     wait_for_samples
     Process.kill("KILL", workers[0])
     workers << Integer(output.gets)
-    wait_until("the replacement is recorded") { info["processes"].size == 4 && wall("Object#work", workers[2]) > 0.2 }
+    wait_until("the replacement is recorded") do
+      info["processes"].size == 4 && wall("Object#work", workers[2]) > 0.2
+    end
     Process.kill("INT", recorder)
     assert_equal 0, finish(recorder)
     assert_equal [master, *workers].sort, info["processes"].map { |process| process["pid"] }.sort

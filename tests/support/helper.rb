@@ -1,5 +1,7 @@
 # frozen_string_literal: true
 
+ENV["MT_NO_PLUGINS"] = "1" # Rails brings one
+
 require "fileutils"
 require "json"
 require "minitest/autorun"
