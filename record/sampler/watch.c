@@ -8,7 +8,7 @@
 enum {
     VISITS_PER_TICK = 32,
     CROWD = 64,
-    VISITS_IN_A_CROWD = 10,
+    VISITS_IN_A_CROWD = 8,
     STALL_TICKS = 8
 };
 static const uint64_t shortest_stall = 250 * RT_MILLISECOND;
@@ -215,8 +215,10 @@ static void visit_some(struct rt_watch *watch, size_t most, uint32_t count)
     uint64_t now = rt_journal_now(census->journal);
     uint64_t gap = now - watch->last_tick;
     uint64_t stall = is_stall(watch, gap) ? gap : 0;
-    /* Only a process with threads has CPU time that its tasks' clocks may miss. */
-    if (census->ledger.task_count > 1)
+    /* Only a process with threads has CPU time that its tasks' clocks may miss. Each settlement reads this
+     * clock too, so reading it here only serves the last window, and the kernel adds up every thread to
+     * answer. */
+    if (census->ledger.task_count > 1 && census->ledger.task_count <= CROWD)
         rt_census_read_process_clock(census);
     if (!rt_census_update(census, now, false))
         return;
