@@ -43,9 +43,15 @@ check-e2e: all $(TEST_TOOLS)
 	LC_ALL=C.UTF-8 RT_BUILD=$(abspath $(BUILD)) RT_SANITIZE=$(SANITIZE) ruby -w -Itests/support \
 		-e 'ARGV.shift(ARGV.index("--") + 1)[0..-2].each { |file| require "./#{file}" }' $(END_TO_END) -- $(TEST_OPTIONS)
 
-## make test-all         the tests, the same under the sanitizers, and the linters
+## make test-all         the tests, the linters, the sanitizers, the guest and every Ruby
 test-all: test
-	@$(MAKE) --no-print-directory check-sanitized lint
+	@for target in lint check-sanitized test-guest test-rubies; do $(MAKE) --no-print-directory $$target || exit; done
+
+## make test-guest       the recorder on Debian 12's own kernel, under qemu
+.PHONY: test-guest
+test-guest: all
+	@scripts/packages install guest
+	@tests/guest $(BUILD)
 
 ## make check-sanitized  the tests under AddressSanitizer and UndefinedBehaviorSanitizer
 SANITIZED := BUILD=$(BUILD)/sanitized SANITIZE=address,undefined CFLAGS='-O1 -g'

@@ -5,6 +5,8 @@
 
 enum {
     NAME_LIMIT = 4096,
+    MANY_THREADS = 64,
+    STOCKS_PER_THOROUGH = 8,
     CATCHES_OF_A_NATIVE_THREAD = 3
 };
 
@@ -58,6 +60,7 @@ bool rt_census_read_clocks(struct rt_census *census, struct rt_census_task *task
         return false;
     }
     rt_census_book_clocks(census, task, clocks);
+    task->read_at = census->listed_at;
     return true;
 }
 
@@ -295,21 +298,29 @@ bool rt_census_update(struct rt_census *census, uint64_t now, bool is_thorough)
 
 void rt_census_take_stock(struct rt_census *census, uint64_t now)
 {
+    bool is_there = rt_handle_is_same_program(&census->target->handle);
+    bool is_thorough =
+        census->ledger.thread_count < MANY_THREADS || census->stock_count % STOCKS_PER_THOROUGH == 0;
+    census->stock_count++;
     rt_census_read_process_clock(census);
-    for (size_t index = 0; index < census->ledger.task_count; index++)
-        rt_census_read_clocks(census, task_at(census, (uint32_t)index + 1));
-    if (!rt_handle_is_same_program(&census->target->handle))
+    for (size_t index = 0; index < census->ledger.task_count; index++) {
+        struct rt_census_task *task = task_at(census, (uint32_t)index + 1);
+        /* The rest have just been visited. */
+        if (is_thorough || !is_there || task->read_at != census->listed_at)
+            rt_census_read_clocks(census, task);
+    }
+    if (!is_there)
         return;
     rt_procfs_each_task(census->target->handle.directory, adopt_task, census);
-    rt_census_update(census, now, true);
+    rt_census_update(census, now, is_thorough);
     for (size_t index = 0; index < census->ledger.thread_count; index++) {
         struct rt_census_thread *thread = rt_census_thread(census, index);
         bool is_readable;
         if (thread->account.has_ended)
             continue;
-        if (thread->ruby.address)
+        if (thread->ruby.address && (is_thorough || !thread->key))
             rt_census_refresh_thread(census, thread, &is_readable);
-        else if (thread->account.task->has_ended)
+        if (!thread->ruby.address && thread->account.task->has_ended)
             end_thread(census, thread, thread->last_alive);
         /* The kernel's name is set by the thread itself, some time after it starts. */
         if (!thread->key && !thread->has_own_name)

@@ -15,6 +15,7 @@ struct rt_census_task {
     struct rt_task task;
     struct rt_task_clocks clocks; /* as last read */
     unsigned stray_catches;       /* with no Ruby thread on it, since it last had one */
+    uint64_t read_at;             /* the census's `listed_at`, when they were */
     uint64_t looked_at;           /* when its state was last read */
     bool is_running;              /* or ready to, at that time */
 };
@@ -58,6 +59,7 @@ struct rt_census {
     struct rt_addresses listed;
     uint64_t listed_digest;
     uint64_t listed_at; /* when the list of threads was last known to be right */
+    unsigned stock_count;
     bool has_process_clock;
     clockid_t process_clock;
     uint64_t process_cpu;
@@ -87,7 +89,7 @@ void rt_census_book_clocks(struct rt_census *census, struct rt_census_task *task
                            struct rt_task_clocks clocks);
 /* Reads and books them. False once the task is gone. */
 bool rt_census_read_clocks(struct rt_census *census, struct rt_census_task *task);
-/* Before a settlement: every task's clocks, new tasks' too, and every thread's name. */
+/* Before a settlement: every task's clocks, new tasks' too, and now and then every thread's name. */
 void rt_census_take_stock(struct rt_census *census, uint64_t now);
 /* After a settlement: frees the threads and tasks that have ended. */
 void rt_census_prune(struct rt_census *census);
