@@ -43,8 +43,22 @@ static int consider_module(void *context, struct rt_module *module)
     } else if (rt_module_symbol(module, "ruby_init")) {
         search->module = *module;
         search->is_found = true;
+    } else if (is_named_ruby && module->is_program) {
+        search->module = *module;
     }
     return 0;
+}
+
+static void find_interpreter(struct search *search)
+{
+    rt_module_each(search->process, consider_module, search);
+    if (search->is_found || !search->module.is_program)
+        return;
+    /* A Ruby that is linked statically, and loads no extensions, need export nothing. */
+    rt_module_read_all_symbols(&search->module, search->process);
+    search->is_found = rt_module_symbol(&search->module, "ruby_init");
+    if (!search->is_found)
+        rt_module_free(&search->module);
 }
 
 static bool read_text(const struct search *search, const char *symbol, char *into, size_t size)
@@ -187,11 +201,17 @@ static const char *try_candidate(struct search *search, struct rt_ruby *ruby, co
     return try_layout(search, ruby);
 }
 
-/* Complex is among the last classes that Ruby defines as it starts, well after the VM and the main thread. */
+/* Ruby defines these as it starts, after the VM and the main thread. Any one will do: a program that embeds
+ * Ruby gets its own copy of a variable that it uses, and the library's then stays 0. */
 static bool has_started(const struct search *search)
 {
-    uint64_t variable = rt_module_symbol(&search->module, "rb_cComplex");
-    return !variable || rt_memory_word(search->module.pid, variable);
+    static const char *const names[] = {"rb_cComplex", "rb_cRational", "rb_mProcess"};
+    for (size_t index = 0; index < RT_COUNT(names); index++) {
+        uint64_t variable = rt_module_symbol(&search->module, names[index]);
+        if (!variable || rt_memory_word(search->module.pid, variable))
+            return true;
+    }
+    return false;
 }
 
 static bool is_same_file(const struct stat *one, const struct stat *other)
@@ -304,7 +324,7 @@ int rt_ruby_discover(const struct rt_handle *process, const struct rt_layout *gi
 {
     *result = NULL;
     struct search search = {.process = process, .given = given};
-    rt_module_each(process, consider_module, &search);
+    find_interpreter(&search);
     if (!search.is_found && search.is_foreign)
         return rt_fail(error, -ENOTSUP,
                        "process %d runs a Ruby built for another processor; rtrace records " RT_MACHINE_NAME
@@ -315,6 +335,7 @@ int rt_ruby_discover(const struct rt_handle *process, const struct rt_layout *gi
     struct rt_ruby *ruby = rt_allocate(1, sizeof *ruby);
     int code = ruby ? examine(&search, ruby, error) : rt_fail_memory(error);
     rt_free(search.data);
+    rt_module_free(&search.module);
     if (code)
         rt_ruby_free(ruby);
     else

@@ -18,6 +18,7 @@
 /* The target decides these sizes, so each has a bound far above any real file's. */
 enum {
     MAP_LIMIT = 64 << 20,
+    SECTION_LIMIT = 32 << 20,
     SEGMENT_LIMIT = 64,
     DYNAMIC_LIMIT = 256,
     CHAIN_LIMIT = 256
@@ -226,7 +227,69 @@ static uint64_t look_up_sysv(const struct rt_module *module, const char *name)
     return 0;
 }
 
+static bool read_at(int fd, uint64_t offset, void *into, size_t size)
+{
+    return offset <= INT64_MAX && pread(fd, into, size, (off_t)offset) == (ssize_t)size;
+}
+
+static bool read_section_header(int fd, const Elf64_Ehdr *file, uint64_t index, Elf64_Shdr *section)
+{
+    return index < file->e_shnum &&
+           read_at(fd, file->e_shoff + index * sizeof *section, section, sizeof *section);
+}
+
+/* Ends the bytes with a NUL, which isn't counted. */
+static bool read_section(int fd, const Elf64_Shdr *section, struct rt_buffer *out)
+{
+    if (section->sh_size > SECTION_LIMIT || !rt_buffer_reserve(out, section->sh_size + 1) ||
+        !read_at(fd, section->sh_offset, out->bytes, section->sh_size))
+        return false;
+    out->size = section->sh_size;
+    out->bytes[out->size] = '\0';
+    return true;
+}
+
+void rt_module_read_all_symbols(struct rt_module *module, const struct rt_handle *process)
+{
+    int fd = rt_module_open(module, process);
+    if (fd < 0)
+        return;
+    Elf64_Ehdr file;
+    Elf64_Shdr symbols;
+    Elf64_Shdr names;
+    bool has_header = read_at(fd, 0, &file, sizeof file);
+    for (uint64_t index = 0; has_header && read_section_header(fd, &file, index, &symbols); index++) {
+        if (symbols.sh_type != SHT_SYMTAB)
+            continue;
+        if (read_section_header(fd, &file, symbols.sh_link, &names) &&
+            read_section(fd, &names, &module->all_names))
+            read_section(fd, &symbols, &module->all_symbols);
+        break;
+    }
+    close(fd);
+}
+
+void rt_module_free(struct rt_module *module)
+{
+    rt_buffer_free(&module->all_symbols);
+    rt_buffer_free(&module->all_names);
+}
+
+static uint64_t look_up_in_all(const struct rt_module *module, const char *name)
+{
+    Elf64_Sym symbol;
+    for (size_t offset = 0; offset + sizeof symbol <= module->all_symbols.size; offset += sizeof symbol) {
+        memcpy(&symbol, module->all_symbols.bytes + offset, sizeof symbol);
+        if (symbol.st_shndx != SHN_UNDEF && symbol.st_name < module->all_names.size &&
+            strcmp(module->all_names.bytes + symbol.st_name, name) == 0)
+            return module->bias + symbol.st_value;
+    }
+    return 0;
+}
+
 uint64_t rt_module_symbol(const struct rt_module *module, const char *name)
 {
+    if (module->all_symbols.size)
+        return look_up_in_all(module, name);
     return module->gnu_hash ? look_up_gnu(module, name) : module->sysv_hash ? look_up_sysv(module, name) : 0;
 }

@@ -23,6 +23,10 @@ struct rt_module {
     uint64_t strings;
     uint64_t gnu_hash;
     uint64_t sysv_hash;
+
+    /* Empty until rt_module_read_all_symbols. */
+    struct rt_buffer all_symbols;
+    struct rt_buffer all_names;
 };
 
 /* Calls `visit` for each file that is mapped from its start, and stops at a result other than 0, which it
@@ -36,7 +40,10 @@ int rt_module_open(const struct rt_module *module, const struct rt_handle *proce
 
 /* False if it isn't ELF. */
 bool rt_module_load(struct rt_module *module);
-/* The address of an exported symbol, or 0. */
+/* Reads the file's full table of symbols, if it has one. Call rt_module_free afterwards. */
+void rt_module_read_all_symbols(struct rt_module *module, const struct rt_handle *process);
+void rt_module_free(struct rt_module *module);
+/* The address of a symbol that is exported, or is in the full table if that was read; or 0. */
 uint64_t rt_module_symbol(const struct rt_module *module, const char *name);
 
 #endif
