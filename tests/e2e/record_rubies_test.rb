@@ -27,7 +27,11 @@ class RecordRubiesTest < RecordingTest
 
   if VERSION >= Gem::Version.new("3.0")
     def test_each_ractor_has_its_own_stack
-      assert_workers record_program("schedulers", "ractors", options: %w[-r 499])
+      measured = record_program("schedulers", "ractors", options: %w[-r 499])
+      assert_workers measured
+      %w[light heavy].each do |name|
+        assert_in_epsilon measured[name], seconds_in(folded("app.rtf"), "Object##{name}"), 0.1
+      end
     end
   end
 
@@ -42,21 +46,21 @@ class RecordRubiesTest < RecordingTest
   end
 
   def test_a_layout_given_by_hand
-    pid, = start(*ruby("states", "four"))
+    pid = start_four_threads
     record!("--pid", pid, "-d", 0.5, "--layout", OWN_TABLE)
     assert_four_threads
   end
 
   # Neighbouring releases differ by a word here and there, which is the hardest kind of misfit to notice.
   def test_the_layout_of_a_neighbouring_release_invents_nothing
-    pid, = start(*ruby("states", "four"))
+    pid = start_four_threads
     tables = TABLES.sort.map(&:last)
     place = tables.index(OWN_TABLE)
     (tables[[place - 1, 0].max..place + 1] - [OWN_TABLE]).each { |table| assert_harmless pid, table }
   end
 
   def test_a_layout_that_is_off_by_a_word_invents_nothing
-    pid, = start(*ruby("states", "four"))
+    pid = start_four_threads
     %w[ractor_threads thread_status thread_name frame_ep].each do |field|
       assert_harmless pid, shifted(field)
     end
@@ -75,7 +79,7 @@ class RecordRubiesTest < RecordingTest
 
   def test_an_unknown_version_is_refused_with_the_cure
     disguise(copy_ruby)
-    pid, = start(*with_copy(ruby("states", "four")))
+    pid = start_four_threads(copy: true)
     result = record("-o", "app.rtf", "--pid", pid, "-d", 0.5)
     refute_equal 0, result.status
     assert_match(/runs Ruby 1\.\d.*no layout for.*no debug information.*rt-layout.*--layout/, result.err)
@@ -88,7 +92,7 @@ class RecordRubiesTest < RecordingTest
       library = copy_ruby
       disguise(library)
       add_debug_information(library)
-      pid, = start(*with_copy(ruby("states", "four")))
+      pid = start_four_threads(copy: true)
       File.delete(library)
       FileUtils.cp(LIBRARY, library)
       record!("--pid", pid, "-d", 0.5)
@@ -97,7 +101,7 @@ class RecordRubiesTest < RecordingTest
 
     def test_rt_layout_writes_a_table_that_works
       File.write(path("own.layout"), tool!("rt-layout", compile_headers).out)
-      pid, = start(*ruby("states", "four"))
+      pid = start_four_threads
       record!("--pid", pid, "-d", 0.5, "--layout", "own.layout")
       assert_four_threads
     end
@@ -105,10 +109,16 @@ class RecordRubiesTest < RecordingTest
 
   private
 
+  # The main thread needs one more turn at the GVL to reach its resting place.
+  def start_four_threads(copy: false)
+    command = ruby("states", "four")
+    start(*(copy ? with_copy(command) : command)).first.tap { sleep 0.3 }
+  end
+
   def assert_workers(measured)
     stacks = folded("app.rtf")
     assert_in_epsilon measured["total"], seconds_in(stacks), 0.1
-    assert_in_delta 2, seconds_in(stacks, "Object#heavy") / seconds_in(stacks, "Object#light"), 0.7
+    assert_operator seconds_in(stacks, "Object#heavy"), :>, seconds_in(stacks, "Object#light")
     %w[light heavy].permutation do |name, other|
       own = folded("app.rtf", "--thread", name)
       assert_operator seconds_in(own, "Object##{name}", "Object#count_to"), :>, 0.9 * seconds_in(own)

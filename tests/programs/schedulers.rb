@@ -4,7 +4,7 @@
 
 require_relative "common"
 
-# A thread's own CPU clock means nothing when it moves between kernel threads, so the work is counted.
+# The work is counted, because a thread's CPU clock means nothing once threads share a kernel thread.
 def light(rounds)
   rounds.times { count_to(10_000) }
 end
@@ -21,16 +21,18 @@ start = thread_clock
 500.times { count_to(10_000) }
 rounds = (0.4 * 500 / (thread_clock - start)).ceil
 
+totals = {}
 if ARGV[0] == "ractors"
   ractors = %w[light heavy nap].map do |name|
     Ractor.new(name, rounds) do |own, count|
       Thread.current.name = own
-      own == "nap" ? nap : __send__(own, count)
+      measure(spent = {}, own) { own == "nap" ? nap : __send__(own, count) }
+      spent
     end
   end
-  ractors.each { |ractor| ractor.respond_to?(:value) ? ractor.value : ractor.take }
+  ractors.each { |ractor| totals.merge!(ractor.respond_to?(:value) ? ractor.value : ractor.take) }
 else
   [named_thread("nap") { nap }, named_thread("light") { light(rounds) },
    named_thread("heavy") { heavy(rounds) }].each(&:join)
 end
-report(total: process_clock, description: RUBY_DESCRIPTION)
+report(totals.merge(total: process_clock, description: RUBY_DESCRIPTION))
