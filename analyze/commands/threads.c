@@ -28,7 +28,8 @@ static int write_text(const struct rt_report *report)
         rt_text_table_add(&table, headings[column]);
     for (size_t index = 0; index < summary->thread_count; index++) {
         const struct rt_thread_summary *thread = &summary->threads[index];
-        if (!thread->selected)
+        /* With --focus, most of a server's threads would be rows of dashes. */
+        if (!thread->selected || !wall_time(thread))
             continue;
         rt_text_table_add_number(&table, summary->processes[thread->process].pid);
         rt_text_table_add_number(&table, thread->tid);
