@@ -85,6 +85,11 @@ static bool should_wait_for_reader(void *context)
     return !recording->signalled_at || rt_now() - recording->signalled_at < grace_for_reader;
 }
 
+static void follow_in_sources(void *context, struct rt_target *target)
+{
+    FOR_EACH_SOURCE((struct recording *)context, follow, target);
+}
+
 static void attach_sources(void *context, struct rt_target *target)
 {
     FOR_EACH_SOURCE((struct recording *)context, attach, target);
@@ -341,8 +346,9 @@ static int start(struct recording *recording)
 int rt_recording_run(const struct rt_settings *settings)
 {
     struct recording recording = {.settings = settings, .destination.fd = -1};
-    recording.tree = (struct rt_tree){
-        &recording.journal, {attach_sources, detach_sources, &recording}, !settings->no_children};
+    recording.tree = (struct rt_tree){&recording.journal,
+                                      {follow_in_sources, attach_sources, detach_sources, &recording},
+                                      !settings->no_children};
     struct rt_error error;
     int status = start(&recording);
     bool has_started = !status;

@@ -90,6 +90,10 @@ void rt_report_summary(const struct rt_settings *settings, const struct rt_tree 
         if (journal->lost[loss])
             rt_buffer_printf(&text, "\n%s lost (%s): %s.", rt_format_count(journal->lost[loss]).text,
                              rt_loss_reasons[loss].name, rt_loss_reasons[loss].explanation);
+    if (tree->count && !rt_tree_is_alive(tree, duration))
+        rt_buffer_printf(
+            &text, "\nNo Ruby was left, so the recording ended; %zu other process%s that it started ran on.",
+            tree->count, plural(tree->count, "es"));
     if (destination->old.size)
         rt_buffer_printf(&text, "\nThe earlier capture is now %s.", rt_buffer_string(&destination->old));
     if (!tree->recorded && settings->command)

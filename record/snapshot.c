@@ -125,7 +125,8 @@ static bool copy_thread_on_task(struct look *look, const struct rt_task *task)
         return false;
     look->kernel_state = rt_task_read_state(task, look->kernel_name);
     if (look->kernel_state == 'R')
-        return look->subject->may_halt && rt_halt_task(look->tid, copy_thread, look) && look->is_copied;
+        return look->subject->may_halt &&
+               rt_halt_task(look->subject->handle->pid, look->tid, copy_thread, look) && look->is_copied;
     copy_thread(look);
     return look->kernel_state && look->is_copied && rt_task_read_clocks(task, &after) &&
            after.turns == before.turns;

@@ -17,6 +17,8 @@ struct rt_source_type {
     struct rt_meta (*describe)(const void *source);
     void (*close)(void *source);
 
+    /* A process has joined the tree. It may never run Ruby. */
+    void (*follow)(void *source, struct rt_target *target);
     void (*attach)(void *source, struct rt_target *target);
     /* The target's Ruby may already be gone. Writes all that is still held of it. */
     void (*detach)(void *source, struct rt_target *target);

@@ -70,13 +70,17 @@ static int add(struct rt_tree *tree, pid_t pid, struct rt_target **added, struct
     return result;
 }
 
+void rt_tree_note_birth(struct rt_tree *tree)
+{
+    tree->last_birth = time_now(tree);
+}
+
 void rt_tree_add_child(struct rt_tree *tree, pid_t pid)
 {
     struct rt_target *target;
     if (pid == getpid() || pid == tree->helper || find(tree, pid))
         return;
-    /* Even if it is gone already, it may have left a daemon behind. */
-    tree->last_birth = time_now(tree);
+    rt_tree_note_birth(tree);
     tree->journal->is_out_of_memory |= add(tree, pid, &target, NULL) == -ENOMEM;
 }
 
@@ -248,6 +252,9 @@ static void probe(struct rt_tree *tree, struct rt_target *target, uint64_t now)
     else if (!target->misfit_since)
         target->misfit_since = now + 1;
     bool is_final = result == -EAGAIN ? now >= target->misfit_since + patience : result && result != -ENOENT;
+    /* A setuid helper such as sudo can't be read either, and is mostly gone in a moment. */
+    if (result == -EPERM && !target->is_root && now < target->program_start + patience)
+        is_final = false;
     if (is_final && !target->was_reported) {
         target->was_reported = true;
         rt_journal_notice(tree->journal, "%s", error.message);
@@ -285,6 +292,9 @@ static void update_target(struct rt_tree *tree, struct rt_target *target, uint64
             detach(tree, target);
         return;
     }
+    if (!target->is_followed)
+        tree->listener.follow(tree->listener.context, target);
+    target->is_followed = true;
     if (fate == RT_FATE_NEW_PROGRAM) {
         detach(tree, target);
         target->program_start = target->next_probe = now;

@@ -12,6 +12,7 @@ struct rt_target {
     struct rt_ruby *ruby; /* NULL while it runs none that can be read */
     bool is_attached;     /* the sources know of that Ruby */
     bool is_root;         /* the user named it */
+    bool is_followed;     /* the sources know of the process */
     bool is_gone;
     uint32_t key; /* in the capture, from its first Ruby on */
 
@@ -22,8 +23,9 @@ struct rt_target {
     bool was_reported;
 };
 
-/* Told when a process's Ruby can be read, and just before that ends. */
+/* Told of each process, when its Ruby can be read, and just before that ends. */
 struct rt_tree_listener {
+    void (*follow)(void *context, struct rt_target *target);
     void (*attach)(void *context, struct rt_target *target);
     void (*detach)(void *context, struct rt_target *target);
     void *context;
@@ -53,6 +55,8 @@ int rt_tree_add_running(struct rt_tree *tree, pid_t pid, struct rt_error *error)
 /* Adds a command that has yet to exec. */
 int rt_tree_add_launched(struct rt_tree *tree, pid_t pid, struct rt_error *error);
 
+/* A descendant was born. Even if it is gone already, it may have left a daemon behind. */
+void rt_tree_note_birth(struct rt_tree *tree);
 /* Adds a descendant that a source has seen being born. May be called by a listener. */
 void rt_tree_add_child(struct rt_tree *tree, pid_t pid);
 

@@ -23,7 +23,8 @@ struct rt_backend_type {
 
     /* Says why not, if it can't serve a process that the user named. */
     int (*admit)(const struct rt_handle *process, struct rt_error *error);
-    void (*remove)(void *backend, struct rt_watch *watch);
+    /* Has it not sample a process, but tell the tree of its children if it can. */
+    void (*follow)(void *backend, const struct rt_target *target);
     /* For one with timers of its own. Restarts them: they go off `period` from now, and every `period` after.
      */
     void (*set_period)(void *backend, uint64_t period);

@@ -28,7 +28,7 @@ struct backend {
     struct bpf_object *object;
     struct ring_buffer *ring;
     struct bpf_link *births;
-    struct rt_tree *tree; /* from the first watch on */
+    struct rt_tree *tree; /* from the first process on */
     int program;
     int targets;
     int dropped;
@@ -70,11 +70,11 @@ static int open_pidfd(pid_t pid)
 
 static void take_birth(const struct backend *backend, const struct rt_bpf_birth *birth)
 {
-    /* By now the pid may be a stranger's, who has no entry. If it is nobody's, the tree still wants to know.
-     */
+    /* By now the pid may be a stranger's, who has no entry. */
     struct rt_bpf_target entry;
     int pidfd = open_pidfd((pid_t)birth->pid);
-    if (pidfd < 0 || bpf_map_lookup_elem(backend->targets, &pidfd, &entry) == 0)
+    rt_tree_note_birth(backend->tree);
+    if (pidfd >= 0 && bpf_map_lookup_elem(backend->targets, &pidfd, &entry) == 0)
         rt_tree_add_child(backend->tree, (pid_t)birth->pid);
     rt_close(&pidfd);
 }
@@ -95,6 +95,7 @@ static int take_sample(void *context, void *record, size_t size)
         .tid = (pid_t)sample->tid,
         .clocks = {sample->cpu_time, sample->queued_time, sample->turns},
         .thread = sample->thread,
+        .precedes_tick = true,
         .holds_gvl = sample->flags & RT_SAMPLE_HOLDS_GVL,
         .is_unreadable = sample->flags & RT_SAMPLE_UNREADABLE,
         .stack = {sample->bounds,
@@ -196,7 +197,6 @@ static int add_watch(void *context, struct rt_watch *watch, struct rt_error *err
 {
     const struct rt_target *process = watch->census.target;
     const struct rt_ruby *ruby = process->ruby;
-    ((struct backend *)context)->tree = process->tree;
     const struct rt_layout *layout = &ruby->layout;
     struct rt_bpf_target target = {
         .id = watch->id,
@@ -223,15 +223,15 @@ static int add_watch(void *context, struct rt_watch *watch, struct rt_error *err
         .frame_ep = layout->frame_ep,
     };
     int result = store(context, &process->handle, &target);
-    if (result && rt_handle_is_same_program(&process->handle))
+    if (result)
         return rt_fail(error, result, "can't hand process %d to the BPF program: %s", process->handle.pid,
                        strerror(-result));
     return 0;
 }
 
-static void remove_watch(void *context, struct rt_watch *watch)
+static void follow(void *context, const struct rt_target *process)
 {
-    const struct rt_target *process = watch->census.target;
+    ((struct backend *)context)->tree = process->tree;
     store(context, &process->handle,
           &(struct rt_bpf_target){.namespace_depth = process->handle.status.namespace_depth,
                                   .follows_children = process->tree->follows_children});
@@ -268,7 +268,7 @@ const struct rt_backend_type rt_bpf_backend = {
     .open = open_backend,
     .close = close_backend,
     .add = add_watch,
-    .remove = remove_watch,
+    .follow = follow,
     .set_period = set_period,
     .collect = collect,
 };

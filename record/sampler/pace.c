@@ -3,6 +3,8 @@
 #include "budget.h"
 #include "units.h"
 
+#include <math.h>
+
 /* Each stretch is long enough, at the least skew, to slide once through a whole period. */
 enum {
     STRETCH_PERIODS = 25
@@ -13,6 +15,7 @@ static const uint64_t shortest_stretch = 200 * RT_MILLISECOND;
 
 static const uint64_t longest_tick = 20 * RT_MILLISECOND;
 static const uint64_t shortest_tick = RT_MILLISECOND;
+static const uint64_t longest_random_tick = 5 * RT_MILLISECOND;
 /* A tick comes this long after the timers, so that what they caught is read before Ruby can free it. */
 static const uint64_t tick_delay = 30 * RT_MICROSECOND;
 
@@ -31,6 +34,13 @@ uint64_t rt_pace_nominal_tick(const struct rt_pace *pace)
     return pace->nominal_period * pace->periods_per_tick / pace->ticks_per_period;
 }
 
+/* From 0 up to, but not, 1. */
+static double draw(struct rt_pace *pace)
+{
+    pace->random = pace->random * 6364136223846793005 + 1442695040888963407;
+    return (double)(pace->random >> 40) / (1 << 24);
+}
+
 bool rt_pace_is_spent(const struct rt_pace *pace)
 {
     return pace->tick >= pace->stretch_ticks;
@@ -42,8 +52,7 @@ uint64_t rt_pace_choose_period(struct rt_pace *pace)
     if (pace->skew > 0) {
         pace->skew = -pace->skew;
     } else {
-        pace->random = pace->random * 6364136223846793005 + 1442695040888963407;
-        pace->skew = least_skew + (most_skew - least_skew) * (double)(pace->random >> 40) / (1 << 24);
+        pace->skew = least_skew + (most_skew - least_skew) * draw(pace);
     }
     pace->period = (uint64_t)((double)pace->nominal_period / (1 + pace->skew));
     uint64_t periods = RT_MAX(STRETCH_PERIODS * pace->nominal_period, shortest_stretch) / pace->period;
@@ -62,13 +71,26 @@ static uint64_t tick_length(const struct rt_pace *pace)
     return (pace->period * pace->periods_per_tick + pace->ticks_per_period - 1) / pace->ticks_per_period;
 }
 
+void rt_pace_resume(struct rt_pace *pace, uint64_t now)
+{
+    /* A tick that fell due meanwhile would find a thread just where it was let go. */
+    if (rt_pace_nominal_tick(pace) > longest_random_tick)
+        rt_pace_take_tick(pace, now);
+    else
+        pace->random_tick = now + (uint64_t)(-log(1 - draw(pace)) * (double)rt_pace_nominal_tick(pace));
+}
+
 uint64_t rt_pace_next_tick(const struct rt_pace *pace)
 {
+    if (pace->random_tick)
+        return pace->random_tick;
     return pace->stretch_start + (pace->tick + 1) * tick_length(pace);
 }
 
 uint32_t rt_pace_take_tick(struct rt_pace *pace, uint64_t now)
 {
+    if (pace->random_tick)
+        return pace->periods_per_tick;
     uint64_t periods_before = pace->tick / pace->ticks_per_period;
     pace->tick = (now - pace->stretch_start) / tick_length(pace);
     return pace->tick / pace->ticks_per_period > periods_before ? pace->periods_per_tick : 0;

@@ -18,7 +18,8 @@ struct rt_pace {
     uint64_t period; /* in this stretch */
     uint64_t stretch_start;
     uint64_t stretch_ticks;
-    uint64_t tick; /* the last that was taken */
+    uint64_t tick;        /* the last that was taken */
+    uint64_t random_tick; /* the next, if it was drawn at random */
 };
 
 void rt_pace_open(struct rt_pace *pace, uint64_t period, uint64_t seed);
@@ -28,6 +29,12 @@ uint64_t rt_pace_nominal_tick(const struct rt_pace *pace);
 bool rt_pace_is_spent(const struct rt_pace *pace);
 uint64_t rt_pace_choose_period(struct rt_pace *pace);
 void rt_pace_start_stretch(struct rt_pace *pace, uint64_t now);
+
+/* Call after a tick in which threads may have been halted. A halt holds its thread back, so a regular next
+ * tick would find it less far on, and the later part of a burst of work would be seen more often than its
+ * start. At rates where that matters, the time to the next tick is drawn at random, with no memory of the
+ * last. */
+void rt_pace_resume(struct rt_pace *pace, uint64_t now);
 
 uint64_t rt_pace_next_tick(const struct rt_pace *pace);
 /* Takes the ticks up to `now`, and returns how many samples the latest one stands for. */

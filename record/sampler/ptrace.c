@@ -71,17 +71,41 @@ static void copy_thread(void *context)
                         rt_memory_word(ruby->pid, thread.ractor + ruby->layout.ractor_gvl_owner) == address;
 }
 
+/* The kernel ignores a program's setuid bit if the thread that execs it is being traced. */
+static bool is_about_to_exec(struct rt_ruby *ruby, const struct rt_census_thread *tenant)
+{
+    const struct rt_layout *layout = &ruby->layout;
+    uint64_t context = tenant ? rt_memory_word(ruby->pid, tenant->ruby.address + layout->thread_context) : 0;
+    struct rt_struct frame;
+    uint64_t environment[3]; /* the method entry comes first, and the flags last */
+    if (!rt_struct_read(&frame, ruby->pid, rt_memory_word(ruby->pid, context + layout->context_frame),
+                        layout->frame_size) ||
+        rt_struct_word(&frame, layout->frame_iseq) ||
+        !rt_memory_read(ruby->pid, rt_struct_word(&frame, layout->frame_ep) - 16, environment,
+                        sizeof environment) ||
+        (environment[2] & layout->magic_mask) != layout->magic_cfunc)
+        return false;
+    uint64_t definition = rt_memory_word(ruby->pid, environment[0] + layout->entry_definition);
+    return rt_id_is(ruby, rt_memory_word(ruby->pid, definition + layout->definition_name), "exec");
+}
+
 static void catch_task(struct rt_watch *watch, struct rt_census_task *task, bool runs_ruby, uint64_t nominal)
 {
     struct rt_census *census = &watch->census;
     struct halting halting = {watch, task,
                               .caught = {rt_journal_now(census->journal), nominal, task->task.tid}};
     uint64_t queued_before = task->clocks.queued;
-    if (runs_ruby && !rt_halt_task(task->task.tid, copy_thread, &halting)) {
+    if (runs_ruby && is_about_to_exec(census->target->ruby, ruby_tenant(task))) {
+        /* Its stack holds still for that. */
+        copy_thread(&halting);
+    } else if (runs_ruby &&
+               !rt_halt_task(census->target->handle.pid, task->task.tid, copy_thread, &halting)) {
         struct rt_error error;
-        if (errno == ESRCH || !rt_task_read_state(&task->task, NULL))
+        bool is_gone = errno == ESRCH || !rt_task_read_state(&task->task, NULL);
+        int refusal = is_gone ? 0 : rt_halt_check(&census->target->handle, &error);
+        if (is_gone || !rt_handle_is_same_program(&census->target->handle))
             return;
-        if (rt_halt_check(&census->target->handle, &error))
+        if (refusal)
             rt_journal_notice(census->journal, "%s", error.message);
         halting.caught.is_unreadable = true;
     }

@@ -12,7 +12,7 @@
 
 enum {
     LATE_PERIODS = 32,
-    SMOOTHING = 32
+    SMOOTHING = 128
 };
 
 struct sampler {
@@ -92,6 +92,13 @@ static void close_sampler(void *source)
     rt_free(sampler);
 }
 
+static void follow(void *source, struct rt_target *target)
+{
+    const struct sampler *sampler = source;
+    if (sampler->type->follow)
+        sampler->type->follow(sampler->backend, target);
+}
+
 static void attach(void *source, struct rt_target *target)
 {
     struct sampler *sampler = source;
@@ -107,7 +114,8 @@ static void attach(void *source, struct rt_target *target)
                   rt_pace_nominal_tick(&sampler->pace));
     struct rt_error error;
     if (sampler->type->add(sampler->backend, watch, &error)) {
-        rt_journal_notice(sampler->journal, "%s", error.message);
+        if (rt_handle_is_same_program(&target->handle))
+            rt_journal_notice(sampler->journal, "%s", error.message);
         free_watch(watch);
     } else {
         watches->list[watches->count++] = watch;
@@ -122,8 +130,7 @@ static void detach(void *source, struct rt_target *target)
         struct rt_watch *watch = watches->list[index];
         if (watch->census.target != target)
             continue;
-        if (sampler->type->remove)
-            sampler->type->remove(sampler->backend, watch);
+        follow(sampler, target);
         collect(sampler);
         rt_watch_settle(watch, true);
         free_watch(watch);
@@ -155,9 +162,8 @@ static uint64_t drain(void *source, uint64_t now)
             if (count && sampler->type->catch_running)
                 sampler->type->catch_running(sampler->watches.list[index], sampler->interval);
         }
-        /* A tick that fell due meanwhile would find a thread just where it was let go. */
         if (sampler->type->catch_running)
-            rt_pace_take_tick(pace, rt_journal_now(sampler->journal));
+            rt_pace_resume(pace, rt_journal_now(sampler->journal));
     }
     if (rt_pace_is_spent(pace)) {
         uint64_t period = rt_pace_choose_period(pace);
@@ -183,5 +189,5 @@ static void begin_epoch(void *source)
         rt_watch_begin_epoch(sampler->watches.list[index]);
 }
 
-const struct rt_source_type rt_sampler_source = {open_sampler, admit, describe, close_sampler, attach,
-                                                 detach,       drain, settle,   begin_epoch};
+const struct rt_source_type rt_sampler_source = {open_sampler, admit,  describe, close_sampler, follow,
+                                                 attach,       detach, drain,    settle,        begin_epoch};

@@ -93,7 +93,7 @@ void rt_watch_add_catch(struct rt_watch *watch, const struct rt_catch *caught)
     bool is_readable;
     if (wants_name(thread))
         rt_census_refresh_thread(census, thread, &is_readable);
-    thread->caught_at = caught->time;
+    thread->caught_at = caught->precedes_tick ? caught->time : 0;
     watch->last_catch = RT_MAX(watch->last_catch, caught->time);
     /* The flag is the whole process's, and it is the GVL's owner that collects. */
     bool is_collecting = caught->holds_gvl && rt_ruby_is_collecting(census->target->ruby, caught->stack.gc);

@@ -12,7 +12,8 @@ struct rt_catch {
     uint64_t nominal;
     pid_t tid;
     struct rt_task_clocks clocks;
-    uint64_t thread; /* 0 if the task wasn't running a Ruby thread */
+    uint64_t thread;    /* 0 if the task wasn't running a Ruby thread */
+    bool precedes_tick; /* and so serves as that tick's look at the thread */
     bool holds_gvl;
     bool is_unreadable;
     struct rt_stack_copy stack;

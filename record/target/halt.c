@@ -24,7 +24,12 @@ enum outcome {
     GONE
 };
 
-static pid_t stragglers[16];
+struct tracee {
+    pid_t pid;
+    pid_t tid;
+};
+
+static struct tracee stragglers[16];
 static size_t straggler_count;
 
 int rt_halt_check(const struct rt_handle *process, struct rt_error *error)
@@ -75,33 +80,44 @@ static enum outcome look(pid_t tid, int *signal_number)
     return GONE;
 }
 
-static bool should_give_up(pid_t tid)
+/* A thread that calls exec takes over the process's id, and is still ours to let go. */
+static bool follow_exec(struct tracee *tracee)
+{
+    if (tracee->tid == tracee->pid || ptrace(PTRACE_INTERRUPT, tracee->pid, NULL, NULL))
+        return false;
+    tracee->tid = tracee->pid;
+    return true;
+}
+
+static bool is_told_to_quit(void)
 {
     sigset_t pending;
     sigpending(&pending);
-    /* A main thread that has exited isn't reported until all the others have. */
-    struct rt_status status;
-    return straggler_count < RT_COUNT(stragglers) &&
-           (sigismember(&pending, SIGINT) || sigismember(&pending, SIGTERM) ||
-            sigismember(&pending, SIGHUP) || read_status(tid, &status) || status.state == 'Z');
+    return sigismember(&pending, SIGINT) || sigismember(&pending, SIGTERM) || sigismember(&pending, SIGHUP);
 }
 
-static enum outcome await_halt(pid_t tid, int *signal_number)
+/* Returns PENDING only if it is no use waiting, and there is room for a straggler. */
+static enum outcome await_halt(struct tracee *tracee, int *signal_number)
 {
     sigset_t child;
     sigemptyset(&child);
     sigaddset(&child, SIGCHLD);
-    uint64_t start = rt_now();
-    enum outcome outcome;
-    while ((outcome = look(tid, signal_number)) == PENDING) {
-        if (rt_now() - start < spin_time)
+    for (uint64_t start = rt_now();;) {
+        enum outcome outcome = look(tracee->tid, signal_number);
+        if (outcome == HALTED || (outcome == GONE && !follow_exec(tracee)))
+            return outcome;
+        if (rt_now() - start < spin_time || follow_exec(tracee))
             continue;
         rt_watchdog_set(watchdog_time);
-        if (sigtimedwait(&child, NULL, &(struct timespec){.tv_nsec = wait_slice}) < 0 && errno == EAGAIN &&
-            should_give_up(tid))
-            break;
+        if (sigtimedwait(&child, NULL, &(struct timespec){.tv_nsec = wait_slice}) >= 0 || errno != EAGAIN)
+            continue;
+        /* A main thread is replaced when another calls exec, and isn't reported dead until all others are. */
+        struct rt_status status;
+        if ((read_status(tracee->tid, &status) || status.tracer != getpid()) && !follow_exec(tracee))
+            return GONE;
+        if ((status.state == 'Z' || is_told_to_quit()) && straggler_count < RT_COUNT(stragglers))
+            return PENDING;
     }
-    return outcome;
 }
 
 /* It fails if the thread was killed meanwhile, which then has to be collected. */
@@ -110,7 +126,7 @@ static bool let_go(pid_t tid, int signal_number)
     return ptrace(PTRACE_DETACH, tid, NULL, (void *)(intptr_t)signal_number) == 0;
 }
 
-bool rt_halt_task(pid_t tid, void (*while_halted)(void *context), void *context)
+bool rt_halt_task(pid_t pid, pid_t tid, void (*while_halted)(void *context), void *context)
 {
     if (!rt_watchdog_open())
         return false;
@@ -134,15 +150,16 @@ bool rt_halt_task(pid_t tid, void (*while_halted)(void *context), void *context)
     if (is_seized) {
         int signal_number = 0;
         ptrace(PTRACE_INTERRUPT, tid, NULL, NULL);
-        enum outcome outcome = await_halt(tid, &signal_number);
-        was_halted = outcome == HALTED;
+        struct tracee tracee = {pid, tid};
+        enum outcome outcome = await_halt(&tracee, &signal_number);
+        was_halted = outcome == HALTED && tracee.tid == tid;
         if (was_halted)
             while_halted(context);
         rt_watchdog_check();
-        while (outcome == HALTED && !let_go(tid, signal_number))
-            outcome = await_halt(tid, &signal_number);
+        while (outcome == HALTED && !let_go(tracee.tid, signal_number))
+            outcome = await_halt(&tracee, &signal_number);
         if (outcome == PENDING)
-            stragglers[straggler_count++] = tid;
+            stragglers[straggler_count++] = tracee;
     }
     rt_watchdog_set(0);
     sigprocmask(SIG_SETMASK, &before, NULL);
@@ -154,8 +171,9 @@ void rt_halt_release_stragglers(void)
 {
     for (size_t index = straggler_count; index--;) {
         int signal_number = 0;
-        enum outcome outcome = look(stragglers[index], &signal_number);
-        if (outcome == GONE || (outcome == HALTED && let_go(stragglers[index], signal_number)))
+        follow_exec(&stragglers[index]);
+        enum outcome outcome = look(stragglers[index].tid, &signal_number);
+        if (outcome == GONE || (outcome == HALTED && let_go(stragglers[index].tid, signal_number)))
             stragglers[index] = stragglers[--straggler_count];
     }
 }

@@ -10,7 +10,7 @@ int rt_halt_check(const struct rt_handle *process, struct rt_error *error);
 
 /* Halts the thread, calls back, and lets it go on. The callback may only copy: no output, nothing that waits.
  * False, with errno set, if it couldn't be halted: ESRCH if it is gone. */
-bool rt_halt_task(pid_t tid, void (*while_halted)(void *context), void *context);
+bool rt_halt_task(pid_t pid, pid_t tid, void (*while_halted)(void *context), void *context);
 
 /* A thread that is deep in the kernel can't halt, and can't be let go until it has. rt_halt_task waits for
  * it, unless the recorder is told to quit. Call this after each SIGCHLD, to let such a thread go. */

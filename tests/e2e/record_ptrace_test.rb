@@ -101,6 +101,40 @@ class RecordPtraceTest < RecordingTest
     assert_equal before, File.read("/proc/#{pid}/schedstat")
   end
 
+  def test_a_thread_that_execs_is_let_go
+    # The second form goes straight to the system call, as a C extension would.
+    source = <<~'SOURCE'
+      command = ["/bin/sh", "-c", "sleep 0.01; exit 3"]
+      words = [*command, nil].pack("p*")
+      statuses = Array.new(60) do |round|
+        Process.wait2(fork do
+          Thread.new do
+            burn(0.03)
+            round.even? ? exec(*command) : syscall(59, command[0].dup, [words].pack("p").unpack1("Q"), 0)
+          end.join
+        end).last.exitstatus
+      end
+      p statuses.uniq
+    SOURCE
+    result = execute("timeout", "-s", "KILL", "100",
+                     *recorder("-o", "app.rtf", "-r", 999, "--", *script(source)))
+    assert_equal [0, "[3]\n"], [result.status, result.out]
+  end
+
+  def test_exec_keeps_a_programs_setuid_bit
+    need ROOT_USER, "root"
+    FileUtils.cp([program("rt-record"), "/usr/bin/id"], @dir)
+    File.chown(12_345, nil, path("id"))
+    File.chmod(0o4755, path("id"))
+    File.chmod(0o777, @dir)
+    need execute(*NOBODY, "./id", "-u").out == "12345\n", "a temporary directory where setuid works"
+    source = "1000.times { |n| ENV[\"V\#{n}\"] = 'x' }; " \
+             "60.times { Process.wait(fork { n = 0; n += 1 while n < 1_500_000; exec('./id', '-u') }) }"
+    result = execute(*NOBODY, "./rt-record", "-o", "app.rtf", "-r", "999", "--", RbConfig.ruby, "-e", source)
+    assert_equal ["12345"] * 60, result.out.split
+    refute_match(/warning/, result.err)
+  end
+
   def test_another_tracer_is_named
     pid, = start(*ruby("states"))
     tracer = background("strace", "-qq", "-o", File::NULL, "-p", pid.to_s)

@@ -44,6 +44,17 @@ class RecordTreeTest < RecordingTest
 
   # Without BPF, nothing shows whose daemon it was.
   if BACKEND == "bpf"
+    def test_a_daemon_that_a_running_wrapper_starts
+      daemon = script("def serve; burn(0.5); end; serve; File.write('done', '')").shelljoin
+      first = script("puts; sleep 0.01 until File.exist?('done')").shelljoin
+      wrapper, = start("sh", "-c", "#{first} & until [ -e go ]; do sleep 0.1; done; (#{daemon} &); wait")
+      recorder = start_recorder("--pid", wrapper)
+      wait_for_samples
+      File.write(path("go"), "")
+      assert_equal 0, finish(recorder)
+      assert_in_delta 0.5, seconds("Object#serve"), 0.1
+    end
+
     def test_a_running_process_that_becomes_a_daemon
       source = "def serve; burn(0.5); end; " \
                "puts; sleep 0.01 until File.exist?('go'); Process.daemon(true); serve"
