@@ -14,10 +14,11 @@ struct rt_census_task {
     struct rt_task_account account; /* first, so that the ledger's pointers are pointers to this */
     struct rt_task task;
     struct rt_task_clocks clocks; /* as last read */
-    unsigned stray_catches;       /* with no Ruby thread on it, since it last had one */
-    uint64_t read_at;             /* the census's `listed_at`, when they were */
-    uint64_t looked_at;           /* when its state was last read */
-    bool is_running;              /* or ready to, at that time */
+    bool has_run_ruby;
+    unsigned stray_catches; /* with no Ruby thread on it, since it last had one */
+    uint64_t read_at;       /* the census's `listed_at`, when they were */
+    uint64_t looked_at;     /* when its state was last read */
+    bool is_running;        /* or ready to, at that time */
 };
 
 struct rt_census_thread {

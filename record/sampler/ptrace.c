@@ -141,7 +141,7 @@ static void catch_running(struct rt_watch *watch, uint64_t nominal)
                 rt_census_read_clocks(census, task) && rt_task_read_state(&task->task, NULL) == 'R';
         /* A thread that isn't Ruby's has no stack to copy, and so needn't be halted. */
         if (task->is_running)
-            catch_task(watch, task, was_visited || ruby_tenant(task), nominal);
+            catch_task(watch, task, task->has_run_ruby || ruby_tenant(task), nominal);
     }
 }
 

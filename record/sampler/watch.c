@@ -8,7 +8,7 @@
 enum {
     VISITS_PER_TICK = 32,
     CROWD = 64,
-    VISITS_IN_A_CROWD = 8,
+    TICKS_PER_CROWD_VISIT = 8,
     STALL_TICKS = 8
 };
 static const uint64_t shortest_stall = 250 * RT_MILLISECOND;
@@ -143,6 +143,7 @@ static void read_resting_stack(struct rt_watch *watch, struct rt_census_thread *
         char state = rt_task_read_state(&task->task, NULL);
         task->is_running = state == 'R';
         task->looked_at = now;
+        task->has_run_ruby = true;
 
         if (state && (!task->is_running || wants_name(thread)) &&
             rt_census_refresh_thread(census, thread, &is_readable) != task)
@@ -237,8 +238,10 @@ static void visit_some(struct rt_watch *watch, size_t most, uint32_t count)
 
 void rt_watch_tick(struct rt_watch *watch, uint32_t count)
 {
-    /* In a crowd, nearly every visit finds that the thread has run, and costs a stack. */
-    visit_some(watch, watch->census.ledger.thread_count > CROWD ? VISITS_IN_A_CROWD : VISITS_PER_TICK, count);
+    /* In a crowd many visits cost a stack, so there are fewer. They come together, while the caches are warm.
+     */
+    bool is_due = watch->census.ledger.thread_count <= CROWD || watch->ticks++ % TICKS_PER_CROWD_VISIT == 0;
+    visit_some(watch, is_due ? VISITS_PER_TICK : 0, count);
 }
 
 static void describe(struct rt_watch *watch, struct rt_census_thread *thread)

@@ -31,6 +31,7 @@ struct rt_watch {
     size_t interned_depth;
     size_t interned_capacity;
 
+    uint64_t ticks;
     uint64_t last_tick;
     uint64_t last_catch;
     size_t next_visit; /* an index of the census's threads */
