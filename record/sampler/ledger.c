@@ -13,6 +13,8 @@ enum {
     UNSEEN_WAIT_TICKS = 4, /* time off the processor that may be brief waits which no look has hit yet */
     POOL_PERIODS = 20,     /* CPU time that may still find a short thread's sighting to stand for it */
     FINAL_POOL_PERIODS = 5,
+    MOST_UNSEEN_PEERS =
+        4, /* times what chance would make it: ptrace often comes too late for a short thread */
 };
 
 static bool is_on_cpu(const struct rt_sighting *sighting)
@@ -149,7 +151,7 @@ static void weigh_cpu(struct rt_ledger *ledger, bool is_final)
             total_shortfall += shortfall(sighting);
         }
     }
-    uint64_t shared = RT_MIN(positive(ledger->pool), 2 * total_shortfall);
+    uint64_t shared = RT_MIN(positive(ledger->pool), MOST_UNSEEN_PEERS * total_shortfall);
     ledger->pool -= (int64_t)shared;
     for (size_t index = 0; shared && index < ledger->thread_count; index++)
         for (size_t each = 0; each < ledger->threads[index]->count; each++)
@@ -215,6 +217,9 @@ static void divide(struct rt_ledger *ledger, struct rt_thread_account *thread, u
     uint64_t rest = end > thread->cursor ? end - thread->cursor : 0;
     for (enum part part = PART_CPU; part < PART_WAIT; part++)
         rest -= given[part] = RT_MIN(have[part], rest);
+    /* A short thread just before the settlement has no room for all that it stands for. */
+    if (thread->has_ended)
+        ledger->pool += (int64_t)(have[PART_CPU] - given[PART_CPU]);
     if (!is_over && thread->task) {
         thread->task->cpu_owed += (int64_t)(have[PART_CPU] - given[PART_CPU]);
         /* Leave room for the time that is measured and waits for a sighting. */

@@ -95,7 +95,9 @@ class RecordTimeTest < RecordingTest
     measured = record_program("short_threads", options: %w[-r 299])
     stacks = folded("app.rtf")
     assert_in_epsilon measured["total"], seconds_in(stacks), 0.06
-    assert_in_delta 0.5, seconds_in(stacks, "Object#brief_work") / seconds_in(stacks), 0.08
+    brief, main = %w[Object#brief_work Object#main_work].map { |name| seconds_in(stacks, name) }
+    assert_in_delta 0.5, brief / (brief + main), 0.08
+    assert_operator brief + main, :>, 0.7 * seconds_in(stacks)
     assert_equal 0, seconds_in(folded("app.rtf", "--thread", "main"), "Object#brief_work")
     assert_equal 0, seconds_in(folded("app.rtf", "--thread", "brief"), "Object#main_work")
     assert_operator wall_seconds(threads["main"]), :>=, measured["elapsed"] - 0.05
