@@ -299,8 +299,7 @@ bool rt_census_update(struct rt_census *census, uint64_t now, bool is_thorough)
 void rt_census_take_stock(struct rt_census *census, uint64_t now)
 {
     bool is_there = rt_handle_is_same_program(&census->target->handle);
-    bool is_thorough =
-        census->ledger.thread_count < MANY_THREADS || census->stock_count % STOCKS_PER_THOROUGH == 0;
+    bool is_thorough = census->listed.count < MANY_THREADS || census->stock_count % STOCKS_PER_THOROUGH == 0;
     census->stock_count++;
     rt_census_read_process_clock(census);
     for (size_t index = 0; index < census->ledger.task_count; index++) {

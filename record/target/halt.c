@@ -163,6 +163,7 @@ bool rt_halt_task(pid_t pid, pid_t tid, void (*while_halted)(void *context), voi
     }
     rt_watchdog_set(0);
     sigprocmask(SIG_SETMASK, &before, NULL);
+    rt_watchdog_finish();
     errno = failure;
     return was_halted;
 }

@@ -7,6 +7,7 @@
 
 static timer_t timer;
 static bool is_open;
+static bool owes_stop;
 static sigset_t continuing;
 static uint64_t due; /* 0 while it is disarmed */
 
@@ -38,9 +39,17 @@ void rt_watchdog_check(void)
     }
     /* If the user sends SIGCONT before the SIGTSTP is unblocked, the kernel discards that, as it should. */
     if (has_fired && !has_other)
-        raise(SIGTSTP);
+        owes_stop = raise(SIGTSTP) == 0;
     else if (has_other)
         raise(SIGCONT);
+}
+
+void rt_watchdog_finish(void)
+{
+    sigset_t pending;
+    if (owes_stop && sigpending(&pending) == 0 && !sigismember(&pending, SIGCONT))
+        raise(SIGSTOP);
+    owes_stop = false;
 }
 
 void rt_watchdog_set(long nanoseconds)

@@ -12,5 +12,7 @@ bool rt_watchdog_open(void);
 void rt_watchdog_set(long nanoseconds);
 /* If it has undone a stop, raises the SIGTSTP. */
 void rt_watchdog_check(void);
+/* Call once SIGTSTP is unblocked. Stops the recorder if that was ignored, as it is outside a shell's jobs. */
+void rt_watchdog_finish(void);
 
 #endif

@@ -43,6 +43,20 @@ class RecordPtraceTest < RecordingTest
     assert_complete
   end
 
+  # In a session of its own, as under a service manager, where SIGTSTP is ignored.
+  def test_a_stop_that_lands_in_a_halt_is_only_put_off
+    pid, = start(*ruby("states"))
+    recorder = background("setsid", *recorder("-o", "app.rtf", "--pid", pid, "-r", 999), err: File::NULL)
+    wait_for_samples
+    60.times do
+      Process.kill("STOP", recorder)
+      assert_runs_on pid, 0.04
+      wait_until("it is stopped", 10) { File.read("/proc/#{recorder}/status").match?(/State:\s+T/) }
+      Process.kill("CONT", recorder)
+      sleep 0.005
+    end
+  end
+
   def test_the_target_runs_on_whenever_the_recorder_is_killed
     pid, = start(*ruby("states"))
     random = Random.new(2)
