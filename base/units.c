@@ -5,18 +5,21 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
-#include <time.h>
 
 struct unit {
     const char *suffix;
     uint64_t scale;
 };
 
+uint64_t rt_read_clock(clockid_t clock)
+{
+    struct timespec now;
+    return clock_gettime(clock, &now) ? 0 : (uint64_t)now.tv_sec * RT_SECOND + (uint64_t)now.tv_nsec;
+}
+
 uint64_t rt_now(void)
 {
-    struct timespec now = {0};
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (uint64_t)now.tv_sec * RT_SECOND + (uint64_t)now.tv_nsec;
+    return rt_read_clock(CLOCK_MONOTONIC);
 }
 
 /* Reads digits into `value`. Returns where they end, or NULL on overflow. */

@@ -4,12 +4,15 @@
 
 #include <stdbool.h>
 #include <stdint.h>
+#include <time.h>
 
 #define RT_MICROSECOND UINT64_C(1000)
 #define RT_MILLISECOND UINT64_C(1000000)
 #define RT_SECOND UINT64_C(1000000000)
 
-/* The monotonic clock, in nanoseconds. */
+/* A clock's reading in nanoseconds, or 0 if it can't be read. */
+uint64_t rt_read_clock(clockid_t clock);
+/* That of the monotonic clock. */
 uint64_t rt_now(void);
 
 /* "30", "1.5s", "500ms", "2m", "1h", "20us", "16ns" to nanoseconds. A bare number is seconds. */

@@ -17,14 +17,11 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
-/* In the order that recording prefers them. */
-static const struct rt_backend_type *const backend_types[] = {&rt_bpf_backend, &rt_ptrace_backend};
-
 struct check {
     const struct rt_settings *settings;
     struct rt_journal journal;
     struct rt_layout layout;
-    bool can_open[RT_COUNT(backend_types)];
+    bool can_open[RT_BACKEND_COUNT];
     struct rt_buffer text;
 };
 
@@ -127,8 +124,8 @@ static int try_backend(struct check *check, const struct rt_backend_type *type, 
 static void try_backends(struct check *check)
 {
     rt_buffer_put_string(&check->text, "\nBack ends\n");
-    for (size_t index = 0; index < RT_COUNT(backend_types); index++) {
-        const struct rt_backend_type *type = backend_types[index];
+    for (size_t index = 0; index < RT_BACKEND_COUNT; index++) {
+        const struct rt_backend_type *type = rt_backend_types[index];
         struct rt_error error;
         check->can_open[index] = put_outcome(check, type->name, try_backend(check, type, &error), &error);
     }
@@ -138,8 +135,8 @@ static void try_backends(struct check *check)
 static const struct rt_backend_type *choose_backend(const struct check *check)
 {
     const char *wanted = check->settings->backend;
-    for (size_t index = 0; index < RT_COUNT(backend_types); index++) {
-        const struct rt_backend_type *type = backend_types[index];
+    for (size_t index = 0; index < RT_BACKEND_COUNT; index++) {
+        const struct rt_backend_type *type = rt_backend_types[index];
         if (check->can_open[index] && (!wanted || strcmp(wanted, type->name) == 0))
             return type;
     }

@@ -38,9 +38,7 @@ static long read_newest_pid(struct rt_family *family)
 /* Not the elapsed time, which would make a busy machine a reason to look less often. */
 static uint64_t own_cpu_time(void)
 {
-    struct timespec time = {0};
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
-    return (uint64_t)time.tv_sec * RT_SECOND + (uint64_t)time.tv_nsec;
+    return rt_read_clock(CLOCK_THREAD_CPUTIME_ID);
 }
 
 bool rt_family_should_search(struct rt_family *family, uint64_t now)

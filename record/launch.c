@@ -80,12 +80,12 @@ static void reap(struct rt_launch *launch, int flags)
         if (waitid(P_ALL, 0, &info, WEXITED | WNOWAIT | flags) || !info.si_pid ||
             info.si_code == CLD_TRAPPED || waitpid(info.si_pid, &status, __WALL) < 0)
             return;
-        if (info.si_pid == launch->witness.pid)
-            launch->witness.pid = 0;
+        if (info.si_pid == launch->bystander.pid)
+            launch->bystander.pid = 0;
         if (info.si_pid == launch->pid && !launch->has_exited) {
             launch->has_exited = true;
             launch->wait_status = status;
-            rt_witness_stop(&launch->witness);
+            rt_bystander_stop(&launch->bystander);
         }
     }
 }
@@ -93,7 +93,7 @@ static void reap(struct rt_launch *launch, int flags)
 int rt_launch_release(struct rt_launch *launch, struct rt_error *error)
 {
     struct refusal refusal;
-    rt_witness_start(&launch->witness);
+    rt_bystander_start(&launch->bystander);
     send(launch->channel, "g", 1, MSG_NOSIGNAL);
     bool was_refused = rt_read_some(launch->channel, &refusal, sizeof refusal) == sizeof refusal;
     rt_close(&launch->channel);
@@ -122,7 +122,7 @@ void rt_launch_signal(struct rt_launch *launch, int signal_number)
 {
     /* Until it is reaped, its pid can't become another process's. */
     if (launch->pid && !launch->has_exited &&
-        !(rt_witness_saw(&launch->witness, signal_number) && getpgid(launch->pid) == getpgrp()))
+        !(rt_bystander_saw(&launch->bystander, signal_number) && getpgid(launch->pid) == getpgrp()))
         kill(launch->pid, signal_number);
 }
 

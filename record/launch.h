@@ -3,7 +3,7 @@
 #ifndef RT_LAUNCH_H
 #define RT_LAUNCH_H
 
-#include "witness.h"
+#include "bystander.h"
 
 #include <rtrace/error.h>
 #include <stdbool.h>
@@ -20,7 +20,7 @@ struct rt_launch {
     int channel;
     bool has_exited;
     int wait_status;
-    struct rt_witness witness;
+    struct rt_bystander bystander;
 };
 
 /* With `stdout_is_taken`, the command's stdout goes to stderr. */

@@ -177,15 +177,9 @@ static int open_writer(struct recording *recording, struct rt_error *error)
     for (size_t index = 0; index < recording->source_count; index++)
         meta[count++] = recording->sources[index].type->describe(recording->sources[index].state);
 
-    struct timespec wall = {0};
-    clock_gettime(CLOCK_REALTIME, &wall);
+    uint64_t wall = rt_read_clock(CLOCK_REALTIME);
     recording->journal.origin = rt_now();
-    struct rt_run run = {(uint64_t)wall.tv_sec * RT_SECOND + (uint64_t)wall.tv_nsec,
-                         recording->journal.origin,
-                         0,
-                         rt_settings_period(settings),
-                         meta,
-                         count};
+    struct rt_run run = {wall, recording->journal.origin, 0, rt_settings_period(settings), meta, count};
     struct rt_writer_options options = {.size = sizeof options,
                                         .write = rt_destination_write,
                                         .context = &recording->destination,
@@ -266,7 +260,7 @@ static void record(struct recording *recording)
     while (!recording->end_reason) {
         uint64_t now = rt_journal_now(journal);
         uint64_t next = RT_MIN(now + longest_sleep, end);
-        recording->tree.helper = recording->launch.witness.pid;
+        recording->tree.helper = recording->launch.bystander.pid;
         /* Not only after a SIGCHLD, which a halt may have taken. */
         if (rt_launch_poll(&recording->launch))
             rt_tree_note_exit(&recording->tree, recording->launch.pid, recording->launch.wait_status);

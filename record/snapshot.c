@@ -170,8 +170,7 @@ static void put_heading(struct rt_buffer *out, const struct look *look)
     struct rt_ruby *ruby = look->subject->ruby;
     struct rt_name name = {0};
     if (!rt_is_pointer(look->thread.name) || !rt_name_add_string(ruby, &name, look->thread.name, NULL)) {
-        bool is_main =
-            look->thread.address == rt_memory_word(ruby->pid, ruby->vm + ruby->layout.vm_main_thread);
+        bool is_main = look->thread.address == rt_ruby_main_thread(ruby);
         rt_buffer_put_string(&name.bytes, is_main              ? "main"
                                           : *look->kernel_name ? look->kernel_name
                                                                : "unnamed");

@@ -7,4 +7,7 @@
 /* Its pthread_t, or 0. */
 uint64_t rt_machine_thread_pointer(pid_t tid);
 
+/* Whether it is in, or on its way out of, a system call that does nothing but wait. */
+bool rt_machine_is_in_wait(pid_t tid);
+
 #endif

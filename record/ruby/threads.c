@@ -1,6 +1,7 @@
 #include "ruby/threads.h"
 
 #include "budget.h"
+#include "ruby/objects.h"
 
 enum {
     LIST_LIMIT = 1 << 16,
@@ -13,6 +14,11 @@ struct node {
     uint64_t next;
     uint64_t previous;
 };
+
+uint64_t rt_ruby_main_thread(const struct rt_ruby *ruby)
+{
+    return rt_memory_word(ruby->pid, ruby->vm + ruby->layout.vm_main_thread);
+}
 
 bool rt_ruby_read_thread(const struct rt_ruby *ruby, uint64_t address, struct rt_ruby_thread *thread)
 {
@@ -51,6 +57,23 @@ pid_t rt_ruby_tid(const struct rt_ruby *ruby, const struct rt_ruby_thread *threa
     pid_t tid = 0;
     return pthread && rt_memory_read(ruby->pid, pthread + ruby->tid_offset, &tid, sizeof tid) && tid > 0 ? tid
                                                                                                          : 0;
+}
+
+bool rt_ruby_is_in_c_method(struct rt_ruby *ruby, uint64_t thread, const char *name)
+{
+    const struct rt_layout *layout = &ruby->layout;
+    uint64_t context = rt_memory_word(ruby->pid, thread + layout->thread_context);
+    struct rt_struct frame;
+    uint64_t environment[3]; /* the method entry comes first, and the flags last */
+    if (!rt_struct_read(&frame, ruby->pid, rt_memory_word(ruby->pid, context + layout->context_frame),
+                        layout->frame_size) ||
+        rt_struct_word(&frame, layout->frame_iseq) ||
+        !rt_memory_read(ruby->pid, rt_struct_word(&frame, layout->frame_ep) - 16, environment,
+                        sizeof environment) ||
+        (environment[2] & layout->magic_mask) != layout->magic_cfunc)
+        return false;
+    uint64_t definition = rt_memory_word(ruby->pid, environment[0] + layout->entry_definition);
+    return rt_id_is(ruby, rt_memory_word(ruby->pid, definition + layout->definition_name), name);
 }
 
 void rt_scheduler_free(struct rt_scheduler *scheduler)

@@ -17,12 +17,17 @@ struct rt_ruby_thread {
     bool wants_gvl; /* it neither sleeps nor has released the GVL for a call */
 };
 
+/* Its address. After a fork it is the thread that forked. */
+uint64_t rt_ruby_main_thread(const struct rt_ruby *ruby);
 bool rt_ruby_read_thread(const struct rt_ruby *ruby, uint64_t address, struct rt_ruby_thread *thread);
 /* 0 if it has none now. */
 uint64_t rt_ruby_pthread(const struct rt_ruby *ruby, const struct rt_ruby_thread *thread);
 /* In the target's own pid namespace; 0 if it has none now. Right after a fork too, unlike Ruby's own record.
  */
 pid_t rt_ruby_tid(const struct rt_ruby *ruby, const struct rt_ruby_thread *thread);
+
+/* Whether the thread's innermost frame is a method of this name that is written in C. */
+bool rt_ruby_is_in_c_method(struct rt_ruby *ruby, uint64_t thread, const char *name);
 
 struct rt_addresses {
     uint64_t *list;

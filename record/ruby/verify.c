@@ -48,7 +48,7 @@ static const char *check_lists(const struct rt_ruby *ruby, uint64_t main_thread,
 const char *rt_verify_threads(struct rt_ruby *ruby, struct rt_ruby_thread *main_thread)
 {
     const struct rt_layout *layout = &ruby->layout;
-    if (!rt_ruby_read_thread(ruby, rt_memory_word(ruby->pid, ruby->vm + layout->vm_main_thread), main_thread))
+    if (!rt_ruby_read_thread(ruby, rt_ruby_main_thread(ruby), main_thread))
         return "the main thread";
     /* Any value would pass for a status, but the fields that come right after it can be checked: the thread's
      * group and, up to 3.1, its place in the GVL's queue. */

@@ -37,4 +37,11 @@ struct rt_backend_type {
 extern const struct rt_backend_type rt_bpf_backend;
 extern const struct rt_backend_type rt_ptrace_backend;
 
+enum {
+    RT_BACKEND_COUNT = 2
+};
+
+/* In the order that recording prefers them. */
+extern const struct rt_backend_type *const rt_backend_types[RT_BACKEND_COUNT];
+
 #endif

@@ -5,7 +5,6 @@
 
 enum {
     NAME_LIMIT = 4096,
-    MANY_THREADS = 64,
     STOCKS_PER_THOROUGH = 8,
     CATCHES_OF_A_NATIVE_THREAD = 3
 };
@@ -66,12 +65,9 @@ bool rt_census_read_clocks(struct rt_census *census, struct rt_census_task *task
 
 void rt_census_read_process_clock(struct rt_census *census)
 {
-    struct timespec clock;
-    if (!census->has_process_clock || clock_gettime(census->process_clock, &clock))
-        return;
-    uint64_t cpu = (uint64_t)clock.tv_sec * RT_SECOND + (uint64_t)clock.tv_nsec;
+    uint64_t cpu = census->has_process_clock ? rt_read_clock(census->process_clock) : 0;
     /* The clock goes by pid, which may be another process's by now. */
-    if (cpu < census->process_cpu || !rt_handle_is_same_program(&census->target->handle))
+    if (cpu <= census->process_cpu || !rt_handle_is_same_program(&census->target->handle))
         return;
     census->ledger.pool += (int64_t)(cpu - census->process_cpu);
     census->process_cpu = cpu;
@@ -199,9 +195,8 @@ static struct rt_census_thread *add_thread(struct rt_census *census, uint64_t ad
     ledger->threads[ledger->thread_count] = &thread->account;
     index_thread(census, ledger->thread_count++);
     if (address) {
-        const struct rt_ruby *ruby = census->target->ruby;
         bool is_readable;
-        thread->is_main = address == rt_memory_word(ruby->pid, ruby->vm + ruby->layout.vm_main_thread);
+        thread->is_main = address == rt_ruby_main_thread(census->target->ruby);
         rt_census_refresh_thread(census, thread, &is_readable);
     }
     return thread;
@@ -299,7 +294,7 @@ bool rt_census_update(struct rt_census *census, uint64_t now, bool is_thorough)
 void rt_census_take_stock(struct rt_census *census, uint64_t now)
 {
     bool is_there = rt_handle_is_same_program(&census->target->handle);
-    bool is_thorough = census->listed.count < MANY_THREADS || census->stock_count % STOCKS_PER_THOROUGH == 0;
+    bool is_thorough = !rt_census_is_crowd(census) || census->stock_count % STOCKS_PER_THOROUGH == 0;
     census->stock_count++;
     rt_census_read_process_clock(census);
     for (size_t index = 0; index < census->ledger.task_count; index++) {

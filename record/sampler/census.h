@@ -76,6 +76,12 @@ static inline struct rt_census_task *rt_census_task_of(const struct rt_census_th
     return (struct rt_census_task *)thread->account.task;
 }
 
+/* Whether there are so many threads that looking at all of them each time would cost too much. */
+static inline bool rt_census_is_crowd(const struct rt_census *census)
+{
+    return census->listed.count > 64;
+}
+
 /* Takes stock of what is there at `now`; time before that isn't recorded. */
 void rt_census_open(struct rt_census *census, struct rt_journal *journal, struct rt_target *target,
                     uint64_t period, uint64_t tick, uint64_t now);

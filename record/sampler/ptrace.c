@@ -15,6 +15,7 @@ struct halting {
     struct rt_watch *watch;
     struct rt_census_task *task;
     uint64_t halted_at;
+    bool was_just_woken;
     struct rt_catch caught;
 };
 
@@ -54,6 +55,8 @@ static void copy_thread(void *context)
     struct rt_catch *caught = &halting->caught;
     halting->halted_at = rt_journal_now(halting->watch->census.journal);
     rt_task_read_clocks(&halting->task->task, &caught->clocks);
+    halting->was_just_woken =
+        caught->clocks.queued > halting->task->clocks.queued && rt_machine_is_in_wait(caught->tid);
     uint64_t pthread = tenant ? 0 : rt_machine_thread_pointer(caught->tid);
     uint64_t address = tenant ? tenant->ruby.address : 0;
     if (!tenant && ruby->context_offset) {
@@ -74,19 +77,7 @@ static void copy_thread(void *context)
 /* The kernel ignores a program's setuid bit if the thread that execs it is being traced. */
 static bool is_about_to_exec(struct rt_ruby *ruby, const struct rt_census_thread *tenant)
 {
-    const struct rt_layout *layout = &ruby->layout;
-    uint64_t context = tenant ? rt_memory_word(ruby->pid, tenant->ruby.address + layout->thread_context) : 0;
-    struct rt_struct frame;
-    uint64_t environment[3]; /* the method entry comes first, and the flags last */
-    if (!rt_struct_read(&frame, ruby->pid, rt_memory_word(ruby->pid, context + layout->context_frame),
-                        layout->frame_size) ||
-        rt_struct_word(&frame, layout->frame_iseq) ||
-        !rt_memory_read(ruby->pid, rt_struct_word(&frame, layout->frame_ep) - 16, environment,
-                        sizeof environment) ||
-        (environment[2] & layout->magic_mask) != layout->magic_cfunc)
-        return false;
-    uint64_t definition = rt_memory_word(ruby->pid, environment[0] + layout->entry_definition);
-    return rt_id_is(ruby, rt_memory_word(ruby->pid, definition + layout->definition_name), "exec");
+    return tenant && rt_ruby_is_in_c_method(ruby, tenant->ruby.address, "exec");
 }
 
 static void catch_task(struct rt_watch *watch, struct rt_census_task *task, bool runs_ruby, uint64_t nominal)
@@ -110,9 +101,10 @@ static void catch_task(struct rt_watch *watch, struct rt_census_task *task, bool
         halting.caught.is_unreadable = true;
     }
     /* The kernel calls a thread running while it is only queued. If it has been since before this tick,
-     * rather than pushed aside by the recorder, then it is not where its CPU time goes. */
-    if (halting.halted_at &&
-        halting.caught.clocks.queued > queued_before + (halting.halted_at - watch->last_tick) + wake_time)
+     * or since it woke, rather than pushed aside by the recorder, then it is not where its CPU time goes. */
+    if (halting.was_just_woken ||
+        (halting.halted_at &&
+         halting.caught.clocks.queued > queued_before + (halting.halted_at - watch->last_tick) + wake_time))
         return;
     rt_watch_add_catch(watch, &halting.caught);
 }

@@ -26,18 +26,23 @@ struct sampler {
     uint32_t last_id;
 };
 
+const struct rt_backend_type *const rt_backend_types[RT_BACKEND_COUNT] = {&rt_bpf_backend,
+                                                                          &rt_ptrace_backend};
+
 static int choose_backend(struct sampler *sampler, const struct rt_settings *settings, struct rt_error *error)
 {
-    bool wants_ptrace = settings->backend && strcmp(settings->backend, rt_ptrace_backend.name) == 0;
-    sampler->type = wants_ptrace ? &rt_ptrace_backend : &rt_bpf_backend;
-    int result = sampler->type->open(&sampler->backend, settings, sampler->journal, error);
-    if (!result || settings->backend)
-        return result;
-    /* For an ordinary user that is the usual way, and no news. */
-    if (settings->verbose || (geteuid() == 0 && !settings->quiet))
-        rt_say("sampling with ptrace instead of BPF: %s", error->message);
-    sampler->type = &rt_ptrace_backend;
-    return sampler->type->open(&sampler->backend, settings, sampler->journal, error);
+    int result = -ENOENT;
+    for (size_t index = 0; result && index < RT_BACKEND_COUNT; index++) {
+        const struct rt_backend_type *type = rt_backend_types[index];
+        if (settings->backend && strcmp(settings->backend, type->name) != 0)
+            continue;
+        /* For an ordinary user that is the usual way, and no news. */
+        if (sampler->type && (settings->verbose || (geteuid() == 0 && !settings->quiet)))
+            rt_say("sampling with %s instead of BPF: %s", type->name, error->message);
+        sampler->type = type;
+        result = type->open(&sampler->backend, settings, sampler->journal, error);
+    }
+    return result;
 }
 
 static int open_sampler(void **opened, const struct rt_settings *settings, struct rt_journal *journal,

@@ -7,7 +7,6 @@
  * favours no thread: each is just seen at a lower rate. */
 enum {
     VISITS_PER_TICK = 32,
-    CROWD = 64,
     TICKS_PER_CROWD_VISIT = 8,
     STALL_TICKS = 8
 };
@@ -219,7 +218,7 @@ static void visit_some(struct rt_watch *watch, size_t most, uint32_t count)
     /* Only a process with threads has CPU time that its tasks' clocks may miss. Each settlement reads this
      * clock too, so reading it here only serves the last window, and the kernel adds up every thread to
      * answer. */
-    if (census->ledger.task_count > 1 && census->listed.count <= CROWD)
+    if (census->ledger.task_count > 1 && !rt_census_is_crowd(census))
         rt_census_read_process_clock(census);
     if (!rt_census_update(census, now, false))
         return;
@@ -240,7 +239,7 @@ void rt_watch_tick(struct rt_watch *watch, uint32_t count)
 {
     /* In a crowd many visits cost a stack, so there are fewer. They come together, while the caches are warm.
      */
-    bool is_due = watch->census.listed.count <= CROWD || watch->ticks++ % TICKS_PER_CROWD_VISIT == 0;
+    bool is_due = !rt_census_is_crowd(&watch->census) || watch->ticks++ % TICKS_PER_CROWD_VISIT == 0;
     visit_some(watch, is_due ? VISITS_PER_TICK : 0, count);
 }
 

@@ -165,7 +165,7 @@ def compare_crowd
   %w[bpf ptrace].each do |backend|
     ours, = usage(rtrace(crowd.pid, "--backend", backend, "-d", SECONDS.to_s))
     row "200 mostly idle threads: share of a core, #{backend}", percent(ours), percent(peer),
-        (ours / peer).round(1), "under 2%", ours < 0.02
+        "1/#{(peer / ours).round(1)}", "under 2%", ours < 0.02
   end
 ensure
   Process.kill("KILL", crowd.pid)

@@ -27,6 +27,17 @@ class RecordPtraceTest < RecordingTest
     assert_match(/no permission to load the BPF program.*sudo/, result.err)
   end
 
+  # On the recorder's processor, a thread that wakes during a tick is queued, and the kernel calls it running.
+  def test_a_thread_that_has_only_just_woken_gets_no_cpu_time_for_its_sleep
+    source = "totals = {}; 2500.times { burn(0.001); measure(totals, :sleep) { sleep 0.0005 } }; " \
+             "report(share: totals[:sleep] / process_clock)"
+    processor = File.read("/proc/self/status")[/Cpus_allowed_list:\s*(\d+)/, 1]
+    result = execute("taskset", "-c", processor, *recorder("-o", "app.rtf", "-r", 999, "--", *script(source)))
+    stacks = folded("app.rtf")
+    assert_operator seconds_in(stacks, "Kernel#sleep") / seconds_in(stacks), :<,
+                    JSON.parse(result.out)["share"] + 0.005
+  end
+
   # At this rate the thread is halted for a good part of the time, so many of these land in a halt.
   def test_the_target_runs_on_whenever_the_recorder_is_stopped
     pid, = start(*ruby("states"))

@@ -70,8 +70,12 @@ class RecordStacksTest < RecordingTest
     %w[left right].each do |side|
       assert_operator seconds_in(stacks, "Object##{side}", "Object##{side}_child"), :>, 0
     end
-    assert_empty(stacks.keys.reject { |stack| possible?((stack - ["[gc]"])[0..-2]) })
-    wrong = stacks.reject { |stack, _| possible?(stack - ["[gc]"]) }
+    # A frame that a collection kept from being read is under no wrong parent, but must be rare and counted.
+    assert_operator seconds_in(stacks, "[unknown]"), :<, 0.01 * seconds_in(stacks)
+    assert_includes info["lost"], "code_gone" if seconds_in(stacks, "[unknown]").positive?
+    known = stacks.reject { |stack, _| stack.include?("[unknown]") }
+    assert_empty(known.keys.reject { |stack| possible?((stack - ["[gc]"])[0..-2]) })
+    wrong = known.reject { |stack, _| possible?(stack - ["[gc]"]) }
     # Ruby 2 shows a new frame before filling it in, so for an instant the leaf is the slot's last occupant.
     assert_operator seconds_in(wrong), :<=, since?("3.0") ? 0 : 0.03 * seconds_in(stacks), wrong.inspect
   end

@@ -1,4 +1,4 @@
-#include "witness.h"
+#include "bystander.h"
 
 #include "target/procfs.h"
 #include "units.h"
@@ -11,9 +11,9 @@
 #include <time.h>
 #include <unistd.h>
 
-void rt_witness_start(struct rt_witness *witness)
+void rt_bystander_start(struct rt_bystander *bystander)
 {
-    *witness = (struct rt_witness){0};
+    *bystander = (struct rt_bystander){0};
     int ends[2];
     if (pipe2(ends, O_CLOEXEC))
         return;
@@ -31,7 +31,7 @@ void rt_witness_start(struct rt_witness *witness)
     /* Another program, so that `pkill rt-record` doesn't reach it. */
     pid_t pid;
     if (posix_spawn(&pid, "/bin/cat", &actions, &attributes, (char *[]){"cat", NULL}, (char *[]){NULL}) == 0)
-        *witness = (struct rt_witness){pid, ends[1]};
+        *bystander = (struct rt_bystander){pid, ends[1]};
     else
         close(ends[1]);
     close(ends[0]);
@@ -39,28 +39,28 @@ void rt_witness_start(struct rt_witness *witness)
     posix_spawnattr_destroy(&attributes);
 }
 
-void rt_witness_stop(struct rt_witness *witness)
+void rt_bystander_stop(struct rt_bystander *bystander)
 {
-    if (!witness->pid)
+    if (!bystander->pid)
         return;
-    close(witness->lifeline);
-    kill(witness->pid, SIGKILL);
-    waitpid(witness->pid, NULL, 0);
-    witness->pid = 0;
+    close(bystander->lifeline);
+    kill(bystander->pid, SIGKILL);
+    waitpid(bystander->pid, NULL, 0);
+    bystander->pid = 0;
 }
 
-bool rt_witness_saw(struct rt_witness *witness, int signal_number)
+bool rt_bystander_saw(struct rt_bystander *bystander, int signal_number)
 {
-    if (!witness->pid)
+    if (!bystander->pid)
         return false;
     /* The sender goes through the group one by one. */
     nanosleep(&(struct timespec){.tv_nsec = 20 * RT_MILLISECOND}, NULL);
     char path[32];
     struct rt_status status;
-    snprintf(path, sizeof path, "/proc/%d/status", witness->pid);
+    snprintf(path, sizeof path, "/proc/%d/status", bystander->pid);
     if (rt_procfs_status(AT_FDCWD, path, &status) || !(status.pending_signals >> (signal_number - 1) & 1))
         return false;
-    rt_witness_stop(witness);
-    rt_witness_start(witness);
+    rt_bystander_stop(bystander);
+    rt_bystander_start(bystander);
     return true;
 }
