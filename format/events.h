@@ -8,7 +8,7 @@
 #include <string.h>
 
 enum {
-    RT_KIND_COUNT = RT_EVENT_END + 1,
+    RT_KIND_COUNT = RT_EVENT_COUNTER + 1,
     RT_KIND_COLUMNS = 16,
     RT_EVENT_COLUMNS = RT_KIND_COUNT * RT_KIND_COLUMNS,
     RT_CALL_CODE_BASE = RT_EVENT_CALL - 1, /* plus the method's id */
@@ -28,6 +28,7 @@ enum {
 enum rt_lane {
     RT_LANE_STATE,
     RT_LANE_CODE,
+    RT_LANE_POINTS,
     RT_LANE_SAMPLES,
     RT_LANE_COUNT
 };

@@ -117,6 +117,14 @@ enum rt_event_kind {
     RT_EVENT_LOST = 9,         /* .lost; thread 0 unless the loss broke one thread's calls */
     RT_EVENT_NOTICE = 10,      /* .notice; thread 0 */
     RT_EVENT_END = 11,         /* .end; thread 0 */
+    RT_EVENT_RAISE = 12,       /* .raise */
+    RT_EVENT_ALLOC = 13,       /* .alloc */
+    RT_EVENT_RETAINED = 14,    /* .retained; thread 0 */
+    RT_EVENT_SPAN_BEGIN = 15,  /* .span_begin */
+    RT_EVENT_SPAN_END = 16,    /* .span_end */
+    RT_EVENT_MARK = 17,        /* .mark */
+    RT_EVENT_LOG = 18,         /* .log */
+    RT_EVENT_COUNTER = 19,     /* .counter */
     RT_EVENT_CALL = 64,        /* .call */
 
     /* Only the reader makes these. They have no time or thread, except RT_EVENT_UNKNOWN. */
@@ -185,6 +193,7 @@ struct rt_event {
         struct {
             uint32_t state; /* enum rt_state */
             uint32_t restated;
+            uint32_t unknown; /* 1: from here on the state isn't known, whatever `state` says */
         } state;
         struct {
             uint32_t process;
@@ -203,6 +212,47 @@ struct rt_event {
         struct {
             uint32_t reason;
         } end;
+        struct {
+            uint32_t class_name;
+            uint32_t stack;
+        } raise;
+        /* One object, which stands for `weight` of them. */
+        struct {
+            uint64_t weight;
+            uint32_t class_name;
+            uint32_t stack;
+        } alloc;
+        /* That many of the objects allocated at this stack were alive when their process's tracing ended. */
+        struct {
+            uint64_t weight;
+            uint32_t class_name;
+            uint32_t stack;
+            uint32_t process;
+            uint32_t thread; /* that allocated them; it may have exited in an earlier epoch */
+        } retained;
+        /* The id is unique among the thread's open spans. Those of different fibers need not nest. */
+        struct {
+            uint64_t id;
+            uint64_t earlier; /* if restated, how long it had been open by then */
+            uint32_t name;
+            uint32_t restated;
+        } span_begin;
+        struct {
+            uint64_t id;
+            uint32_t name;       /* replaces the one that it began with, unless 0 */
+            uint32_t unfinished; /* 1: it was still open, and nothing more is known of it */
+        } span_end;
+        struct {
+            uint32_t name;
+        } mark;
+        struct {
+            uint32_t text;
+        } log;
+        /* The process's counter of this name now has this value. */
+        struct {
+            double value;
+            uint32_t name;
+        } counter;
 
         const struct rt_chunk *chunk;
         const struct rt_run *run;
