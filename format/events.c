@@ -20,7 +20,8 @@ const struct rt_kind rt_kinds[RT_KIND_COUNT] = {
     [RT_EVENT_THREAD_START] = {"thread_start", RT_LANE_STATE, RT_OWNER_THREAD},
     [RT_EVENT_THREAD_EXIT] = {"thread_exit", RT_LANE_SAMPLES, RT_OWNER_THREAD},
     [RT_EVENT_THREAD_STATE] = {"thread_state", RT_LANE_STATE, RT_OWNER_THREAD,
-        {FIELD(STATE, state.state), FIELD(FLAG, state.restated), FIELD(FLAG, state.unknown)}},
+        {FIELD(STATE, state.state), FIELD(FLAG, state.restated), {RT_FIELD_UNUSED},
+         FIELD(FLAG, state.unknown)}},
     [RT_EVENT_PROCESS_EXIT] = {"process_exit", RT_LANE_STATE, RT_OWNER_RECORDING,
         {FIELD(32, process_exit.process), FIELD(EXIT_KIND, process_exit.kind), FIELD(32, process_exit.value)}},
     [RT_EVENT_LOST] = {"lost", RT_LANE_CODE, RT_OWNER_EITHER,
@@ -42,7 +43,7 @@ const struct rt_kind rt_kinds[RT_KIND_COUNT] = {
     [RT_EVENT_MARK] = {"mark", RT_LANE_POINTS, RT_OWNER_THREAD, {FIELD(STRING, mark.name)}},
     [RT_EVENT_LOG] = {"log", RT_LANE_POINTS, RT_OWNER_THREAD, {FIELD(STRING, log.text)}},
     [RT_EVENT_COUNTER] = {"counter", RT_LANE_POINTS, RT_OWNER_THREAD,
-        {FIELD(64, counter.value), FIELD(STRING, counter.name)}},
+        {FIELD(DOUBLE, counter.value), FIELD(STRING, counter.name)}},
 };
 // clang-format on
 
@@ -62,6 +63,7 @@ uint64_t rt_field_limit(struct rt_field field, const uint32_t sizes[RT_TABLE_COU
 {
     switch (field.type) {
     case RT_FIELD_64:
+    case RT_FIELD_DOUBLE:
         return UINT64_MAX;
     case RT_FIELD_TIME:
         return RT_MAX_TIME;
@@ -85,9 +87,11 @@ uint64_t rt_field_get(const struct rt_event *event, struct rt_field field)
     const char *at = (const char *)event + field.offset;
     uint64_t wide;
     uint32_t narrow;
+    if (field.type == RT_FIELD_UNUSED)
+        return 0;
     if (field.type < RT_FIELD_32) {
         memcpy(&wide, at, sizeof wide);
-        return wide;
+        return field.type == RT_FIELD_DOUBLE ? __builtin_bswap64(wide) : wide;
     }
     memcpy(&narrow, at, sizeof narrow);
     return narrow;
@@ -97,6 +101,10 @@ void rt_field_set(struct rt_event *event, struct rt_field field, uint64_t value)
 {
     char *at = (char *)event + field.offset;
     uint32_t narrow = (uint32_t)value;
+    if (field.type == RT_FIELD_UNUSED)
+        return;
+    if (field.type == RT_FIELD_DOUBLE)
+        value = __builtin_bswap64(value);
     if (field.type < RT_FIELD_32)
         memcpy(at, &value, sizeof value);
     else

@@ -37,7 +37,9 @@ enum rt_field_type {
     RT_FIELD_NONE, /* ends the list */
     RT_FIELD_64,
     RT_FIELD_TIME,
-    RT_FIELD_32, /* this and the following are uint32_t */
+    RT_FIELD_DOUBLE, /* stored with its bytes reversed, so that a round number is a short varint */
+    RT_FIELD_UNUSED, /* only keeps the place of a column, which is neither written nor read */
+    RT_FIELD_32,     /* this and the following are uint32_t */
     RT_FIELD_FLAG,
     RT_FIELD_STATE,
     RT_FIELD_EXIT_KIND,

@@ -83,6 +83,8 @@ static bool read_fields(const struct rt_lanes *lanes, struct rt_lane_cursor *lan
     struct rt_span *column = &lane->columns[code * RT_KIND_COLUMNS];
     for (const struct rt_field *field = kind->fields; field->type; field++, column++) {
         uint64_t value;
+        if (field->type == RT_FIELD_UNUSED)
+            continue;
         if (!rt_column_next(column, &value) || value > rt_field_limit(*field, lanes->table_sizes))
             return false;
         rt_field_set(event, *field, value);

@@ -66,6 +66,7 @@ module Listing
     when String then text(value)
     when Array then "(#{value.reverse.map { |frame| "#{text(frame.name)}:#{frame.line}" }.join(' < ')})"
     when CaptureReader::Function then text(value.name)
+    when Float then [value].pack("G").unpack1("H*")
     when Symbol then CaptureReader::STATES.index(value)
     else { true => 1, false => 0 }.fetch(value, value)
     end
@@ -106,13 +107,13 @@ class FormatTest < ToolTest
   EVENTS = <<~TEXT.split(/\n+/).freeze
     t1 0 thread_start
     t1 0 call_stack 0 (<main>:9) 0
-    t1 100 thread_state 0 0
+    t1 100 thread_state 0 0 0
     t1 100 call Cart#total
     t1 100 sample 3 97 (Cart#total:4 < <main>:9) 0 1
     t1 500 gc 120 70 30 12 3 newobj (Cart#total:4 < <main>:9)
     t1 900 sample 150 750 (Kernel#sleep:0 < <main>:9) 3 8
     t2 200 thread_start
-    t2 210 thread_state 2 0
+    t2 210 thread_state 2 0 0
     t0 50 notice no BPF
 
     t1 1100 fiber 18446744073709551615 0
@@ -123,7 +124,7 @@ class FormatTest < ToolTest
     t3 1600 lost 7 ring full
     t3 1700 call Job#step
 
-    t1 2000 thread_state 0 1
+    t1 2000 thread_state 0 1 0
     t1 2000 fiber 18446744073709551615 1
     t1 2000 call_stack 18446744073709551615 (Feed#each:0) 1
     t1 2000 call_stack 0 (Cart#total:0 < <main>:0) 1
@@ -131,14 +132,14 @@ class FormatTest < ToolTest
     t1 2100 fiber 0 0
     t1 2200 return
     t1 2300 sample 2000 300 (Cart#total:4 < <main>:9) 1 1
-    t2 2000 thread_state 2 1
+    t2 2000 thread_state 2 1 0
     t2 2400 thread_exit
     t3 2000 call_stack 0 (Job#step:0 < [lost]:0) 1
     t3 2500 thread_exit
     t0 2500 process_exit 2 2 9
     t0 2600 lost 3 unreadable stack
 
-    t1 4000 thread_state 0 1
+    t1 4000 thread_state 0 1 0
     t1 4000 call_stack 0 (<main>:0) 1
     t1 6540 call Cart#total
     t1 9090 return
@@ -277,7 +278,8 @@ class FormatTest < ToolTest
 
   def test_a_newer_minor_version_reads_cleanly
     run, = read(golden("newer-minor"))
-    assert_equal ["t1 10 call work", "t1 20 thread_state 3 0", "t1 25 return", "t0 30 end done"], run.events
+    assert_equal ["t1 10 call work", "t1 20 thread_state 3 0 0", "t1 25 return", "t0 30 end done"],
+                 run.events
     assert_equal ['work "" 0 5'], run.functions
     assert_includes tool!("dump_capture", stdin_data: golden("newer-minor")).out, "unknown t1 15\n"
   end

@@ -68,11 +68,19 @@ module CaptureReader
     4 => %i[gc duration mark sweep cycle flags reason stack],
     5 => %i[thread_start],
     6 => %i[thread_exit],
-    7 => %i[thread_state state restated],
+    7 => [:thread_state, :state, :restated, nil, :unknown],
     8 => %i[process_exit process kind value],
     9 => %i[lost count reason],
     10 => %i[notice text],
-    11 => %i[end reason]
+    11 => %i[end reason],
+    12 => %i[raise class stack],
+    13 => %i[alloc weight class stack],
+    14 => %i[retained weight class stack process thread],
+    15 => %i[span_begin id earlier name restated],
+    16 => %i[span_end id name unfinished],
+    17 => %i[mark name],
+    18 => %i[log text],
+    19 => %i[counter value name]
   }.freeze
   STATES = %i[cpu gc gvl_wait blocked runnable].freeze
   METHOD_KINDS = %i[ruby c marker native kernel].freeze
@@ -327,20 +335,27 @@ module CaptureReader
       return [:call, { method: @tables.function(code - 63) }] if code >= 64
 
       kind, *names = KINDS[code]
-      fields = names.each_with_index.to_h do |name, index|
-        [name, resolve(name, columns[(16 * code) + index].varint)]
+      fields = names.each_with_index.select(&:first).to_h do |name, index|
+        [name, resolve(kind, name, columns[(16 * code) + index].varint)]
       end
       [kind, fields]
     end
 
-    def resolve(name, value)
+    def resolve(kind, name, value)
+      case [kind, name]
+      when %i[sample begin] then @sampled_until += value
+      when %i[sample weight] then value.tap { @sampled_until += value }
+      when %i[counter value] then [value].pack("Q<").unpack1("G")
+      else resolve_by_name(name, value)
+      end
+    end
+
+    def resolve_by_name(name, value)
       case name
-      when :begin then @sampled_until += value
-      when :weight then value.tap { @sampled_until += value }
       when :stack then @tables.stack(value)
       when :state then STATES.fetch(value) { raise Malformed, "no such state" }
-      when :reason, :text then @tables.string(value)
-      when :restated then !value.zero?
+      when :reason, :text, :class, :name then @tables.string(value)
+      when :restated, :unknown, :unfinished then !value.zero?
       else value
       end
     end

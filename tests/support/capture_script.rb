@@ -6,7 +6,8 @@ class CaptureScript
   MS = 1_000_000
   STATES = %i[cpu gc gvl_wait blocked runnable].freeze
   KINDS = { return: 0, sample: 1, call_stack: 2, fiber: 3, gc: 4, thread_start: 5, thread_exit: 6,
-            thread_state: 7, process_exit: 8, lost: 9, notice: 10, call: 64 }.freeze
+            thread_state: 7, process_exit: 8, lost: 9, notice: 10, raise: 12, alloc: 13, retained: 14,
+            span_begin: 15, span_end: 16, mark: 17, log: 18, counter: 19, call: 64 }.freeze
 
   Frame = Struct.new(:name, :file, :line, :kind)
 
@@ -76,12 +77,57 @@ class CaptureScript
     event(:fiber, time, id)
   end
 
-  def gc(from, to, stack = [], major: false)
-    event(:gc, to, ns(to - from), major ? 3 : 2, hex("newobj"), *frames(stack))
+  # `first` is false for the later pauses of an incremental collection.
+  def gc(from, to, stack = [], major: false, first: true, mark: 0, sweep: 0, cycle: 0, reason: "newobj")
+    flags = (major ? 1 : 0) | (first ? 2 : 0)
+    event(:gc, to, ns(to - from), ns(mark), ns(sweep), cycle, flags, hex(reason), *frames(stack))
   end
 
+  # One of STATES, or :unknown.
   def state(time, state)
-    event(:thread_state, time, STATES.index(state))
+    event(:thread_state, time, *(state == :unknown ? [0, 1] : [STATES.index(state), 0]))
+  end
+
+  def raised(time, class_name, stack = [])
+    event(:raise, time, hex(class_name), *frames(stack))
+  end
+
+  def alloc(time, class_name, stack, weight: 1)
+    event(:alloc, time, weight, hex(class_name), *frames(stack))
+  end
+
+  def retained(time, class_name, stack, weight: 1, thread: current_thread, process: @process)
+    event(:retained, time, weight, hex(class_name), process, thread, *frames(stack), thread: 0)
+  end
+
+  def span_begin(time, id, name)
+    event(:span_begin, time, id, hex(name))
+  end
+
+  def span_end(time, id, name: "", unfinished: false)
+    event(:span_end, time, id, hex(name), unfinished ? 1 : 0)
+  end
+
+  # Its id is one that `span` has not used before, from 1,000,001 up.
+  def span(from, to, name)
+    id = 1_000_000 + (@counts[:span] += 1)
+    owner = current_thread
+    span_begin(from, id, name)
+    yield if block_given?
+    on(owner)
+    span_end(to, id)
+  end
+
+  def mark(time, name)
+    event(:mark, time, hex(name))
+  end
+
+  def log(time, text)
+    event(:log, time, hex(text))
+  end
+
+  def counter(time, name, value)
+    event(:counter, time, value.to_f, hex(name))
   end
 
   def thread_exit(time)

@@ -5,6 +5,7 @@
 #include <inttypes.h>
 #include <rtrace/reader.h>
 #include <stdio.h>
+#include <string.h>
 
 static void put_text(struct rt_buffer *line, const char *before, struct rt_text text)
 {
@@ -55,6 +56,57 @@ static void put_numbers(struct rt_buffer *line, const uint64_t *numbers, size_t 
         rt_buffer_printf(line, " %" PRIu64, *numbers++);
 }
 
+static void put_string(struct rt_buffer *line, const struct rt_reader *reader, uint32_t id)
+{
+    put_text(line, " ", rt_reader_string(reader, id));
+}
+
+/* The events that only the agent makes. A counter's value is shown as its bits, which is exact. */
+static void put_traced(struct rt_buffer *line, const struct rt_reader *reader, const struct rt_event *event)
+{
+    uint64_t bits;
+    switch (event->kind) {
+    case RT_EVENT_RAISE:
+        put_string(line, reader, event->raise.class_name);
+        put_stack(line, reader, event->raise.stack);
+        break;
+    case RT_EVENT_ALLOC:
+        PUT_NUMBERS(line, event->alloc.weight);
+        put_string(line, reader, event->alloc.class_name);
+        put_stack(line, reader, event->alloc.stack);
+        break;
+    case RT_EVENT_RETAINED:
+        PUT_NUMBERS(line, event->retained.weight);
+        put_string(line, reader, event->retained.class_name);
+        put_stack(line, reader, event->retained.stack);
+        PUT_NUMBERS(line, event->retained.process, event->retained.thread);
+        break;
+    case RT_EVENT_SPAN_BEGIN:
+        PUT_NUMBERS(line, event->span_begin.id, event->span_begin.earlier);
+        put_string(line, reader, event->span_begin.name);
+        PUT_NUMBERS(line, event->span_begin.restated);
+        break;
+    case RT_EVENT_SPAN_END:
+        PUT_NUMBERS(line, event->span_end.id);
+        put_string(line, reader, event->span_end.name);
+        PUT_NUMBERS(line, event->span_end.unfinished);
+        break;
+    case RT_EVENT_MARK:
+        put_string(line, reader, event->mark.name);
+        break;
+    case RT_EVENT_LOG:
+        put_string(line, reader, event->log.text);
+        break;
+    case RT_EVENT_COUNTER:
+        memcpy(&bits, &event->counter.value, sizeof bits);
+        rt_buffer_printf(line, " %016" PRIx64, bits);
+        put_string(line, reader, event->counter.name);
+        break;
+    default:
+        break;
+    }
+}
+
 static void put_event(struct rt_buffer *line, const struct rt_reader *reader, const struct rt_event *event)
 {
     rt_buffer_printf(line, "event t%" PRIu32 " %" PRIu64 " %s", event->thread, event->time,
@@ -79,27 +131,25 @@ static void put_event(struct rt_buffer *line, const struct rt_reader *reader, co
     case RT_EVENT_GC:
         PUT_NUMBERS(line, event->gc.duration, event->gc.mark, event->gc.sweep, event->gc.cycle,
                     event->gc.flags);
-        put_text(line, " ", rt_reader_string(reader, event->gc.reason));
+        put_string(line, reader, event->gc.reason);
         put_stack(line, reader, event->gc.stack);
         break;
     case RT_EVENT_THREAD_STATE:
-        PUT_NUMBERS(line, event->state.state, event->state.restated);
+        PUT_NUMBERS(line, event->state.state, event->state.restated, event->state.unknown);
         break;
     case RT_EVENT_PROCESS_EXIT:
         PUT_NUMBERS(line, event->process_exit.process, event->process_exit.kind, event->process_exit.value);
         break;
     case RT_EVENT_LOST:
         PUT_NUMBERS(line, event->lost.count);
-        put_text(line, " ", rt_reader_string(reader, event->lost.reason));
+        put_string(line, reader, event->lost.reason);
         break;
     case RT_EVENT_NOTICE:
     case RT_EVENT_END:
-        put_text(
-            line, " ",
-            rt_reader_string(reader, event->kind == RT_EVENT_END ? event->end.reason : event->notice.text));
+        put_string(line, reader, event->kind == RT_EVENT_END ? event->end.reason : event->notice.text);
         break;
     default:
-        break;
+        put_traced(line, reader, event);
     }
 }
 

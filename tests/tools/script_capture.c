@@ -133,6 +133,55 @@ static void define_thread(void)
     rt_writer_thread(writer, &thread);
 }
 
+static uint32_t string(void)
+{
+    return rt_writer_string(writer, text());
+}
+
+/* The events that only the agent makes. */
+static void read_traced_details(struct rt_event *event)
+{
+    switch (event->kind) {
+    case RT_EVENT_RAISE:
+        event->raise.class_name = string();
+        event->raise.stack = stack();
+        break;
+    case RT_EVENT_ALLOC:
+        event->alloc.weight = number();
+        event->alloc.class_name = string();
+        event->alloc.stack = stack();
+        break;
+    case RT_EVENT_RETAINED:
+        event->retained.weight = number();
+        event->retained.class_name = string();
+        event->retained.process = (uint32_t)number();
+        event->retained.thread = (uint32_t)number();
+        event->retained.stack = stack();
+        break;
+    case RT_EVENT_SPAN_BEGIN:
+        event->span_begin.id = number();
+        event->span_begin.name = string();
+        break;
+    case RT_EVENT_SPAN_END:
+        event->span_end.id = number();
+        event->span_end.name = string();
+        event->span_end.unfinished = (uint32_t)number();
+        break;
+    case RT_EVENT_MARK:
+        event->mark.name = string();
+        break;
+    case RT_EVENT_LOG:
+        event->log.text = string();
+        break;
+    case RT_EVENT_COUNTER:
+        event->counter.value = strtod(word(), NULL);
+        event->counter.name = string();
+        break;
+    default:
+        break;
+    }
+}
+
 static void read_details(struct rt_event *event)
 {
     switch (event->kind) {
@@ -155,12 +204,16 @@ static void read_details(struct rt_event *event)
         break;
     case RT_EVENT_GC:
         event->gc.duration = number();
+        event->gc.mark = number();
+        event->gc.sweep = number();
+        event->gc.cycle = number();
         event->gc.flags = (uint32_t)number();
-        event->gc.reason = rt_writer_string(writer, text());
+        event->gc.reason = string();
         event->gc.stack = stack();
         break;
     case RT_EVENT_THREAD_STATE:
         event->state.state = (uint32_t)number();
+        event->state.unknown = (uint32_t)number();
         break;
     case RT_EVENT_PROCESS_EXIT:
         event->process_exit.process = (uint32_t)number();
@@ -169,13 +222,13 @@ static void read_details(struct rt_event *event)
         break;
     case RT_EVENT_LOST:
         event->lost.count = number();
-        event->lost.reason = rt_writer_string(writer, text());
+        event->lost.reason = string();
         break;
     case RT_EVENT_NOTICE:
-        event->notice.text = rt_writer_string(writer, text());
+        event->notice.text = string();
         break;
     default:
-        break;
+        read_traced_details(event);
     }
 }
 
