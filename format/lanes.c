@@ -99,9 +99,14 @@ static bool read_fields(const struct rt_lanes *lanes, struct rt_lane_cursor *lan
            first >= lanes->header->first_time && last <= lanes->header->last_time;
 }
 
+static inline bool has_event(struct rt_lanes *lanes)
+{
+    return (lanes->current && lanes->current->time < lanes->turn_ends) || choose_lane(lanes);
+}
+
 int rt_lanes_next(struct rt_lanes *lanes, struct rt_event *event)
 {
-    if ((!lanes->current || lanes->current->time >= lanes->turn_ends) && !choose_lane(lanes))
+    if (!has_event(lanes))
         return 0;
     struct rt_lane_cursor *lane = lanes->current;
     uint64_t code;
@@ -119,4 +124,74 @@ int rt_lanes_next(struct rt_lanes *lanes, struct rt_event *event)
         is_valid = read_fields(lanes, lane, code, event);
     }
     return is_valid && step(lanes, lane) ? 1 : -EBADMSG;
+}
+
+/* Takes calls and returns from the current lane for as long as nothing is unusual: a code of one or two
+ * bytes, and a valid step of one byte to the next event. No branch depends on which of the two an event is,
+ * because a processor can't predict that. */
+static size_t take_plain_calls(struct rt_lanes *lanes, struct rt_call *calls, size_t most)
+{
+    struct rt_lane_cursor *lane = lanes->current;
+    const uint8_t *codes = lane->columns[RT_COLUMN_CODES].at;
+    const uint8_t *deltas = lane->columns[RT_COLUMN_DELTAS].at;
+    const uint32_t methods = lanes->table_sizes[RT_TABLE_METHODS];
+    const uint64_t unit = lanes->unit;
+    const uint64_t end = RT_MIN(lanes->turn_ends, lanes->last_unit + 1);
+    uint64_t time = lane->time;
+    most = RT_MIN(most, RT_MIN(lane->remaining, rt_span_size(&lane->columns[RT_COLUMN_CODES]) / 2));
+    size_t count = 0;
+    for (; count < most; count++) {
+        uint32_t is_long = codes[0] >> 7;
+        uint32_t high = codes[1] & -is_long;
+        uint32_t code = (codes[0] & 0x7f) | high << 7;
+        uint32_t method = (code - RT_CALL_CODE_BASE) & -(uint32_t)(code != 0);
+        uint64_t next = time + deltas[count];
+        if (high >= 0x80 || method > methods || code == RT_CALL_CODE_BASE || deltas[count] == RT_LONG_DELTA ||
+            next >= end)
+            break;
+        calls[count].time = time * unit;
+        calls[count].method = method;
+        codes += 1 + is_long;
+        time = next;
+    }
+    lane->columns[RT_COLUMN_CODES].at = codes;
+    lane->columns[RT_COLUMN_DELTAS].at += count;
+    lane->remaining -= count;
+    lane->time = time;
+    return count;
+}
+
+/* Takes the current lane's event if it is a valid call or return, and otherwise changes nothing. */
+static bool take_any_call(struct rt_lanes *lanes, struct rt_call *call)
+{
+    struct rt_lane_cursor *lane = lanes->current;
+    struct rt_span codes = lane->columns[RT_COLUMN_CODES];
+    uint64_t code;
+    if (!rt_span_varint(&codes, &code) || (code != RT_EVENT_RETURN && code <= RT_CALL_CODE_BASE))
+        return false;
+    struct rt_span columns[RT_COLUMN_OVERFLOW + 1];
+    memcpy(columns, lane->columns, sizeof columns);
+    uint64_t time = lane->time;
+    uint64_t remaining = lane->remaining;
+    struct rt_event event;
+    if (rt_lanes_next(lanes, &event) > 0) {
+        *call = (struct rt_call){event.time, event.call.method};
+        return true;
+    }
+    memcpy(lane->columns, columns, sizeof columns);
+    lane->time = time;
+    lane->remaining = remaining;
+    return false;
+}
+
+size_t rt_lanes_calls(struct rt_lanes *lanes, struct rt_call *calls, size_t most)
+{
+    size_t count = 0;
+    while (count < most && lanes->thread && has_event(lanes)) {
+        count += take_plain_calls(lanes, calls + count, most - count);
+        if (count == most || !take_any_call(lanes, &calls[count]))
+            break;
+        count++;
+    }
+    return count;
 }

@@ -31,5 +31,7 @@ int rt_lanes_open(struct rt_lanes *lanes, struct rt_span block, const struct rt_
 void rt_lanes_close(struct rt_lanes *lanes);
 /* Returns 1, 0 at the block's end, or -EBADMSG. */
 int rt_lanes_next(struct rt_lanes *lanes, struct rt_event *event);
+/* Takes the calls and returns that rt_lanes_next would give next, up to `most`, and returns how many. */
+size_t rt_lanes_calls(struct rt_lanes *lanes, struct rt_call *calls, size_t most);
 
 #endif

@@ -257,6 +257,11 @@ int rt_reader_next(struct rt_reader *reader, struct rt_event *event, struct rt_e
     return result;
 }
 
+size_t rt_reader_calls(struct rt_reader *reader, struct rt_call *calls, size_t most)
+{
+    return rt_lanes_calls(&reader->decoder.lanes, calls, most);
+}
+
 struct rt_text rt_reader_string(const struct rt_reader *reader, uint32_t id)
 {
     return rt_tables_string(&reader->decoder.tables, id);

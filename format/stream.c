@@ -2,6 +2,10 @@
 
 #include "budget.h"
 
+enum {
+    LONGEST_CODE = 4 /* bytes, for the last of RT_MAX_ENTRIES methods */
+};
+
 void rt_stream_free(struct rt_stream *stream)
 {
     for (struct rt_stream_lane *lane = stream->lanes; lane < stream->lanes + RT_LANE_COUNT; lane++) {
@@ -24,6 +28,60 @@ uint64_t rt_stream_latest(const struct rt_stream *stream)
     for (size_t index = 0; index < RT_LANE_COUNT; index++)
         latest = RT_MAX(latest, stream->lanes[index].last);
     return latest;
+}
+
+/* Appends a call's code or a return's. Which it is can't be predicted, so the usual sizes take no branch. */
+static inline uint8_t *put_code(uint8_t *out, uint32_t method)
+{
+    uint32_t code = (method + RT_CALL_CODE_BASE) & -(uint32_t)(method != 0);
+    for (; code >= 1 << 14; code >>= 7)
+        *out++ = (uint8_t)(code | 0x80);
+    uint32_t is_long = code >= 0x80;
+    out[0] = (uint8_t)(code | is_long << 7);
+    out[1] = (uint8_t)(code >> 7);
+    return out + 1 + is_long;
+}
+
+size_t rt_stream_add_calls(struct rt_stream_lane *lane, struct rt_open_fiber *fiber,
+                           const struct rt_call *calls, size_t count, uint32_t unit, uint32_t methods)
+{
+    struct rt_buffer *codes = &lane->columns[RT_COLUMN_CODES];
+    struct rt_buffer *deltas = &lane->columns[RT_COLUMN_DELTAS];
+    if (!rt_buffer_reserve(codes, count * LONGEST_CODE) || !rt_buffer_reserve(deltas, count))
+        return 0;
+    uint8_t *code = (uint8_t *)codes->bytes + codes->size;
+    uint8_t *delta = (uint8_t *)deltas->bytes + deltas->size;
+    uint32_t *open = fiber->methods;
+    size_t depth = fiber->depth;
+    const size_t room = RT_MIN(fiber->capacity, RT_MAX_DEPTH - fiber->is_partial);
+    const bool can_shift = !(unit & (unit - 1));
+    const int shift = __builtin_ctz(unit);
+    uint64_t last = lane->last;
+    size_t added = 0;
+    for (; added < count; added++) {
+        uint64_t time = calls[added].time;
+        uint32_t method = calls[added].method;
+        if (time > RT_MAX_TIME || method > methods || depth >= room)
+            break;
+        time = can_shift ? time >> shift : time / unit;
+        uint64_t step = RT_MAX(time, last) - last;
+        last += step;
+        if (step >= RT_LONG_DELTA) {
+            rt_buffer_put_varint(&lane->columns[RT_COLUMN_OVERFLOW], step - RT_LONG_DELTA);
+            step = RT_LONG_DELTA;
+        }
+        delta[added] = (uint8_t)step;
+        code = put_code(code, method);
+        open[depth] = method;
+        depth += 2 * (size_t)(method != 0);
+        depth -= depth > 0;
+    }
+    codes->size = (size_t)(code - (uint8_t *)codes->bytes);
+    deltas->size += added;
+    fiber->depth = depth;
+    lane->last = last;
+    lane->count += added;
+    return added;
 }
 
 size_t rt_stream_add_fields(struct rt_stream *stream, const struct rt_event *event)

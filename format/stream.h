@@ -4,6 +4,7 @@
 
 #include "columns.h"
 #include "events.h"
+#include "open_calls.h"
 
 struct rt_stream_lane {
     uint64_t count;
@@ -44,6 +45,11 @@ static inline void rt_stream_add(struct rt_stream_lane *lane, uint64_t code, uin
     if (delta >= RT_LONG_DELTA)
         rt_buffer_put_varint(&lane->columns[RT_COLUMN_OVERFLOW], delta - RT_LONG_DELTA);
 }
+
+/* Adds calls and returns to a lane that has events already, for as long as nothing is unusual about them:
+ * their times are valid, their methods are at most `methods`, and `fiber` has room. Returns how many. */
+size_t rt_stream_add_calls(struct rt_stream_lane *lane, struct rt_open_fiber *fiber,
+                           const struct rt_call *calls, size_t count, uint32_t unit, uint32_t methods);
 
 /* Adds the fields of an event other than a call. Returns an upper bound on their size. */
 size_t rt_stream_add_fields(struct rt_stream *stream, const struct rt_event *event);

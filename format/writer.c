@@ -15,6 +15,7 @@ enum {
     EPOCH_ENTRIES = 1 << 19,   /* tables this large end the epoch, which bounds the writer's memory */
     CODE_BYTES = 8,            /* about the most that an event's code and time take */
     MEMBER_BYTES = 256,        /* the most that a thread's row and block headers take */
+    CALLS_AT_ONCE = 1024,      /* room is made for this many before their sizes are known */
 };
 
 struct rt_writer {
@@ -340,6 +341,38 @@ static int add_any(struct rt_writer *writer, const struct rt_event *event)
 int rt_writer_event(struct rt_writer *writer, const struct rt_event *event)
 {
     return make_room(writer) ? writer->failure : check(writer, add_any(writer, event), "store an event");
+}
+
+/* Adds what it can of the calls that follow one which rt_writer_event has just taken. Returns how many. */
+static size_t add_more_calls(struct rt_writer *writer, const struct rt_call *calls, size_t count)
+{
+    if (unwritten_bytes(writer) > OVERFULL_BYTES)
+        return 0;
+    size_t room = RT_MIN((OVERFULL_BYTES - unwritten_bytes(writer)) / CODE_BYTES, CALLS_AT_ONCE);
+    struct rt_member *thread = writer->recent;
+    struct rt_stream_lane *lane = &thread->stream.lanes[RT_LANE_CODE];
+    uint32_t unit = writer->options.time_unit;
+    size_t added = rt_stream_add_calls(lane, &thread->calls.current, calls, RT_MIN(count, room), unit,
+                                       writer->dictionary.sizes[RT_TABLE_METHODS]);
+    cover(writer, lane->last * unit, lane->last * unit);
+    writer->gathered_bytes += added * CODE_BYTES;
+    writer->epoch_events += added;
+    return added;
+}
+
+/* Whatever needs a check, memory or a new chunk goes the way of a single event. */
+int rt_writer_calls(struct rt_writer *writer, uint32_t thread, const struct rt_call *calls, size_t count)
+{
+    struct rt_event event = {.thread = thread};
+    for (size_t done = 0; done < count;) {
+        event.time = calls[done].time;
+        event.call.method = calls[done++].method;
+        event.kind = event.call.method ? RT_EVENT_CALL : RT_EVENT_RETURN;
+        if (rt_writer_event(writer, &event))
+            break;
+        done += add_more_calls(writer, calls + done, count - done);
+    }
+    return writer->failure;
 }
 
 static void restate_fiber(struct rt_writer *writer, struct rt_member *thread, struct rt_open_fiber *fiber)

@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <unistd.h>
+#include <zstd.h>
 
 uint64_t random_below(uint64_t *seed, uint64_t bound)
 {
@@ -168,7 +169,26 @@ static void take(struct reading *reading, const struct rt_reader *reader, const 
     }
 }
 
-struct reading read_descriptor(int fd)
+/* Takes the calls that follow in bulk, and returns whether there are surely no more. */
+static bool take_calls(struct reading *reading, struct rt_reader *reader, uint32_t thread, size_t most,
+                       const struct rt_chunk *chunk)
+{
+    struct rt_call *calls = malloc(most * sizeof *calls);
+    if (!calls)
+        abort();
+    size_t count = rt_reader_calls(reader, calls, most);
+    assert_true(count <= most);
+    for (const struct rt_call *call = calls; call < calls + count; call++)
+        add_fact(reading, reader,
+                 call->method ? EVENT(thread, call->time, CALL, .call = {call->method})
+                              : EVENT(thread, call->time, RETURN),
+                 chunk);
+    free(calls);
+    return count < most;
+}
+
+/* With `bulk` other than 0, calls and returns are asked for that many at a time. */
+static struct reading read_all(int fd, size_t bulk)
 {
     size_t used = rt_budget_used();
     struct reading reading = {0};
@@ -178,8 +198,14 @@ struct reading read_descriptor(int fd)
         return reading;
     struct rt_event event;
     struct rt_chunk chunk = {0};
-    while ((reading.result = rt_reader_next(reader, &event, &reading.error)) > 0)
+    uint32_t drained = 0; /* the thread whose calls the last bulk read used up */
+    while ((reading.result = rt_reader_next(reader, &event, &reading.error)) > 0) {
         take(&reading, reader, &event, &chunk);
+        bool is_call = event.kind == RT_EVENT_CALL || event.kind == RT_EVENT_RETURN;
+        reading.missed_calls += is_call && event.thread == drained;
+        drained =
+            bulk && is_call && take_calls(&reading, reader, event.thread, bulk, &chunk) ? event.thread : 0;
+    }
     assert_int_equal(rt_reader_next(reader, &event, NULL), reading.result);
     assert_true(!reading.result || reading.error.message[0]);
     rt_reader_free(reader);
@@ -187,14 +213,59 @@ struct reading read_descriptor(int fd)
     return reading;
 }
 
-struct reading read_bytes(const void *bytes, size_t size)
+struct reading read_descriptor(int fd)
+{
+    return read_all(fd, 0);
+}
+
+struct reading read_in_bulk(const void *bytes, size_t size, size_t bulk)
 {
     int fd = memfd_create("capture", 0);
     assert_int_equal(rt_write_all(fd, bytes, size), 0);
     assert_int_equal(lseek(fd, 0, SEEK_SET), 0);
-    struct reading reading = read_descriptor(fd);
+    struct reading reading = read_all(fd, bulk);
     close(fd);
     return reading;
+}
+
+struct reading read_bytes(const void *bytes, size_t size)
+{
+    return read_in_bulk(bytes, size, 0);
+}
+
+struct rt_header unpack_chunk(const void *chunk, struct rt_buffer *payload)
+{
+    const uint8_t *bytes = chunk;
+    struct rt_header header;
+    assert_true(rt_header_decode(bytes, RT_HEADER_SIZE, &header));
+    rt_buffer_clear(payload);
+    assert_true(rt_buffer_reserve(payload, header.payload_size));
+    payload->size =
+        ZSTD_decompress(payload->bytes, header.payload_size, bytes + RT_HEADER_SIZE, header.packed_size);
+    assert_int_equal(payload->size, header.payload_size);
+    return header;
+}
+
+void mutate_payload(uint64_t *seed, struct rt_buffer *payload)
+{
+    size_t at = random_below(seed, payload->size);
+    size_t rest = payload->size - at;
+    switch (random_below(seed, 8)) {
+    case 0:
+        payload->size = at + 1;
+        break;
+    case 1:
+        memset(payload->bytes + at, 0xff, 1 + random_below(seed, RT_MIN(rest, 10)));
+        break;
+    case 2:
+        memmove(payload->bytes + at, payload->bytes, random_below(seed, rest));
+        break;
+    case 3:
+        payload->bytes[at] = (char)random_below(seed, 256);
+        break;
+    default:
+        payload->bytes[at] += (char)(random_below(seed, 7) - 3);
+    }
 }
 
 void reading_free(struct reading *reading)

@@ -29,6 +29,10 @@ uint32_t named_method(struct rt_writer *writer, const char *name);
 uint32_t push_frame(struct rt_writer *writer, uint32_t parent, const char *name, int32_t line);
 /* Appends a chunk with valid checksums around any payload. */
 void append_chunk(struct rt_buffer *file, struct rt_header header, const struct rt_buffer *payload);
+/* The reverse, for a chunk that is whole. */
+struct rt_header unpack_chunk(const void *chunk, struct rt_buffer *payload);
+/* Cuts, overwrites or nudges some bytes. */
+void mutate_payload(uint64_t *seed, struct rt_buffer *payload);
 
 /* An event with its ids resolved, so that it can be compared after they are void. */
 struct fact {
@@ -54,11 +58,14 @@ struct reading {
     size_t chunks;
     size_t processes; /* rows */
     size_t threads;
+    size_t missed_calls; /* that rt_reader_calls could have given, and left to rt_reader_next */
 };
 
 /* These fail the test if the reader breaks a promise of reader.h, or keeps any memory. */
 struct reading read_descriptor(int fd);
 struct reading read_bytes(const void *bytes, size_t size);
+/* The same through rt_reader_calls, `bulk` at a time. */
+struct reading read_in_bulk(const void *bytes, size_t size, size_t bulk);
 void reading_free(struct reading *reading);
 
 /* Finishes the capture, frees the writer and the file, and returns a reading that had no damage. */

@@ -7,7 +7,6 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
-#include <zstd.h>
 
 enum {
     THREADS = 3,
@@ -309,41 +308,6 @@ static void a_changed_byte_costs_only_its_chunk(void **state)
     }
 }
 
-static struct rt_header unpack(size_t chunk, struct rt_buffer *payload)
-{
-    const uint8_t *bytes = (uint8_t *)story.file.bytes + story.offsets[chunk];
-    struct rt_header header;
-    assert_true(rt_header_decode(bytes, RT_HEADER_SIZE, &header));
-    rt_buffer_clear(payload);
-    assert_true(rt_buffer_reserve(payload, header.payload_size));
-    payload->size =
-        ZSTD_decompress(payload->bytes, header.payload_size, bytes + RT_HEADER_SIZE, header.packed_size);
-    assert_int_equal(payload->size, header.payload_size);
-    return header;
-}
-
-static void mutate(struct rt_buffer *payload)
-{
-    size_t at = pick(payload->size);
-    size_t rest = payload->size - at;
-    switch (pick(8)) {
-    case 0:
-        payload->size = at + 1;
-        break;
-    case 1:
-        memset(payload->bytes + at, 0xff, 1 + pick(RT_MIN(rest, 10)));
-        break;
-    case 2:
-        memmove(payload->bytes + at, payload->bytes, pick(rest));
-        break;
-    case 3:
-        payload->bytes[at] = (char)pick(256);
-        break;
-    default:
-        payload->bytes[at] += (char)(pick(7) - 3);
-    }
-}
-
 static void a_mutated_payload_yields_only_valid_ids(void **state)
 {
     (void)state;
@@ -354,9 +318,9 @@ static void a_mutated_payload_yields_only_valid_ids(void **state)
         if (round % 200 == 0)
             assert_int_equal(tell(round, 6), 0);
         size_t chunk = pick(CHUNKS);
-        struct rt_header header = unpack(chunk, &payload);
+        struct rt_header header = unpack_chunk(story.file.bytes + story.offsets[chunk], &payload);
         for (uint64_t count = 1 + pick(3); count; count--)
-            mutate(&payload);
+            mutate_payload(&story.seed, &payload);
         rt_buffer_clear(&file);
         rt_buffer_put(&file, story.file.bytes, story.offsets[chunk]);
         append_chunk(&file, header, &payload);

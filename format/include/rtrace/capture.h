@@ -264,6 +264,12 @@ struct rt_event {
     };
 };
 
+/* A call or a return, for writing and reading them in bulk. */
+struct rt_call {
+    uint64_t time;
+    uint32_t method; /* 0 for a return */
+};
+
 /* "sample", "call", "thread_start", ...; NULL for a kind that is never stored. */
 const char *rt_event_name(enum rt_event_kind kind);
 

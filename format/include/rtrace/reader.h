@@ -56,6 +56,10 @@ void rt_reader_free(struct rt_reader *reader);
  *   -E2BIG    past one of the format's limits
  * What an event points to is valid until the next call. */
 int rt_reader_next(struct rt_reader *reader, struct rt_event *event, struct rt_error *error);
+/* Right after rt_reader_next gave a call or a return: takes up to `most` of the same thread's calls and
+ * returns that come next, several times as fast, and returns how many. It stops before any other event and
+ * before any fault, which are rt_reader_next's to give. It may be called again until it returns 0. */
+size_t rt_reader_calls(struct rt_reader *reader, struct rt_call *calls, size_t most);
 
 /* The current epoch's tables. Text is valid until the next call of rt_reader_next, and has a NUL after it.
  * An entry that was defined in a lost chunk reads as [lost]: method 0, frame 0, or a stack of just frame 0.
