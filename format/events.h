@@ -73,9 +73,57 @@ static inline bool rt_kind_fits_thread(const struct rt_kind *kind, uint32_t thre
 }
 
 /* The largest value that a field may hold, given the sizes of the tables. */
-uint64_t rt_field_limit(struct rt_field field, const uint32_t sizes[RT_TABLE_COUNT]);
-uint64_t rt_field_get(const struct rt_event *event, struct rt_field field);
-void rt_field_set(struct rt_event *event, struct rt_field field, uint64_t value);
+static inline uint64_t rt_field_limit(struct rt_field field, const uint32_t sizes[RT_TABLE_COUNT])
+{
+    switch (field.type) {
+    case RT_FIELD_64:
+    case RT_FIELD_DOUBLE:
+        return UINT64_MAX;
+    case RT_FIELD_TIME:
+        return RT_MAX_TIME;
+    case RT_FIELD_FLAG:
+        return 1;
+    case RT_FIELD_STATE:
+        return RT_STATE_COUNT - 1;
+    case RT_FIELD_EXIT_KIND:
+        return RT_EXIT_SIGNAL;
+    case RT_FIELD_STRING:
+        return sizes[RT_TABLE_STRINGS];
+    case RT_FIELD_STACK:
+        return sizes[RT_TABLE_STACKS];
+    default:
+        return UINT32_MAX;
+    }
+}
+
+static inline uint64_t rt_field_get(const struct rt_event *event, struct rt_field field)
+{
+    const char *at = (const char *)event + field.offset;
+    uint64_t wide;
+    uint32_t narrow;
+    if (field.type == RT_FIELD_UNUSED)
+        return 0;
+    if (field.type < RT_FIELD_32) {
+        memcpy(&wide, at, sizeof wide);
+        return field.type == RT_FIELD_DOUBLE ? __builtin_bswap64(wide) : wide;
+    }
+    memcpy(&narrow, at, sizeof narrow);
+    return narrow;
+}
+
+static inline void rt_field_set(struct rt_event *event, struct rt_field field, uint64_t value)
+{
+    char *at = (char *)event + field.offset;
+    uint32_t narrow = (uint32_t)value;
+    if (field.type == RT_FIELD_UNUSED)
+        return;
+    if (field.type == RT_FIELD_DOUBLE)
+        value = __builtin_bswap64(value);
+    if (field.type < RT_FIELD_32)
+        memcpy(at, &value, sizeof value);
+    else
+        memcpy(at, &narrow, sizeof narrow);
+}
 
 /* The span of time that an event covers. False if its fields contradict each other. */
 bool rt_event_extent(const struct rt_event *event, uint64_t *first, uint64_t *last);

@@ -6,11 +6,10 @@
 
 void rt_open_calls_free(struct rt_open_calls *calls)
 {
-    for (size_t index = 0; index < calls->suspended_count; index++)
-        rt_free(calls->suspended[index].methods);
-    rt_free(calls->suspended);
+    for (size_t index = 0; index < calls->suspended.count; index++)
+        rt_free(rt_open_calls_suspended(calls, index)->methods);
+    rt_ledger_free(&calls->suspended);
     rt_free(calls->current.methods);
-    rt_map_free(&calls->positions);
     *calls = (struct rt_open_calls){0};
 }
 
@@ -24,41 +23,51 @@ int rt_open_calls_push(struct rt_open_fiber *fiber, uint32_t method)
     return 0;
 }
 
+/* Forgets the fibers that have been suspended longest. Most will never run again. */
+static int drop_older_half(struct rt_open_calls *calls)
+{
+    struct rt_open_fiber fiber;
+    if (rt_ledger_sort(&calls->suspended, sizeof fiber))
+        return -ENOMEM;
+    while (calls->suspended.count > RT_LEDGER_FULL / 2) {
+        rt_ledger_pop(&calls->suspended, &fiber, sizeof fiber);
+        rt_free(fiber.methods);
+        calls->highest_dropped = RT_MAX(calls->highest_dropped, fiber.key.id);
+    }
+    calls->has_dropped = true;
+    return 0;
+}
+
 static int suspend(struct rt_open_calls *calls)
 {
     if (!calls->current.depth) {
         rt_free(calls->current.methods);
         return 0;
     }
-    if (RT_RESERVE(calls->suspended, calls->suspended_capacity, calls->suspended_count + 1) ||
-        rt_map_put(&calls->positions, calls->current.id, (uint32_t)calls->suspended_count + 1))
+    if (calls->suspended.count == RT_LEDGER_FULL && drop_older_half(calls))
         return -ENOMEM;
-    calls->suspended[calls->suspended_count++] = calls->current;
-    return 0;
+    return rt_ledger_add(&calls->suspended, &calls->current, sizeof calls->current);
 }
 
 int rt_open_calls_switch(struct rt_open_calls *calls, uint64_t fiber)
 {
-    if (fiber == calls->current.id)
+    if (fiber == calls->current.key.id)
         return 0;
-    if (suspend(calls))
+    struct rt_open_fiber next = {.key.id = fiber};
+    next.is_partial = calls->has_loss || (calls->has_dropped && fiber <= calls->highest_dropped);
+    rt_ledger_take(&calls->suspended, fiber, &next, sizeof next);
+    if (suspend(calls)) {
+        rt_free(next.methods);
         return -ENOMEM;
-    calls->current = (struct rt_open_fiber){.id = fiber, .is_partial = calls->has_loss};
-    uint32_t position = rt_map_get(&calls->positions, fiber);
-    if (!position)
-        return 0;
-    struct rt_open_fiber *slot = &calls->suspended[position - 1];
-    calls->current = *slot;
-    *slot = calls->suspended[--calls->suspended_count];
-    int result = rt_map_put(&calls->positions, slot->id, position);
-    rt_map_remove(&calls->positions, fiber);
-    return result;
+    }
+    calls->current = next;
+    return 0;
 }
 
 int rt_open_calls_replace(struct rt_open_calls *calls, uint64_t fiber, const struct rt_dictionary *dictionary,
                           uint32_t stack)
 {
-    uint64_t running = calls->current.id;
+    uint64_t running = calls->current.key.id;
     bool running_is_partial = calls->current.is_partial && fiber != running;
     size_t depth = stack ? dictionary->stacks[stack].depth : 0;
     if (rt_open_calls_switch(calls, fiber) ||
@@ -77,9 +86,9 @@ int rt_open_calls_replace(struct rt_open_calls *calls, uint64_t fiber, const str
 
 void rt_open_calls_forget(struct rt_open_calls *calls)
 {
-    uint64_t running = calls->current.id;
+    uint64_t running = calls->current.key.id;
     rt_open_calls_free(calls);
-    calls->current.id = running;
+    calls->current.key.id = running;
     calls->current.is_partial = calls->has_loss = true;
 }
 

@@ -4,9 +4,10 @@
 #define RT_OPEN_CALLS_H
 
 #include "dictionary.h"
+#include "ledger.h"
 
 struct rt_open_fiber {
-    uint64_t id;
+    struct rt_ledger_key key;
     uint32_t *methods; /* outermost first */
     size_t depth;
     size_t capacity;
@@ -15,12 +16,16 @@ struct rt_open_fiber {
 
 struct rt_open_calls {
     struct rt_open_fiber current;
-    struct rt_open_fiber *suspended; /* only those with open calls */
-    size_t suspended_count;
-    size_t suspended_capacity;
-    struct rt_map positions; /* by fiber id: its index in `suspended`, plus 1 */
-    bool has_loss;           /* so a fiber that turns up may have calls that we don't know of */
+    struct rt_ledger suspended; /* only the fibers with open calls */
+    bool has_loss;              /* so a fiber that turns up may have calls that we don't know of */
+    bool has_dropped;           /* likewise, but only for ids up to the following */
+    uint64_t highest_dropped;
 };
+
+static inline struct rt_open_fiber *rt_open_calls_suspended(const struct rt_open_calls *calls, size_t index)
+{
+    return rt_ledger_at(&calls->suspended, index, sizeof(struct rt_open_fiber));
+}
 
 void rt_open_calls_free(struct rt_open_calls *calls);
 

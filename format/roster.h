@@ -4,6 +4,7 @@
 #define RT_ROSTER_H
 
 #include "open_calls.h"
+#include "open_spans.h"
 #include "stream.h"
 
 /* A process or a thread. */
@@ -18,6 +19,7 @@ struct rt_member {
     uint32_t state;
     struct rt_stream stream;
     struct rt_open_calls calls;
+    struct rt_ledger spans;
 };
 
 struct rt_members {

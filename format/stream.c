@@ -6,13 +6,17 @@ enum {
     LONGEST_CODE = 4 /* bytes, for the last of RT_MAX_ENTRIES methods */
 };
 
+static void free_lane(struct rt_stream_lane *lane)
+{
+    for (size_t id = 0; id < RT_COUNT(lane->columns); id++)
+        rt_buffer_free(&lane->columns[id]);
+    rt_buffer_free(&lane->fields);
+}
+
 void rt_stream_free(struct rt_stream *stream)
 {
-    for (struct rt_stream_lane *lane = stream->lanes; lane < stream->lanes + RT_LANE_COUNT; lane++) {
-        for (size_t id = 0; id < RT_COUNT(lane->columns); id++)
-            rt_buffer_free(&lane->columns[id]);
-        rt_buffer_free(&lane->fields);
-    }
+    for (size_t index = 0; index < RT_LANE_COUNT; index++)
+        free_lane(&stream->lanes[index]);
 }
 
 void rt_stream_scratch_free(struct rt_stream_scratch *scratch)
@@ -89,14 +93,16 @@ size_t rt_stream_add_fields(struct rt_stream *stream, const struct rt_event *eve
     const struct rt_kind *kind = &rt_kinds[event->kind];
     struct rt_buffer *fields = &stream->lanes[kind->lane].fields;
     size_t before = fields->size;
-    struct rt_event stored = *event;
+    struct rt_event sample;
     if (event->kind == RT_EVENT_SAMPLE) {
-        stored.sample.begin -= stream->lane_sample_end;
+        sample = *event;
+        sample.sample.begin -= stream->lane_sample_end;
         stream->sample_end = stream->lane_sample_end = event->sample.begin + event->sample.weight;
+        event = &sample;
     }
     rt_buffer_put_varint(fields, event->kind);
     for (const struct rt_field *field = kind->fields; field->type; field++)
-        rt_buffer_put_varint(fields, rt_field_get(&stored, *field));
+        rt_buffer_put_varint(fields, rt_field_get(event, *field));
     return fields->size - before;
 }
 
@@ -133,15 +139,21 @@ void rt_stream_put(struct rt_stream *stream, uint32_t thread, uint32_t unit,
     size_t used = 0;
     for (size_t index = 0; index < RT_LANE_COUNT; index++)
         used += stream->lanes[index].count > 0;
-    if (!used)
+    if (!used) {
+        rt_stream_free(stream);
         return;
+    }
     rt_buffer_put_varint(&scratch->body, thread);
     rt_buffer_put_varint(&scratch->body, unit);
     rt_buffer_put_varint(&scratch->body, used);
     uint64_t latest = rt_stream_latest(stream);
     for (struct rt_stream_lane *lane = stream->lanes; lane < stream->lanes + RT_LANE_COUNT; lane++) {
+        /* If each thread kept the room of its busiest chunk, memory would grow as they take turns. */
+        bool is_roomy = lane->count < lane->columns[RT_COLUMN_DELTAS].capacity / 4;
         if (lane->count)
             put_lane(lane, scratch);
+        if (is_roomy)
+            free_lane(lane);
         lane->last = latest;
     }
     stream->lane_sample_end = 0;

@@ -16,6 +16,7 @@ enum {
     CODE_BYTES = 8,            /* about the most that an event's code and time take */
     MEMBER_BYTES = 256,        /* the most that a thread's row and block headers take */
     CALLS_AT_ONCE = 1024,      /* room is made for this many before their sizes are known */
+    BUSY_EVENTS = 1 << 16,     /* in one chunk, samples apart: they make it part of a trace */
 };
 
 struct rt_writer {
@@ -27,6 +28,8 @@ struct rt_writer {
 
     struct rt_header header; /* of the chunk being gathered */
     size_t gathered_bytes;
+    size_t gathered_events;
+    size_t gathered_samples;
     uint64_t epoch_start;
     uint64_t epoch_events;
 
@@ -54,6 +57,14 @@ static int check(struct rt_writer *writer, int code, const char *doing)
     return writer->failure = rt_fail(&writer->error, code, "can't %s: %s", doing, cause);
 }
 
+/* Calls come out as small at level 1 as at 3, in half the time. Names and samples don't. */
+static int choose_level(const struct rt_writer *writer)
+{
+    if (writer->options.level)
+        return writer->options.level;
+    return writer->gathered_events - writer->gathered_samples >= BUSY_EVENTS ? 1 : 3;
+}
+
 static int write_chunk(struct rt_writer *writer)
 {
     struct rt_buffer *payload = &writer->payload;
@@ -67,7 +78,7 @@ static int write_chunk(struct rt_writer *writer)
     }
     rt_stream_put(&writer->recording.stream, 0, unit, &writer->scratch, payload);
     rt_roster_prune(&writer->roster);
-    if (check(writer, rt_packer_pack(&writer->packer, &writer->header, payload, writer->options.level),
+    if (check(writer, rt_packer_pack(&writer->packer, &writer->header, payload, choose_level(writer)),
               "compress a chunk"))
         return writer->failure;
 
@@ -79,7 +90,7 @@ static int write_chunk(struct rt_writer *writer)
         return writer->failure =
                    rt_fail(&writer->error, result, "can't write the capture: %s", strerror(-result));
     writer->bytes_written += chunk->size;
-    writer->gathered_bytes = 0;
+    writer->gathered_bytes = writer->gathered_events = writer->gathered_samples = 0;
     writer->header.sequence++;
     writer->header.flags = 0;
     writer->header.first_time = writer->header.last_time;
@@ -124,7 +135,6 @@ int rt_writer_new(const struct rt_writer_options *options, const struct rt_run *
     struct rt_writer_options *own = &writer->options;
     memcpy(own, options, RT_MIN(options->size, sizeof *own));
     own->time_unit = own->time_unit ? RT_MIN(own->time_unit, RT_MAX_TIME_UNIT) : 16;
-    own->level = own->level ? own->level : 3;
     own->epoch_duration = own->epoch_duration ? own->epoch_duration : 30 * RT_SECOND;
     own->epoch_events = own->epoch_events ? own->epoch_events : 4000000;
     if (memcmp(own->id, (uint8_t[sizeof own->id]){0}, sizeof own->id) == 0)
@@ -233,15 +243,27 @@ static void cover(struct rt_writer *writer, uint64_t first, uint64_t last)
     writer->header.last_time = RT_MAX(writer->header.last_time, last);
 }
 
+static void count_events(struct rt_writer *writer, size_t count)
+{
+    writer->gathered_bytes += count * CODE_BYTES;
+    writer->gathered_events += count;
+    writer->epoch_events += count;
+}
+
+/* The time, in units, at which the lane would store an event. */
+static uint64_t stored_units(const struct rt_writer *writer, const struct rt_stream_lane *lane, uint64_t time)
+{
+    return RT_MAX(time / writer->options.time_unit, lane->last);
+}
+
 /* Adds a code to its lane, and returns the time that was stored. */
 static uint64_t add_code(struct rt_writer *writer, struct rt_stream_lane *lane, uint64_t code, uint64_t time)
 {
     uint32_t unit = writer->options.time_unit;
-    uint64_t units = RT_MAX(time / unit, lane->last);
+    uint64_t units = stored_units(writer, lane, time);
     rt_stream_add(lane, code, units);
     cover(writer, units * unit, units * unit);
-    writer->gathered_bytes += CODE_BYTES;
-    writer->epoch_events++;
+    count_events(writer, 1);
     return units * unit;
 }
 
@@ -266,7 +288,10 @@ static int add_event(struct rt_writer *writer, struct rt_member *thread, const s
         event.gc.duration = RT_MIN(event.gc.duration, event.time);
         event.gc.mark = RT_MIN(event.gc.mark, event.gc.duration);
         event.gc.sweep = RT_MIN(event.gc.sweep, event.gc.duration - event.gc.mark);
+    } else if (event.kind == RT_EVENT_SPAN_BEGIN) {
+        event.span_begin.earlier = RT_MIN(event.span_begin.earlier, event.time);
     }
+    writer->gathered_samples += event.kind == RT_EVENT_SAMPLE;
     rt_event_extent(&event, &first, &last);
     cover(writer, first, last);
     writer->gathered_bytes += rt_stream_add_fields(&thread->stream, &event);
@@ -277,6 +302,7 @@ static int add_event(struct rt_writer *writer, struct rt_member *thread, const s
 static int follow(struct rt_writer *writer, struct rt_member *thread, const struct rt_event *event)
 {
     struct rt_member *process;
+    uint64_t time;
     switch (event->kind) {
     case RT_EVENT_FIBER:
         return rt_open_calls_switch(&thread->calls, event->fiber.id);
@@ -287,8 +313,15 @@ static int follow(struct rt_writer *writer, struct rt_member *thread, const stru
         rt_open_calls_forget(&thread->calls);
         return 0;
     case RT_EVENT_THREAD_STATE:
-        thread->has_state = true;
+        thread->has_state = !event->state.unknown;
         thread->state = event->state.state;
+        return 0;
+    case RT_EVENT_SPAN_BEGIN:
+        time = thread->stream.lanes[RT_LANE_POINTS].last * writer->options.time_unit;
+        return rt_open_spans_begin(&thread->spans, event->span_begin.id,
+                                   time - RT_MIN(event->span_begin.earlier, time), event->span_begin.name);
+    case RT_EVENT_SPAN_END:
+        rt_open_spans_end(&thread->spans, event->span_end.id);
         return 0;
     case RT_EVENT_THREAD_EXIT:
         thread->has_exited = true;
@@ -355,8 +388,7 @@ static size_t add_more_calls(struct rt_writer *writer, const struct rt_call *cal
     size_t added = rt_stream_add_calls(lane, &thread->calls.current, calls, RT_MIN(count, room), unit,
                                        writer->dictionary.sizes[RT_TABLE_METHODS]);
     cover(writer, lane->last * unit, lane->last * unit);
-    writer->gathered_bytes += added * CODE_BYTES;
-    writer->epoch_events += added;
+    count_events(writer, added);
     return added;
 }
 
@@ -378,11 +410,29 @@ int rt_writer_calls(struct rt_writer *writer, uint32_t thread, const struct rt_c
 static void restate_fiber(struct rt_writer *writer, struct rt_member *thread, struct rt_open_fiber *fiber)
 {
     struct rt_event event = {.kind = RT_EVENT_CALL_STACK, .time = writer->epoch_start};
-    event.call_stack.fiber = fiber->id;
+    event.call_stack.fiber = fiber->key.id;
     event.call_stack.stack = rt_open_calls_carry(fiber, &writer->dictionary, &writer->previous_dictionary);
     event.call_stack.restated = 1;
     if (event.call_stack.stack && !make_room(writer))
         check(writer, add_event(writer, thread, &event), "restate the open calls");
+}
+
+/* In the order in which they began, so that they nest as they did. */
+static void restate_spans(struct rt_writer *writer, struct rt_member *thread)
+{
+    const char *doing = "restate the open spans";
+    struct rt_event event = {.kind = RT_EVENT_SPAN_BEGIN, .span_begin.restated = 1};
+    check(writer, rt_ledger_sort(&thread->spans, sizeof(struct rt_open_span)), doing);
+    for (size_t index = thread->spans.count; index-- && !make_room(writer);) {
+        struct rt_open_span *span = rt_ledger_at(&thread->spans, index, sizeof *span);
+        span->name = rt_dictionary_copy_string(&writer->dictionary, &writer->previous_dictionary, span->name);
+        event.time = stored_units(writer, &thread->stream.lanes[RT_LANE_POINTS], writer->epoch_start) *
+                     writer->options.time_unit;
+        event.span_begin.id = span->key.id;
+        event.span_begin.earlier = event.time - span->begin;
+        event.span_begin.name = span->name;
+        check(writer, add_event(writer, thread, &event), doing);
+    }
 }
 
 static void restate_thread(struct rt_writer *writer, struct rt_member *thread)
@@ -392,12 +442,13 @@ static void restate_thread(struct rt_writer *writer, struct rt_member *thread)
     if (thread->has_state)
         add_event(writer, thread, &event);
     event = (struct rt_event){
-        .kind = RT_EVENT_FIBER, .time = writer->epoch_start, .fiber = {thread->calls.current.id, 1}};
+        .kind = RT_EVENT_FIBER, .time = writer->epoch_start, .fiber = {thread->calls.current.key.id, 1}};
     if (event.fiber.id)
         add_event(writer, thread, &event);
     restate_fiber(writer, thread, &thread->calls.current);
-    for (size_t index = 0; index < thread->calls.suspended_count; index++)
-        restate_fiber(writer, thread, &thread->calls.suspended[index]);
+    for (size_t index = 0; index < thread->calls.suspended.count; index++)
+        restate_fiber(writer, thread, rt_open_calls_suspended(&thread->calls, index));
+    restate_spans(writer, thread);
 }
 
 static bool epoch_is_due(const struct rt_writer *writer, uint64_t through)

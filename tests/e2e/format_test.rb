@@ -84,7 +84,7 @@ end
 
 # The golden captures mean the same to the library's reader and to one written from the specification.
 class FormatTest < ToolTest
-  GOLDEN = File.join(ROOT, "tests/golden/1.0")
+  GOLDEN = File.join(ROOT, "tests/golden")
 
   ROWS = [
     "clocks 1700000000000000000 5000 0 100",
@@ -150,8 +150,40 @@ class FormatTest < ToolTest
     t0 90000000010 end target exited
   TEXT
 
-  def golden(name)
-    File.binread(File.join(GOLDEN, "#{name}.rtf"))
+  # A paragraph for each chunk of traced.rtf. Counters are 0, 3, -0.1, infinity and NaN, as IEEE 754 bits.
+  TRACED = <<~TEXT.split(/\n+/).freeze
+    t1 100 thread_state 3 0 0
+    t1 100 span_begin 18446744073709551615 0 request 0
+    t1 200 span_begin 2 0 query 0
+    t1 210 span_begin 1 0 render 0
+    t1 300 call Cart#total
+    t1 300 alloc 64 String (Cart#total:4 < <main>:9)
+    t1 400 return
+    t1 400 raise KeyError (Cart#total:4 < <main>:9)
+    t1 500 span_end 2 "" 0
+    t1 600 mark warm
+    t1 700 log cache miss
+    t1 800 thread_state 0 0 1
+    t2 900 span_begin 1 0 job 0
+    t2 950 thread_exit
+    t0 950 process_exit 2 1 0
+
+    t1 2000 span_begin 18446744073709551615 1900 request 1
+    t1 2000 span_begin 1 1790 render 1
+    t1 2100 counter 0000000000000000 queue
+    t1 2110 counter 4008000000000000 queue
+    t1 2120 counter bfb999999999999a queue
+    t1 2130 counter 7ff0000000000000 queue
+    t1 2140 counter 7ff8000000000000 queue
+    t1 2200 span_end 18446744073709551615 GET /cart 0
+    t1 2300 span_end 99 "" 0
+    t1 2400 span_end 1 "" 1
+    t0 2500 retained 128 Array (Job#run:7) 2 2
+    t0 2600 end done
+  TEXT
+
+  def golden(name, version = "1.0")
+    File.binread(File.join(GOLDEN, version, "#{name}.rtf"))
   end
 
   # The runs, on which both readers must agree.
@@ -178,6 +210,19 @@ class FormatTest < ToolTest
     assert_equal (ROWS + added).sort, run.rows
     assert_equal ["<main> app.rb 1 0", "Cart#total app.rb 1 0", "Feed#each app.rb 1 0", "Job#run app.rb 1 0",
                   "Job#step app.rb 1 0", 'Kernel#sleep "" 0 1', '[lost] "" 0 2'], run.functions
+  end
+
+  def test_the_older_kinds_read_the_same_in_a_later_version
+    assert_equal read(golden("events")), read(golden("events", "1.1"))
+  end
+
+  def test_the_kinds_of_exact_tracing
+    bytes = golden("traced", "1.1")
+    assert_equal [TRACED], read(bytes).map(&:events)
+    chunks = CaptureReader.parse(bytes).chunks
+    assert_equal([[1, 1, 0], [1, 1, 1]], chunks.map { |it| [it.major, it.minor, it.epoch] })
+    run, = read(bytes[chunks.last.offset..], damage: [:missing])
+    assert_equal [TRACED.last(12), ROWS], [run.events, run.rows]
   end
 
   def test_headers
@@ -301,8 +346,8 @@ class FormatTest < ToolTest
   # The bytes may differ, because they depend on the release of zstd.
   def test_the_writer_still_says_the_same
     tool!("write_golden")
-    %w[events names deep joined].each do |name|
-      assert_equal read(golden(name)), read(File.binread(path("#{name}.rtf"))), name
+    [%w[events], %w[names], %w[deep], %w[joined], %w[traced 1.1]].each do |name, *version|
+      assert_equal read(golden(name, *version)), read(File.binread(path("#{name}.rtf"))), name
     end
   end
 end

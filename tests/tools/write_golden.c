@@ -3,6 +3,7 @@
 #include "columns.h"
 #include "packer.h"
 
+#include <math.h>
 #include <rtrace/writer.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -157,6 +158,40 @@ static void write_events(void)
     save("events.rtf");
 }
 
+/* What version 1.1 added. */
+static void write_traced(void)
+{
+    begin(0x17, 10, 0);
+    uint32_t total = push(push(0, "<main>", 9), "Cart#total", 4);
+    rt_writer_process(writer, &(struct rt_process){0, 200, 3, 100, rt_text_of("ruby job.rb")});
+    rt_writer_thread(writer, &(struct rt_thread){0, 2, 200, 3, rt_text_of("job")});
+    EMIT(1, 100, THREAD_STATE, .state = {RT_STATE_BLOCKED});
+    EMIT(1, 105, SPAN_BEGIN, .span_begin = {UINT64_MAX, .name = string("request")});
+    EMIT(1, 200, SPAN_BEGIN, .span_begin = {2, .name = string("query")});
+    EMIT(1, 210, SPAN_BEGIN, .span_begin = {1, .name = string("render")});
+    EMIT(1, 300, ALLOC, .alloc = {64, string("String"), total});
+    EMIT(1, 400, RAISE, .raise = {string("KeyError"), total});
+    EMIT(1, 500, SPAN_END, .span_end = {2});
+    EMIT(1, 600, MARK, .mark = {string("warm")});
+    EMIT(1, 700, LOG, .log = {string("cache miss")});
+    rt_writer_calls(writer, 1, (struct rt_call[]){{300, method("Cart#total")}, {409, 0}}, 2);
+    EMIT(1, 800, THREAD_STATE, .state = {.unknown = 1});
+    EMIT(2, 900, SPAN_BEGIN, .span_begin = {1, .name = string("job")});
+    EMIT(2, 950, THREAD_EXIT);
+    EMIT(0, 950, PROCESS_EXIT, .process_exit = {2, RT_EXIT_CODE, 0});
+    rt_writer_flush(writer, 2000);
+
+    const double values[] = {0, 3, -0.1, INFINITY, NAN};
+    for (size_t index = 0; index < sizeof values / sizeof *values; index++)
+        EMIT(1, 2100 + 10 * index, COUNTER, .counter = {values[index], string("queue")});
+    EMIT(1, 2200, SPAN_END, .span_end = {UINT64_MAX, string("GET /cart")});
+    EMIT(1, 2300, SPAN_END, .span_end = {99});
+    EMIT(1, 2400, SPAN_END, .span_end = {1, .unfinished = 1});
+    EMIT(0, 2500, RETAINED, .retained = {128, string("Array"), push(0, "Job#run", 7), 2, 2});
+    finish(2600, "done");
+    save("traced.rtf");
+}
+
 static void write_names(void)
 {
     begin(0xa2, 1, 0);
@@ -230,7 +265,7 @@ static void write_foreign(const char *name, struct rt_header header, size_t extr
     PUT(&payload, "\x07\x02\x01\x00"
                   "\x08\x05\x01\x01\x00\x01\x01"
                   "\x09\x08\x01\x02\x00\x01\x01\x01\x01\x01");
-    /* Thread 1: a call, kind 30, a state and a return, with a column for calls (3), a new field of
+    /* Thread 1: a call, kind 30, a state and a return, with a column for calls (3), the unused field of
      * thread_state (114) and a field of kind 30 (480). */
     PUT(&payload, "\x0a\x1f\x01\x01\x01\x04\x0a\x06"
                   "\x00\x04\x40\x1e\x07\x00"
@@ -262,6 +297,7 @@ static void write_foreign(const char *name, struct rt_header header, size_t extr
 int main(void)
 {
     write_events();
+    write_traced();
     write_names();
     write_damaged();
     write_foreign("newer-minor.rtf", (struct rt_header){.major = 1, .minor = 999}, 12);

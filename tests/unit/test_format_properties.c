@@ -14,6 +14,7 @@ enum {
     BURST = 40,     /* the most events of one thread in one chunk */
     SPAN = 1 << 16, /* the time that a chunk covers */
     DEPTH = 6,
+    SPANS = 4, /* ids */
 };
 
 struct model {
@@ -23,6 +24,12 @@ struct model {
     bool has_state;
     uint32_t state;
     uint64_t sample_end;
+    struct model_span {
+        uint64_t id;
+        uint64_t begin;
+        char name[4];
+    } spans[SPANS]; /* the open ones, oldest first */
+    size_t span_count;
 };
 
 /* A capture, and what it should read as. */
@@ -33,7 +40,7 @@ struct story {
     struct rt_buffer file;
     size_t offsets[CHUNKS + 1]; /* of each chunk, and of the end */
     size_t chunk;
-    struct fact facts[CHUNKS * (THREADS + 1) * (BURST + 4) + 1];
+    struct fact facts[CHUNKS * (THREADS + 1) * (BURST + 4 + SPANS) + 1];
     size_t count;
 };
 
@@ -78,16 +85,53 @@ static uint32_t random_string(char *names)
     return rt_writer_string(story.writer, rt_text_of(text));
 }
 
+/* An end may lack its begin, and a begin may take an id that is open. */
+static struct rt_event invent_span(uint32_t key, uint64_t time, char *names)
+{
+    struct model *model = &story.threads[key];
+    uint64_t id = pick(SPANS) << 62;
+    uint32_t name = random_string(names);
+    size_t kept = 0;
+    for (size_t index = 0; index < model->span_count; index++)
+        if (model->spans[index].id != id)
+            model->spans[kept++] = model->spans[index];
+    model->span_count = kept;
+    if (!pick(3))
+        return *EVENT(key, time, SPAN_END, .span_end = {id, name, pick(2)});
+    model->spans[model->span_count++] = (struct model_span){id, time, {names[0], names[1], ';'}};
+    return *EVENT(key, time, SPAN_BEGIN, .span_begin = {id, 0, name});
+}
+
+static struct rt_event invent_point(uint32_t key, uint64_t time, char *names)
+{
+    char letters[DEPTH];
+    size_t depth;
+    uint32_t text = random_string(names);
+    if (key && pick(2)) {
+        const struct rt_event *events[] = {EVENT(key, time, MARK, .mark = {text}),
+                                           EVENT(key, time, LOG, .log = {text}),
+                                           EVENT(key, time, COUNTER, .counter = {(double)time / -7, text})};
+        return *events[pick(RT_COUNT(events))];
+    }
+    uint32_t stack = random_stack(letters, &depth, names);
+    if (!key)
+        return *EVENT(0, time, RETAINED, .retained = {time, text, stack, 7, UINT32_MAX});
+    return pick(2) ? *EVENT(key, time, RAISE, .raise = {text, stack})
+                   : *EVENT(key, time, ALLOC, .alloc = {time << 20, text, stack});
+}
+
 static struct rt_event invent(uint32_t key, uint64_t time, char *names)
 {
     struct model *model = &story.threads[key];
     size_t *open = &model->depths[model->fiber];
     char letters[DEPTH];
     size_t depth;
+    if (!pick(6))
+        return invent_point(key, time, names);
     if (!key)
         return pick(2) ? *EVENT(0, time, NOTICE, .notice = {random_string(names)})
                        : *EVENT(0, time, LOST, .lost = {time << 30, random_string(names)});
-    switch (pick(9)) {
+    switch (pick(11)) {
     case 0:
     case 1: {
         uint64_t begin = model->sample_end + pick(time - model->sample_end);
@@ -102,9 +146,9 @@ static struct rt_event invent(uint32_t key, uint64_t time, char *names)
         return *EVENT(key, time, GC, .gc = {time / 2, time / 4, time / 8, ~time, pick(4), reason, stack});
     }
     case 3:
-        model->has_state = true;
+        model->has_state = pick(4);
         model->state = pick(RT_STATE_COUNT);
-        return *EVENT(key, time, THREAD_STATE, .state = {model->state});
+        return *EVENT(key, time, THREAD_STATE, .state = {model->state, 0, !model->has_state});
     case 4:
         model->fiber = pick(2);
         return *EVENT(key, time, FIBER, .fiber = {model->fiber});
@@ -113,6 +157,9 @@ static struct rt_event invent(uint32_t key, uint64_t time, char *names)
         uint32_t stack = random_stack(model->calls[fiber], &model->depths[fiber], names);
         return *EVENT(key, time, CALL_STACK, .call_stack = {fiber, stack});
     }
+    case 6:
+    case 7:
+        return invent_span(key, time, names);
     default:
         if (*open == DEPTH || pick(2)) {
             *open -= *open > 0;
@@ -139,6 +186,8 @@ static void expect_restatement(uint32_t key, uint64_t time)
         if (model->depths[fiber])
             expect(EVENT(key, time, CALL_STACK, .call_stack = {fiber, 0, 1}), names);
     }
+    for (const struct model_span *span = model->spans; span < model->spans + model->span_count; span++)
+        expect(EVENT(key, time, SPAN_BEGIN, .span_begin = {span->id, time - span->begin, 0, 1}), span->name);
 }
 
 /* Invents a thread's events in time order, and writes them a lane at a time, as lagging sources would. */

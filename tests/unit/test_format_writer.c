@@ -82,14 +82,20 @@ static void a_late_event_is_moved_up(void **state)
     assert_events(0, "30 thread_state |50 return |50 fiber |50 sample |");
 }
 
-static void rounding_keeps_a_pause_after_time_zero(void **state)
+/* Replaces the writer with one whose time unit is 16 ns, and whose epochs last 30 s. */
+static void use_defaults(void)
 {
-    (void)state;
     discard();
     struct rt_writer_options options = {.size = sizeof options, .write = append_to_buffer, .context = &file};
     assert_int_equal(rt_writer_new(&options, &(struct rt_run){0}, &writer, NULL), 0);
     rt_writer_thread(writer,
                      &(struct rt_thread){.process = rt_writer_process(writer, &(struct rt_process){0})});
+}
+
+static void rounding_keeps_a_pause_after_time_zero(void **state)
+{
+    (void)state;
+    use_defaults();
     EMIT(1, 31, GC, .gc = {31, 10, 21});
     struct reading reading = finish_and_read(writer, &file);
     assert_int_equal(reading.facts[0].time, 16);
@@ -146,6 +152,105 @@ static void stating_another_fiber_leaves_the_running_one_known(void **state)
     EMIT(1, 3, CALL, .call = {named_method(writer, "own")});
     flush(1000);
     assert_events(1, "1000 call_stack own;|1000 call_stack other;|");
+}
+
+static void a_restated_span_still_began_when_it_did(void **state)
+{
+    (void)state;
+    const uint64_t epoch = 30000000000;
+    use_defaults();
+    EMIT(1, 31, SPAN_BEGIN, .span_begin = {.id = 7, .earlier = 31, .restated = 1});
+    EMIT(1, 100, SPAN_BEGIN, .span_begin = {.id = 8});
+    flush(epoch + 5);
+    EMIT(1, 2 * epoch + 50, RETURN); /* ahead of the flush, so the restatement is moved up */
+    flush(2 * epoch + 5);
+    struct reading reading = finish_and_read(writer, &file);
+    const uint64_t expected[][3] = {{16, 7, 16},
+                                    {96, 8, 0},
+                                    {epoch, 7, epoch},
+                                    {epoch, 8, epoch - 96},
+                                    {2 * epoch + 48},
+                                    {2 * epoch + 48, 7, 2 * epoch + 48},
+                                    {2 * epoch + 48, 8, 2 * epoch - 48}};
+    assert_int_equal(reading.count, RT_COUNT(expected) + 1);
+    for (size_t index = 0; index < RT_COUNT(expected); index++) {
+        assert_int_equal(reading.facts[index].time, expected[index][0]);
+        assert_memory_equal(reading.facts[index].values, &expected[index][1], 2 * sizeof(uint64_t));
+    }
+    reading_free(&reading);
+}
+
+static void spans_outlive_a_loss_but_not_their_thread(void **state)
+{
+    (void)state;
+    assert_int_equal(rt_writer_thread(writer, &(struct rt_thread){.process = 1}), 2);
+    EMIT(1, 1, SPAN_BEGIN, .span_begin = {1, .name = rt_writer_string(writer, rt_text_of("kept"))});
+    EMIT(2, 1, SPAN_BEGIN, .span_begin = {1, .name = rt_writer_string(writer, rt_text_of("gone"))});
+    EMIT(1, 2, LOST, .lost = {1});
+    EMIT(2, 2, THREAD_EXIT);
+    flush(1000);
+    assert_events(1, "1000 call_stack [lost];|1000 span_begin kept;|");
+}
+
+static void past_the_limit_the_older_spans_are_not_restated(void **state)
+{
+    (void)state;
+    for (uint64_t id = 0; id < 32768; id++)
+        EMIT(1, 1, SPAN_BEGIN, .span_begin = {id});
+    flush(1000);
+    EMIT(1, 1001, SPAN_BEGIN, .span_begin = {32768});
+    EMIT(1, 1002, SPAN_END, .span_end = {0});
+    EMIT(1, 1002, SPAN_END, .span_end = {16384});
+    flush(2000);
+    struct reading reading = finish_and_read(writer, &file);
+    uint64_t next[] = {0, 0, 16385};
+    for (const struct fact *fact = reading.facts; fact < reading.facts + reading.count; fact++)
+        if (fact->kind == RT_EVENT_SPAN_BEGIN)
+            assert_int_equal(fact->values[0], next[fact->chunk]++);
+    assert_memory_equal(next, ((uint64_t[]){32768, 32769, 32769}), sizeof next);
+    reading_free(&reading);
+}
+
+static void a_fiber_dropped_at_the_limit_comes_back_under_lost(void **state)
+{
+    (void)state;
+    uint32_t method = named_method(writer, "m");
+    for (uint64_t id = 0; id < 40000; id++) {
+        EMIT(1, 1, FIBER, .fiber = {id});
+        EMIT(1, 1, CALL, .call = {method});
+    }
+    EMIT(1, 2, FIBER, .fiber = {5});
+    EMIT(1, 2, CALL, .call = {named_method(writer, "again")});
+    flush(1000);
+    struct reading reading = finish_and_read(writer, &file);
+    size_t restated = 0;
+    for (const struct fact *fact = reading.facts; fact < reading.facts + reading.count; fact++) {
+        if (fact->kind != RT_EVENT_CALL_STACK)
+            continue;
+        restated++;
+        assert_true(fact->values[0] == 5 || fact->values[0] >= 16384);
+        assert_string_equal(fact->names, fact->values[0] == 5 ? "again;[lost];" : "m;");
+    }
+    assert_int_equal(restated, 40000 - 16384 + 1);
+    reading_free(&reading);
+}
+
+static void threads_that_take_turns_do_not_add_up_in_memory(void **state)
+{
+    (void)state;
+    size_t early = 0;
+    for (uint32_t turn = 1; turn < 40; turn++) {
+        assert_int_equal(rt_writer_thread(writer, &(struct rt_thread){.process = 1}), turn + 1);
+        for (size_t index = 0; index < 20000; index++)
+            EMIT(turn, 0, RETURN);
+        /* Of the threads that have had their turn, half go on with very little, and half with nothing. */
+        for (uint32_t key = 1; key < turn; key += 2)
+            EMIT(key, 0, RETURN);
+        flush(0);
+        early = turn == 4 ? rt_budget_used() : early;
+    }
+    assert_true(rt_budget_used() < early + 35 * 2048);
+    discard();
 }
 
 static void a_process_is_restated_until_its_last_thread_exits(void **state)
@@ -289,6 +394,11 @@ static void impossible_events_are_refused(void **state)
         EVENT(1, 5, GC, .gc = {6}),
         EVENT(1, 5, GC, .gc = {5, 3, 3}),
         EVENT(1, 0, FIBER, .fiber = {.restated = 2}),
+        EVENT(1, 5, SPAN_BEGIN, .span_begin = {.earlier = 6, .restated = 1}),
+        EVENT(1, 0, RETAINED),
+        EVENT(0, 0, ALLOC),
+        EVENT(1, 0, ALLOC, .alloc = {.stack = 1}),
+        EVENT(1, 0, COUNTER, .counter = {.name = 1}),
         EVENT(0, 0, LOST, .lost = {RT_MAX_TIME + 1}),
         EVENT(0, 0, LOST, .lost = {.reason = 1}),
         EVENT(0, 0, PROCESS_EXIT, .process_exit = {2}),
@@ -387,6 +497,11 @@ int main(void)
         cmocka_unit_test_setup(every_fiber_with_open_calls_is_restated, start),
         cmocka_unit_test_setup(calls_before_a_loss_are_restated_as_lost, start),
         cmocka_unit_test_setup(stating_another_fiber_leaves_the_running_one_known, start),
+        cmocka_unit_test_setup(a_restated_span_still_began_when_it_did, start),
+        cmocka_unit_test_setup(spans_outlive_a_loss_but_not_their_thread, start),
+        cmocka_unit_test_setup(past_the_limit_the_older_spans_are_not_restated, start),
+        cmocka_unit_test_setup(a_fiber_dropped_at_the_limit_comes_back_under_lost, start),
+        cmocka_unit_test_setup(threads_that_take_turns_do_not_add_up_in_memory, start),
         cmocka_unit_test_setup(a_process_is_restated_until_its_last_thread_exits, start),
         cmocka_unit_test_setup(many_events_or_entries_end_an_epoch, start),
         cmocka_unit_test_setup(more_than_a_chunk_holds_is_split, start),

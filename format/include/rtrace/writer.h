@@ -22,7 +22,7 @@ struct rt_writer_options {
     void *context;
     uint8_t id[16];          /* random */
     uint32_t time_unit;      /* event times are rounded down to this: 16 ns */
-    int level;               /* of zstd: 3 */
+    int level;               /* of zstd: 3, but 1 for the chunks of a busy trace */
     uint64_t epoch_duration; /* 30 s */
     uint64_t epoch_events;   /* 4 million */
 };
@@ -58,7 +58,7 @@ int rt_writer_calls(struct rt_writer *writer, uint32_t thread, const struct rt_c
 /* Whether enough has gathered to flush early. */
 bool rt_writer_is_full(const struct rt_writer *writer);
 /* Writes a chunk. `through` is the time up to which every event has been written. Starts a new epoch if one
- * is due, restating metadata, processes, threads and open calls. */
+ * is due, restating metadata, processes, threads, states, open calls and open spans. */
 int rt_writer_flush(struct rt_writer *writer, uint64_t through);
 /* Writes the end record and the last chunk. */
 int rt_writer_finish(struct rt_writer *writer, uint64_t time, const char *reason);
