@@ -1,6 +1,7 @@
 #include "analysis.h"
 
 #include "budget.h"
+#include "chart.h"
 #include "fail.h"
 #include "replay.h"
 #include "units.h"
@@ -8,6 +9,8 @@
 #include <fcntl.h>
 #include <string.h>
 #include <unistd.h>
+
+#define MOST_BUILT_IN_FRAMES 64
 
 struct reading {
     const struct rt_request *request;
@@ -83,6 +86,8 @@ static uint64_t weight_of(const struct rt_event *event)
         return !event->fiber.restated;
     case RT_EVENT_THREAD_STATE:
         return !event->state.restated;
+    case RT_EVENT_SPAN_BEGIN:
+        return !event->span_begin.restated;
     default:
         return 1;
     }
@@ -94,7 +99,7 @@ static int take_event(struct reading *reading, const struct rt_event *event)
     struct rt_summary *summary = &analysis->summary;
     if (event->kind <= RT_EVENT_UNKNOWN) {
         summary->events[event->kind] = rt_add_capped(summary->events[event->kind], weight_of(event));
-        if (event->thread)
+        if (event->thread || event->kind == RT_EVENT_RETAINED)
             rt_replay_event(&reading->replay, event);
         if (event->thread && event->kind != RT_EVENT_LOST)
             return 0;
@@ -168,6 +173,22 @@ static int read_input(struct reading *reading, const struct rt_input *input, str
     return result ? rt_fail(error, result, "%s: %s", input->name, error->message) : 0;
 }
 
+static bool is_count(enum rt_profile_kind kind)
+{
+    return rt_profile_type(kind)->unit == RT_UNIT_COUNT;
+}
+
+static void list_recorded(struct rt_analysis *analysis)
+{
+    const uint64_t *events = analysis->summary.events;
+    bool *recorded = analysis->recorded;
+    recorded[RT_PROFILE_WALL] = recorded[RT_PROFILE_CPU];
+    recorded[RT_PROFILE_CALL_COUNT] = recorded[RT_PROFILE_CALLS];
+    recorded[RT_PROFILE_ALLOC] = events[RT_EVENT_ALLOC];
+    recorded[RT_PROFILE_RETAINED] = events[RT_EVENT_RETAINED];
+    recorded[RT_PROFILE_RAISE] = events[RT_EVENT_RAISE];
+}
+
 static int finish(struct reading *reading)
 {
     struct rt_analysis *analysis = reading->analysis;
@@ -176,13 +197,21 @@ static int finish(struct reading *reading)
         rt_replay_end_run(&reading->replay);
     if (profile->kind == RT_PROFILE_DEFAULT)
         profile->kind = RT_PROFILE_CPU;
+    list_recorded(analysis);
     int result = failure_of(reading, 0);
     if (!result)
         result = rt_summary_finish(&analysis->summary, &analysis->selection);
-    if (!result && (analysis->selection.pid || analysis->selection.thread))
-        result = rt_profile_select(profile, &analysis->summary, reading->request->needs.by_thread);
-    if (!result && reading->request->needs.timeline)
-        result = rt_timeline_finish(&analysis->timeline, &analysis->summary, reading->replay.from_calls);
+    if (!result && rt_selection_picks_threads(&analysis->selection))
+        result = rt_profile_select(profile, &analysis->summary, reading->replay.needs.by_thread);
+    if (!result && reading->replay.origin == RT_FROM_OBJECTS)
+        result = rt_objects_finish(&reading->replay);
+    if (!result)
+        result = rt_collector_finish(&reading->replay);
+    if (!result && reading->request->needs.timeline == RT_TIMELINE_ALL && is_count(profile->kind))
+        result = rt_chart_counts(analysis);
+    else if (!result && reading->request->needs.timeline)
+        result = rt_timeline_finish(&analysis->timeline, &analysis->summary,
+                                    reading->replay.origin == RT_FROM_CALLS);
     return result;
 }
 
@@ -194,15 +223,20 @@ static int run(struct reading *reading, struct rt_error *error)
     if (selection->until && selection->until <= selection->since)
         return rt_fail(error, -EINVAL, "--until must be later than --since; both count from the start");
     analysis->selection = *selection;
-    /* A thread may get its name late, so the threads are kept apart until all is read. */
+    /* Counts have no place in time. A timeline of them is drawn from the finished profile. */
+    struct rt_needs needs = request->needs;
+    if (needs.timeline && is_count(selection->profile)) {
+        needs.by_thread = true;
+        needs.timeline = RT_TIMELINE_NONE;
+    }
     analysis->profile =
-        (struct rt_profile){.kind = request->needs.states_only ? RT_PROFILE_WALL : selection->profile,
-                            .by_thread = request->needs.by_thread || selection->pid || selection->thread,
-                            .step_limit = request->needs.steps};
+        (struct rt_profile){.kind = needs.states_only ? RT_PROFILE_WALL : selection->profile,
+                            .by_thread = needs.by_thread || rt_selection_picks_threads(selection),
+                            .step_limit = needs.steps};
     analysis->merged = rt_names_add_marker(&analysis->names, "[merged]", RT_CATEGORY_OTHER);
     if (rt_stacks_init(&analysis->stacks))
         return rt_fail_memory(error);
-    int result = rt_replay_init(&reading->replay, analysis, &request->needs, error);
+    int result = rt_replay_init(&reading->replay, analysis, &needs, error);
     for (size_t index = 0; !result && index < request->input_count; index++)
         result = read_input(reading, &request->inputs[index], error);
     return result ? result : explain(finish(reading), error);
@@ -228,5 +262,31 @@ void rt_analysis_free(struct rt_analysis *analysis)
     rt_summary_free(&analysis->summary);
     rt_profile_free(&analysis->profile);
     rt_timeline_free(&analysis->timeline);
+    rt_tallies_free(&analysis->classes);
+    rt_pauses_free(&analysis->pauses);
     rt_free(analysis);
+}
+
+struct rt_text rt_analysis_class_name(const struct rt_analysis *analysis, uint32_t location)
+{
+    struct rt_text name =
+        rt_names_text(&analysis->names, rt_names_function_at(&analysis->names, location)->name);
+    return (struct rt_text){name.bytes + 1, name.size - 2};
+}
+
+static bool is_built_in(const struct rt_names *names, uint32_t location)
+{
+    const struct rt_function *function = rt_names_function_at(names, location);
+    return function->category == RT_CATEGORY_C ||
+           (function->category == RT_CATEGORY_STDLIB && rt_names_text(names, function->file).bytes[0] == '<');
+}
+
+uint32_t rt_analysis_own_code(const struct rt_analysis *analysis, uint32_t stack)
+{
+    const struct rt_node *nodes = analysis->stacks.nodes;
+    uint32_t node = stack;
+    for (int step = 0; node && step < MOST_BUILT_IN_FRAMES; step++, node = nodes[node].parent)
+        if (!is_built_in(&analysis->names, nodes[node].location))
+            return node;
+    return stack;
 }

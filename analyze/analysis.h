@@ -3,12 +3,13 @@
 #ifndef RT_ANALYSIS_H
 #define RT_ANALYSIS_H
 
+#include "pauses.h"
 #include "profile.h"
 #include "timeline.h"
 
 enum rt_timeline_need {
     RT_TIMELINE_NONE,
-    RT_TIMELINE_CALLS, /* only the tracks of calls, and only for the profile `calls` */
+    RT_TIMELINE_EXACT, /* only the slices that were traced: none from samples */
     RT_TIMELINE_ALL,
 };
 
@@ -16,11 +17,18 @@ enum rt_timeline_need {
 struct rt_needs {
     bool summary_only;
     bool states_only; /* the threads' times, which is to say the profile `wall`, whichever was selected */
+    bool pauses;      /* those, and no profile */
     bool by_thread;
+    bool classes; /* as the leaves of objects' stacks, even without --classes */
     bool lines;   /* even without --lines */
     size_t steps; /* the step_limit of a profile of samples */
     enum rt_timeline_need timeline;
 };
+
+static inline bool rt_needs_profile(const struct rt_needs *needs)
+{
+    return !needs->summary_only && !needs->pauses;
+}
 
 struct rt_input {
     const char *name; /* for messages; must outlive the analysis */
@@ -44,8 +52,11 @@ struct rt_analysis {
     struct rt_summary summary;
     struct rt_profile profile; /* its kind is never RT_PROFILE_DEFAULT */
     struct rt_timeline timeline;
-    uint32_t merged; /* the location "[merged]" */
-    bool has_states; /* some thread's time is known, from samples or from events */
+    struct rt_tallies
+        classes; /* of a profile of objects: its values by the location "[Class]", largest first */
+    struct rt_pauses pauses;
+    uint32_t merged;                      /* the location "[merged]" */
+    bool recorded[RT_PROFILE_KIND_COUNT]; /* the captures have the events for it, whatever the selection */
 };
 
 /* Damage is no failure: the summary lists it. Free the analysis with rt_analysis_free. */
@@ -58,5 +69,11 @@ static inline void rt_analysis_label(const struct rt_analysis *analysis, uint32_
 {
     rt_names_label(&analysis->names, location, analysis->selection.lines, out);
 }
+
+/* The name inside the brackets of a location "[Class]". */
+struct rt_text rt_analysis_class_name(const struct rt_analysis *analysis, uint32_t location);
+
+/* The stack without the built-in methods on top of it, which say little about where a program is. */
+uint32_t rt_analysis_own_code(const struct rt_analysis *analysis, uint32_t stack);
 
 #endif

@@ -45,15 +45,24 @@ static inline void spend(struct rt_replay *replay, struct rt_thread_replay *thre
         return;
     if (!rt_resolver_selects(&replay->resolver, stack))
         stack = 0;
+    struct rt_row row = {stack, thread->index, end - begin,
+                         .waiting = rt_thread_is(thread, RT_STATE_BLOCKED) ? end - begin : 0};
     if (stack && begin < end)
-        rt_replay_check(replay, rt_profile_add(profile, &(struct rt_row){stack, thread->index, end - begin}));
+        rt_replay_check(replay, rt_profile_add(profile, &row));
     if (replay->needs.timeline)
         show(replay, thread, stack, begin, end);
 }
 
+/* What happens outside every traced call is no part of the time in calls. */
+static uint32_t with_leaf(struct rt_replay *replay, const struct rt_thread_replay *thread, uint32_t leaf)
+{
+    return thread->calls.stack ? rt_resolver_push(&replay->resolver, thread->calls.stack, leaf) : 0;
+}
+
 static inline void advance(struct rt_replay *replay, struct rt_thread_replay *thread, uint64_t time)
 {
-    spend(replay, thread, thread->calls.stack, time);
+    bool waits = time > thread->calls.clock && rt_thread_is(thread, RT_STATE_GVL_WAIT);
+    spend(replay, thread, waits ? with_leaf(replay, thread, replay->gvl_wait) : thread->calls.stack, time);
 }
 
 static uint32_t lost_stack(struct rt_replay *replay)
@@ -79,7 +88,7 @@ static void enter(struct rt_replay *replay, struct rt_thread_replay *thread, uin
     struct rt_profile *profile = &replay->analysis->profile;
     uint32_t stack = thread->calls.stack = rt_resolver_call(&replay->resolver, thread->calls.stack, method);
     uint64_t time = thread->calls.clock;
-    if (time < replay->since || time >= replay->until || !rt_resolver_selects(&replay->resolver, stack))
+    if (!rt_replay_covers(replay, time) || !rt_resolver_selects(&replay->resolver, stack))
         return;
     struct rt_row row = {stack, thread->index, .value = profile->kind == RT_PROFILE_CALL_COUNT, .count = 1};
     rt_replay_check(replay, rt_profile_add(profile, &row));
@@ -144,14 +153,13 @@ static void lose_track(struct rt_replay *replay, struct rt_call_replay *calls)
 
 static void add_pause(struct rt_replay *replay, struct rt_thread_replay *thread, const struct rt_event *event)
 {
-    advance(replay, thread, event->time - RT_MIN(event->gc.duration, event->time));
-    spend(replay, thread, rt_resolver_push(&replay->resolver, thread->calls.stack, replay->gc), event->time);
+    advance(replay, thread, rt_pause_begin(event));
+    spend(replay, thread, with_leaf(replay, thread, replay->gc), event->time);
 }
 
 /* Whether the thread's calls are to be followed, starting with this event if they weren't. */
 static bool start(struct rt_replay *replay, struct rt_thread_replay *thread, const struct rt_event *event)
 {
-    struct rt_profile *profile = &replay->analysis->profile;
     struct rt_call_replay *calls = &thread->calls;
     if (event->kind == RT_EVENT_FIBER)
         calls->fiber = event->fiber.id;
@@ -161,15 +169,13 @@ static bool start(struct rt_replay *replay, struct rt_thread_replay *thread, con
         calls->unknown = false;
     if (event->kind != RT_EVENT_CALL && event->kind != RT_EVENT_RETURN && event->kind != RT_EVENT_CALL_STACK)
         return false;
-    if (profile->kind == RT_PROFILE_DEFAULT) {
-        rt_profile_clear(profile);
-        profile->kind = RT_PROFILE_CALLS;
-        replay->from_calls = true;
-    }
-    if (!replay->from_calls)
+    /* To say that no calls are open is not yet to trace any. */
+    if (event->kind == RT_EVENT_CALL_STACK && !event->call_stack.stack && !calls->unknown)
         return false;
-    /* The order of calls is the timeline's business. */
-    profile->step_limit = 0;
+    replay->analysis->recorded[RT_PROFILE_CALLS] = true;
+    rt_replay_offer(replay, RT_PROFILE_CALLS);
+    if (replay->origin != RT_FROM_CALLS)
+        return false;
     calls->traced = true;
     calls->clock = RT_MAX(calls->clock, event->time);
     calls->stack = calls->unknown ? lost_stack(replay) : 0;
@@ -199,6 +205,11 @@ void rt_calls_event(struct rt_replay *replay, struct rt_thread_replay *thread, c
         break;
     case RT_EVENT_GC:
         add_pause(replay, thread, event);
+        break;
+    case RT_EVENT_THREAD_STATE:
+        if (event->state.unknown ? thread->states.known
+                                 : !rt_thread_is(thread, (enum rt_state)event->state.state))
+            settle(replay, thread, event->time);
         break;
     case RT_EVENT_LOST:
         advance(replay, thread, event->time);

@@ -147,14 +147,19 @@ uint32_t rt_names_add_callee(struct rt_names *names, uint32_t function, uint32_t
     return add_location(names, location);
 }
 
-uint32_t rt_names_add_marker(struct rt_names *names, const char *name, enum rt_category category)
+uint32_t rt_names_add_label(struct rt_names *names, struct rt_text name)
 {
     uint32_t function =
-        rt_names_add_function(names, &(struct rt_method){.name = rt_text_of(name), .kind = RT_METHOD_MARKER});
-    if (!function)
-        return 0;
-    names->functions[function].category = category;
-    return rt_names_add_location(names, function, 0, 0);
+        rt_names_add_function(names, &(struct rt_method){.name = name, .kind = RT_METHOD_MARKER});
+    return function ? rt_names_add_location(names, function, 0, 0) : 0;
+}
+
+uint32_t rt_names_add_marker(struct rt_names *names, const char *name, enum rt_category category)
+{
+    uint32_t location = rt_names_add_label(names, rt_text_of(name));
+    if (location)
+        names->functions[names->locations[location].function].category = category;
+    return location;
 }
 
 void rt_names_label(const struct rt_names *names, uint32_t location, bool lines, struct rt_buffer *out)

@@ -67,6 +67,8 @@ uint32_t rt_names_add_function(struct rt_names *names, const struct rt_method *m
 uint32_t rt_names_add_location(struct rt_names *names, uint32_t function, uint32_t file, int32_t line);
 /* The location of a C method that is called from `caller`. */
 uint32_t rt_names_add_callee(struct rt_names *names, uint32_t function, uint32_t caller);
+/* The location of something that has only a name, such as a class or a span. */
+uint32_t rt_names_add_label(struct rt_names *names, struct rt_text name);
 /* The location of a frame that we add, such as "[gc]". */
 uint32_t rt_names_add_marker(struct rt_names *names, const char *name, enum rt_category category);
 

@@ -69,6 +69,20 @@ int rt_profile_select(struct rt_profile *profile, const struct rt_summary *summa
     return result;
 }
 
+int rt_profile_drop_leaves(struct rt_profile *profile, const struct rt_stacks *stacks)
+{
+    struct rt_profile shorter = {.kind = profile->kind, .by_thread = profile->by_thread};
+    int result = 0;
+    for (size_t index = 0; !result && index < profile->row_count; index++) {
+        struct rt_row row = profile->rows[index];
+        row.stack = stacks->nodes[row.stack].parent;
+        result = rt_profile_add(&shorter, &row);
+    }
+    rt_profile_free(profile);
+    *profile = shorter;
+    return result;
+}
+
 static struct rt_step step_at(const struct rt_profile *profile, size_t index)
 {
     if (profile->step_limit)
@@ -107,7 +121,9 @@ void rt_profile_describe(const struct rt_profile *profile, struct rt_buffer *out
     rt_buffer_printf(out, "%s: %s", type->title, rt_format_value(profile->total, type->unit).text);
     if (type->unit != RT_UNIT_COUNT && profile->count)
         rt_buffer_printf(out, " in %s %s%s", rt_format_count(profile->count).text,
-                         type->from_calls ? "call" : "sample", profile->count == 1 ? "" : "s");
+                         type->origin == RT_FROM_CALLS ? "call" : "sample", profile->count == 1 ? "" : "s");
+    else if (profile->kind == RT_PROFILE_ALLOC && profile->count != profile->total)
+        rt_buffer_printf(out, ", estimated from %s", rt_format_count(profile->count).text);
 }
 
 uint64_t *rt_profile_totals(const struct rt_profile *profile, const struct rt_stacks *stacks)

@@ -12,7 +12,7 @@ struct rt_row {
     uint32_t stack;
     uint32_t thread;  /* an index in the summary; 0 unless by_thread */
     uint64_t value;   /* in the profile's unit; 0 for calls that took no time */
-    uint64_t count;   /* samples, or calls */
+    uint64_t count;   /* samples, calls, or events of objects */
     uint64_t waiting; /* the part of the value in which the thread was blocked */
 };
 
@@ -77,6 +77,9 @@ static inline int rt_profile_add(struct rt_profile *profile, const struct rt_row
 
 /* Drops the threads that aren't selected, and merges the others unless `by_thread`. */
 int rt_profile_select(struct rt_profile *profile, const struct rt_summary *summary, bool by_thread);
+
+/* Gives each row's value to its leaf's caller. Every stack must have one. */
+int rt_profile_drop_leaves(struct rt_profile *profile, const struct rt_stacks *stacks);
 
 /* The steps, or without them the rows as steps, grouped by thread and otherwise in order. The caller frees
  * `*steps` with rt_free. */

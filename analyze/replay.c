@@ -13,7 +13,10 @@ int rt_replay_init(struct rt_replay *replay, struct rt_analysis *analysis, const
     struct rt_names *names = &analysis->names;
     *replay = (struct rt_replay){.analysis = analysis,
                                  .needs = *needs,
-                                 .from_calls = rt_profile_type(analysis->profile.kind)->from_calls};
+                                 .origin = rt_profile_type(analysis->profile.kind)->origin,
+                                 .is_default = analysis->profile.kind == RT_PROFILE_DEFAULT};
+    if (replay->origin != RT_FROM_SAMPLES)
+        analysis->profile.step_limit = 0;
     replay->gc = rt_names_add_marker(names, "[gc]", RT_CATEGORY_GC);
     replay->gvl_wait = rt_names_add_marker(names, "[gvl wait]", RT_CATEGORY_WAITING);
     replay->unknown = rt_names_add_marker(names, "[unknown]", RT_CATEGORY_OTHER);
@@ -32,6 +35,9 @@ void rt_replay_free(struct rt_replay *replay)
 {
     for (size_t index = 0; index < replay->thread_capacity; index++)
         rt_calls_free(&replay->threads[index].calls);
+    for (size_t index = 0; index < replay->pause_capacity; index++)
+        rt_pauses_free(&replay->pauses[index]);
+    rt_free(replay->pauses);
     rt_free(replay->threads);
     rt_free(replay->gaps);
     rt_resolver_free(&replay->resolver);
@@ -50,8 +56,8 @@ void rt_replay_start_run(struct rt_replay *replay, uint64_t start)
 
 static void stop_thread(struct rt_replay *replay, struct rt_thread_replay *thread, uint64_t time)
 {
-    rt_states_stop(replay, thread, time);
     rt_calls_stop(replay, thread, time);
+    rt_states_stop(replay, thread, time);
 }
 
 static void take_restatement(struct rt_replay *replay, struct rt_thread_replay *thread)
@@ -118,8 +124,8 @@ static struct rt_thread_replay *find_thread(struct rt_replay *replay, uint32_t k
     thread->index = index;
     if (thread->gaps_seen < replay->gap_count) {
         struct rt_gap gap = {replay->gaps[thread->gaps_seen].begin, replay->gaps[replay->gap_count - 1].end};
-        rt_states_stop(replay, thread, gap.begin);
         rt_calls_skip(replay, thread, gap);
+        rt_states_stop(replay, thread, gap.begin);
         thread->gaps_seen = replay->gap_count;
         thread->awaits_restatement = true;
     }
@@ -128,28 +134,84 @@ static struct rt_thread_replay *find_thread(struct rt_replay *replay, uint32_t k
     return replay->recent_thread = thread;
 }
 
+void rt_replay_offer(struct rt_replay *replay, enum rt_profile_kind kind)
+{
+    /* Last of all comes the CPU time that changes of state and pauses give, which has next to no stacks. */
+    static const int preference[RT_PROFILE_KIND_COUNT] = {[RT_PROFILE_CALLS] = 5,
+                                                          [RT_PROFILE_CPU] = 4,
+                                                          [RT_PROFILE_ALLOC] = 3,
+                                                          [RT_PROFILE_RETAINED] = 2,
+                                                          [RT_PROFILE_RAISE] = 1};
+    struct rt_profile *profile = &replay->analysis->profile;
+    enum rt_origin origin = rt_profile_type(kind)->origin;
+    if (!replay->is_default || preference[kind] <= preference[profile->kind] ||
+        (origin == RT_FROM_OBJECTS && (replay->sampled || replay->needs.timeline == RT_TIMELINE_ALL)))
+        return;
+    if (origin != RT_FROM_SAMPLES || replay->origin != RT_FROM_SAMPLES)
+        rt_profile_clear(profile);
+    /* The order of calls is the timeline's business, and objects have none. */
+    if (origin != RT_FROM_SAMPLES)
+        profile->step_limit = 0;
+    profile->kind = kind;
+    replay->origin = origin;
+}
+
+static void add_to_profile(struct rt_replay *replay, struct rt_thread_replay *thread,
+                           const struct rt_event *event)
+{
+    switch (event->kind) {
+    case RT_EVENT_SAMPLE:
+        rt_states_event(replay, thread, event);
+        break;
+    case RT_EVENT_THREAD_STATE:
+    case RT_EVENT_GC:
+        /* Calls first, while the thread is still in the state that this event ends. */
+        rt_calls_event(replay, thread, event);
+        rt_states_event(replay, thread, event);
+        break;
+    case RT_EVENT_ALLOC:
+    case RT_EVENT_RAISE:
+        rt_objects_event(replay, thread->index, event);
+        break;
+    default:
+        rt_calls_event(replay, thread, event);
+    }
+}
+
+static void add_retained(struct rt_replay *replay, const struct rt_event *event)
+{
+    uint32_t thread;
+    if (rt_summary_find_owner(&replay->analysis->summary, event->retained.process, event->retained.thread,
+                              &thread))
+        rt_replay_check(replay, -ENOMEM);
+    else
+        rt_objects_event(replay, thread, event);
+}
+
 void rt_replay_event(struct rt_replay *replay, const struct rt_event *event)
 {
+    if (event->kind == RT_EVENT_RETAINED) {
+        if (rt_needs_profile(&replay->needs))
+            add_retained(replay, event);
+        return;
+    }
     struct rt_thread_replay *thread = replay->recent_thread;
     if (!thread || replay->recent_key != event->thread)
         thread = find_thread(replay, event->thread);
     if (!thread || replay->needs.summary_only)
         return;
-    switch (event->kind) {
-    case RT_EVENT_SAMPLE:
-    case RT_EVENT_THREAD_STATE:
-        rt_states_event(replay, thread, event);
-        break;
-    case RT_EVENT_GC:
-        rt_states_event(replay, thread, event);
-        rt_calls_event(replay, thread, event);
-        break;
-    case RT_EVENT_THREAD_EXIT:
+    if (event->kind == RT_EVENT_THREAD_EXIT)
         stop_thread(replay, thread, event->time);
-        break;
-    default:
-        rt_calls_event(replay, thread, event);
-    }
+    else if (event->kind == RT_EVENT_GC)
+        rt_collector_event(replay, thread, event);
+    if (rt_needs_profile(&replay->needs))
+        add_to_profile(replay, thread, event);
+}
+
+uint32_t rt_replay_stack(struct rt_replay *replay, uint32_t stack)
+{
+    return stack ? rt_resolver_sampled_stack(&replay->resolver, stack)
+                 : rt_resolver_push(&replay->resolver, 0, replay->unknown);
 }
 
 uint32_t rt_replay_track(struct rt_replay *replay, struct rt_thread_replay *thread, enum rt_track_kind kind)
@@ -168,4 +230,16 @@ void rt_replay_show(struct rt_replay *replay, uint32_t track, uint32_t stack, ui
     replay->run->earliest = RT_MIN(replay->run->earliest, begin);
     rt_replay_check(replay,
                     rt_timeline_show(&analysis->timeline, track, &analysis->stacks, stack, begin, end));
+}
+
+void rt_replay_show_flat(struct rt_replay *replay, struct rt_thread_replay *thread, enum rt_track_kind kind,
+                         uint32_t location, uint64_t begin, uint64_t end)
+{
+    if (!replay->needs.timeline || !rt_replay_clip(replay, &begin, &end))
+        return;
+    uint32_t track = rt_replay_track(replay, thread, kind);
+    /* Equal states join up, but two pauses stay two. */
+    if (kind == RT_TRACK_GC)
+        rt_replay_show(replay, track, 0, begin, begin);
+    rt_replay_show(replay, track, rt_resolver_push(&replay->resolver, 0, location), begin, end);
 }

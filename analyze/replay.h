@@ -48,7 +48,10 @@ struct rt_replay {
     struct rt_needs needs;
     struct rt_resolver resolver;
     int failure;
-    bool from_calls; /* the profile is made of calls; by default, from the first of them on */
+    enum rt_origin origin;    /* of the profile so far */
+    bool is_default;          /* the profile's kind depends on the events that turn up */
+    struct rt_pauses *pauses; /* by thread if the selection picks threads, else all in the first */
+    size_t pause_capacity;
 
     /* Locations. */
     uint32_t gc;
@@ -87,13 +90,32 @@ void rt_replay_end_run(struct rt_replay *replay);
 void rt_replay_add_gap(struct rt_replay *replay, struct rt_gap gap);
 /* An epoch begins with all that is in force: a thread that it says nothing of has no open calls. */
 void rt_replay_restate(struct rt_replay *replay, uint64_t time);
-/* Takes an event of a thread. */
+/* Takes an event of a thread, or of retained objects. */
 void rt_replay_event(struct rt_replay *replay, const struct rt_event *event);
+/* There are events for this profile. If none was asked for and it is the best so far, it starts afresh as
+ * that. */
+void rt_replay_offer(struct rt_replay *replay, enum rt_profile_kind kind);
 
 static inline void rt_replay_check(struct rt_replay *replay, int result)
 {
     if (result && !replay->failure)
         replay->failure = result;
+}
+
+static inline bool rt_thread_is(const struct rt_thread_replay *thread, enum rt_state state)
+{
+    return thread->states.known && thread->states.state == state;
+}
+
+static inline uint64_t rt_pause_begin(const struct rt_event *event)
+{
+    return event->gc.duration < event->time ? event->time - event->gc.duration : 0;
+}
+
+/* Whether the moment is between --since and --until. */
+static inline bool rt_replay_covers(const struct rt_replay *replay, uint64_t time)
+{
+    return time >= replay->since && time < replay->until;
 }
 
 /* Cuts an interval down to --since and --until. False if nothing is left; an instant inside them stays. */
@@ -106,10 +128,16 @@ static inline bool rt_replay_clip(const struct rt_replay *replay, uint64_t *begi
     return true;
 }
 
+/* The stack of a sample, a pause or an object: "[unknown]" if it has none. */
+uint32_t rt_replay_stack(struct rt_replay *replay, uint32_t stack);
+
 /* The thread's track of this kind, made on first use. 0 on failure. */
 uint32_t rt_replay_track(struct rt_replay *replay, struct rt_thread_replay *thread, enum rt_track_kind kind);
 /* Puts a clipped stretch on a track. */
 void rt_replay_show(struct rt_replay *replay, uint32_t track, uint32_t stack, uint64_t begin, uint64_t end);
+/* Clips a slice, and puts it on a track that has no stacks, if a timeline is wanted. */
+void rt_replay_show_flat(struct rt_replay *replay, struct rt_thread_replay *thread, enum rt_track_kind kind,
+                         uint32_t location, uint64_t begin, uint64_t end);
 
 void rt_states_event(struct rt_replay *replay, struct rt_thread_replay *thread, const struct rt_event *event);
 /* The thread's state is known up to `time`, and no further. */
@@ -121,5 +149,13 @@ void rt_calls_stop(struct rt_replay *replay, struct rt_thread_replay *thread, ui
 /* The thread's open calls last until the gap, and are unknown after it. */
 void rt_calls_skip(struct rt_replay *replay, struct rt_thread_replay *thread, struct rt_gap gap);
 void rt_calls_free(struct rt_call_replay *calls);
+
+/* `thread` is an index in the summary. */
+void rt_objects_event(struct rt_replay *replay, uint32_t thread, const struct rt_event *event);
+void rt_collector_event(struct rt_replay *replay, struct rt_thread_replay *thread,
+                        const struct rt_event *event);
+/* These come once the threads are selected, and return 0 or a negative errno. */
+int rt_objects_finish(struct rt_replay *replay);
+int rt_collector_finish(struct rt_replay *replay);
 
 #endif

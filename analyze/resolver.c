@@ -2,6 +2,7 @@
 
 #include "budget.h"
 #include "fail.h"
+#include "text.h"
 
 #include <string.h>
 
@@ -47,6 +48,8 @@ void rt_resolver_free(struct rt_resolver *resolver)
     rt_free(resolver->frames.values);
     rt_free(resolver->sampled_stacks.values);
     rt_free(resolver->call_stacks.values);
+    rt_free(resolver->strings.values);
+    rt_free(resolver->classes.values);
     rt_free(resolver->pending);
     *resolver = (struct rt_resolver){0};
 }
@@ -80,6 +83,8 @@ void rt_resolver_start_epoch(struct rt_resolver *resolver, const struct rt_reade
     forget(&resolver->frames);
     forget(&resolver->sampled_stacks);
     forget(&resolver->call_stacks);
+    forget(&resolver->strings);
+    forget(&resolver->classes);
 }
 
 /* A bit for each filter that the function's name matches. */
@@ -191,4 +196,28 @@ uint32_t rt_resolver_sampled_stack(struct rt_resolver *resolver, uint32_t stack)
 uint32_t rt_resolver_call_stack(struct rt_resolver *resolver, uint32_t stack)
 {
     return resolve_stack(resolver, &resolver->call_stacks, stack);
+}
+
+uint32_t rt_resolver_string(struct rt_resolver *resolver, uint32_t string)
+{
+    uint32_t known = recall(&resolver->strings, string);
+    if (known || !string)
+        return known;
+    return remember(resolver, &resolver->strings, string,
+                    rt_names_add_printable(resolver->names, rt_reader_string(resolver->reader, string)));
+}
+
+uint32_t rt_resolver_class(struct rt_resolver *resolver, uint32_t string)
+{
+    uint32_t location = recall(&resolver->classes, string);
+    if (location)
+        return location;
+    struct rt_buffer name = {0};
+    rt_buffer_put_byte(&name, '[');
+    rt_text_decode(&name, string ? rt_reader_string(resolver->reader, string) : rt_text_of("no class"));
+    rt_buffer_put_byte(&name, ']');
+    resolver->names->failed |= name.failed;
+    location = rt_names_add_label(resolver->names, (struct rt_text){name.bytes, name.size});
+    rt_buffer_free(&name);
+    return remember(resolver, &resolver->classes, string, location);
 }

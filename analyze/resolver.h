@@ -33,6 +33,8 @@ struct rt_resolver {
     struct rt_id_cache frames;
     struct rt_id_cache sampled_stacks;
     struct rt_id_cache call_stacks;
+    struct rt_id_cache strings;
+    struct rt_id_cache classes;
     uint32_t *pending; /* the part of a stack that is still to be resolved */
     size_t pending_capacity;
 };
@@ -53,6 +55,11 @@ uint32_t rt_resolver_call(struct rt_resolver *resolver, uint32_t parent, uint32_
 uint32_t rt_resolver_sampled_stack(struct rt_resolver *resolver, uint32_t stack);
 /* The same as the calls that it consists of would have built it: at the lines of their definitions. */
 uint32_t rt_resolver_call_stack(struct rt_resolver *resolver, uint32_t stack);
+
+/* One of the reader's strings, as a printable one of the names'. */
+uint32_t rt_resolver_string(struct rt_resolver *resolver, uint32_t string);
+/* The location "[String]", for the reader's string that names a class. */
+uint32_t rt_resolver_class(struct rt_resolver *resolver, uint32_t string);
 
 static inline bool rt_resolver_selects(const struct rt_resolver *resolver, uint32_t node)
 {

@@ -6,17 +6,24 @@
 
 #include <string.h>
 
-static const struct rt_profile_type types[] = {
-    [RT_PROFILE_CPU] = {"cpu", "CPU time", RT_UNIT_NANOSECONDS, false},
-    [RT_PROFILE_WALL] = {"wall", "Wall time", RT_UNIT_NANOSECONDS, false},
-    [RT_PROFILE_CALLS] = {"calls", "Time in calls", RT_UNIT_NANOSECONDS, true},
-    [RT_PROFILE_CALL_COUNT] = {"call-count", "Calls", RT_UNIT_COUNT, true},
+static const struct rt_profile_type types[RT_PROFILE_KIND_COUNT] = {
+    [RT_PROFILE_CPU] = {"cpu", "CPU time", RT_UNIT_NANOSECONDS, RT_FROM_SAMPLES, "samples"},
+    [RT_PROFILE_WALL] = {"wall", "Wall time", RT_UNIT_NANOSECONDS, RT_FROM_SAMPLES, "samples"},
+    [RT_PROFILE_CALLS] = {"calls", "Time in calls", RT_UNIT_NANOSECONDS, RT_FROM_CALLS, "traced calls",
+                          "calls"},
+    [RT_PROFILE_CALL_COUNT] = {"call-count", "Calls", RT_UNIT_COUNT, RT_FROM_CALLS, "traced calls", "calls"},
+    [RT_PROFILE_ALLOC] = {"alloc", "Objects allocated", RT_UNIT_COUNT, RT_FROM_OBJECTS, "traced allocations",
+                          "alloc"},
+    [RT_PROFILE_RETAINED] = {"retained", "Objects retained", RT_UNIT_COUNT, RT_FROM_OBJECTS,
+                             "a list of retained objects", "retained"},
+    [RT_PROFILE_RAISE] = {"raise", "Exceptions raised", RT_UNIT_COUNT, RT_FROM_OBJECTS, "traced exceptions",
+                          "raise"},
 };
 
 /* Profiles of events that this version of the format has no kinds for. */
-static const char *const reserved[] = {"alloc", "retained", "malloc", "leaked", "syscalls", "probes"};
+static const char *const reserved[] = {"malloc", "leaked", "syscalls", "probes"};
 
-#define PROFILE_NAMES "cpu, wall, calls or call-count"
+#define PROFILE_NAMES "cpu, wall, calls, call-count, alloc, retained or raise"
 
 const struct rt_profile_type *rt_profile_type(enum rt_profile_kind kind)
 {
@@ -60,7 +67,7 @@ static int parse_pid(const char *value, void *field, struct rt_error *error)
 
 const struct rt_option rt_selection_options[] = {
     {"profile", 0, "NAME", parse_profile, FIELD(profile),
-     PROFILE_NAMES "\n(default: calls if they were traced, else cpu)"},
+     PROFILE_NAMES "\n(default: calls if they were traced, else cpu, else what there is)"},
     {"since", 0, "T", rt_option_duration, FIELD(since),
      "from this long after the start: 30, 1.5s, 500ms, 2m"},
     {"until", 0, "T", parse_until, FIELD(until), "up to this long after the start"},
@@ -69,6 +76,8 @@ const struct rt_option rt_selection_options[] = {
     {"focus", 0, "REGEX", rt_option_string, FIELD(focus), "only the stacks in which a name matches"},
     {"ignore", 0, "REGEX", rt_option_string, FIELD(ignore), "not the stacks in which a name matches"},
     {"lines", 0, NULL, rt_option_flag, FIELD(lines), "tell lines apart, as \"name (path:line)\""},
+    {"classes", 0, NULL, rt_option_flag, FIELD(classes),
+     "alloc, retained, raise: add the class as a leaf, as \"[String]\""},
     {0},
 };
 

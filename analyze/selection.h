@@ -7,11 +7,22 @@
 #include <stdint.h>
 
 enum rt_profile_kind {
-    RT_PROFILE_DEFAULT, /* calls if any were traced, else cpu */
+    RT_PROFILE_DEFAULT, /* calls if any were traced, else cpu, else what there is */
     RT_PROFILE_CPU,
     RT_PROFILE_WALL,
     RT_PROFILE_CALLS,
     RT_PROFILE_CALL_COUNT,
+    RT_PROFILE_ALLOC,
+    RT_PROFILE_RETAINED,
+    RT_PROFILE_RAISE,
+    RT_PROFILE_KIND_COUNT,
+};
+
+/* What a profile is made of. */
+enum rt_origin {
+    RT_FROM_SAMPLES,
+    RT_FROM_CALLS,
+    RT_FROM_OBJECTS, /* events that each have a stack and a class */
 };
 
 enum rt_unit {
@@ -23,7 +34,9 @@ struct rt_profile_type {
     const char *name;  /* after --profile */
     const char *title; /* "CPU time" */
     enum rt_unit unit;
-    bool from_calls; /* else from samples */
+    enum rt_origin origin;
+    const char *needs; /* "traced calls" */
+    const char *trace; /* the word after rt-record's --trace, or NULL */
 };
 
 const struct rt_profile_type *rt_profile_type(enum rt_profile_kind kind);
@@ -40,10 +53,17 @@ struct rt_selection {
     const char *focus;  /* keep only the stacks in which a name matches */
     const char *ignore; /* drop the stacks in which a name matches */
     bool lines;
+    bool classes; /* an object's class is the leaf of its stack */
 };
 
 /* For a group whose settings are a struct rt_selection. */
 extern const struct rt_option rt_selection_options[];
+
+/* A thread may get its name late, so if this holds, threads have to be kept apart until all is read. */
+static inline bool rt_selection_picks_threads(const struct rt_selection *selection)
+{
+    return selection->pid || selection->thread;
+}
 
 /* Whether it leaves out any of the capture. */
 bool rt_selection_narrows(const struct rt_selection *selection);

@@ -10,19 +10,6 @@ struct stretch {
     uint32_t count;
 };
 
-/* Puts one slice, named by a location, on a track that has no stacks. */
-static void show_span(struct rt_replay *replay, struct rt_thread_replay *thread, enum rt_track_kind kind,
-                      uint32_t location, uint64_t begin, uint64_t end)
-{
-    if (replay->needs.timeline != RT_TIMELINE_ALL || !rt_replay_clip(replay, &begin, &end))
-        return;
-    uint32_t track = rt_replay_track(replay, thread, kind);
-    /* Equal states join up, but two pauses stay two. */
-    if (kind == RT_TRACK_GC)
-        rt_replay_show(replay, track, 0, begin, begin);
-    rt_replay_show(replay, track, rt_resolver_push(&replay->resolver, 0, location), begin, end);
-}
-
 /* How many of a stretch's samples fall before `time`. The parts of a stretch add up to the whole. */
 static uint64_t samples_before(const struct stretch *stretch, uint64_t time)
 {
@@ -35,8 +22,7 @@ static uint64_t samples_before(const struct stretch *stretch, uint64_t time)
 static uint32_t stack_of(struct rt_replay *replay, const struct stretch *stretch)
 {
     struct rt_resolver *resolver = &replay->resolver;
-    uint32_t stack = stretch->stack ? rt_resolver_sampled_stack(resolver, stretch->stack)
-                                    : rt_resolver_push(resolver, 0, replay->unknown);
+    uint32_t stack = rt_replay_stack(replay, stretch->stack);
     if (stretch->state == RT_STATE_GC)
         return rt_resolver_push(resolver, stack, replay->gc);
     return stretch->state == RT_STATE_GVL_WAIT ? rt_resolver_push(resolver, stack, replay->gvl_wait) : stack;
@@ -48,16 +34,16 @@ static void account(struct rt_replay *replay, struct rt_thread_replay *thread, s
     /* Time is counted once, even if a crafted file says otherwise. */
     stretch.begin = RT_MAX(stretch.begin, thread->states.accounted);
     thread->states.accounted = stretch.end = RT_MAX(stretch.end, stretch.begin);
-    analysis->has_states = true;
+    analysis->recorded[RT_PROFILE_CPU] = true;
 
     uint64_t begin = stretch.begin;
     uint64_t end = stretch.end;
     if ((begin == end && !stretch.count) || !rt_replay_clip(replay, &begin, &end))
         return;
-    if (begin < end)
-        show_span(replay, thread, RT_TRACK_STATES, replay->states[stretch.state], begin, end);
+    if (begin < end && replay->needs.timeline == RT_TIMELINE_ALL)
+        rt_replay_show_flat(replay, thread, RT_TRACK_STATES, replay->states[stretch.state], begin, end);
     bool on_processor = stretch.state == RT_STATE_CPU || stretch.state == RT_STATE_GC;
-    if (replay->from_calls || !(on_processor || analysis->profile.kind == RT_PROFILE_WALL))
+    if (replay->origin != RT_FROM_SAMPLES || !(on_processor || analysis->profile.kind == RT_PROFILE_WALL))
         return;
     uint32_t stack = stack_of(replay, &stretch);
     if (!rt_resolver_selects(&replay->resolver, stack))
@@ -83,45 +69,37 @@ static void advance(struct rt_replay *replay, struct rt_thread_replay *thread, u
     struct rt_state_replay *states = &thread->states;
     if (!states->known || time <= states->since)
         return;
-    if (replay->sampled)
-        show_span(replay, thread, RT_TRACK_GVL,
-                  states->state == RT_STATE_CPU ? replay->holds_gvl : replay->states[states->state],
-                  states->since, time);
-    else
+    /* Without samples, the track of states shows the same. */
+    if (replay->sampled || replay->needs.timeline != RT_TIMELINE_ALL)
+        rt_replay_show_flat(replay, thread, RT_TRACK_GVL,
+                            states->state == RT_STATE_CPU ? replay->holds_gvl : replay->states[states->state],
+                            states->since, time);
+    if (!replay->sampled)
         account(replay, thread, (struct stretch){states->since, time, states->state});
     states->since = time;
 }
 
 static void add_pause(struct rt_replay *replay, struct rt_thread_replay *thread, const struct rt_event *event)
 {
-    uint64_t begin = event->time - RT_MIN(event->gc.duration, event->time);
-    if (!replay->sampled) {
-        advance(replay, thread, begin);
-        account(replay, thread, (struct stretch){begin, event->time, RT_STATE_GC, event->gc.stack});
-    }
-    if (replay->needs.timeline != RT_TIMELINE_ALL)
-        return;
-    struct rt_text reason = rt_reader_string(replay->resolver.reader, event->gc.reason);
-    struct rt_buffer name = {0};
-    rt_buffer_printf(&name, reason.size ? "%s GC (%.64s)" : "%s GC",
-                     event->gc.flags & RT_GC_MAJOR ? "major" : "minor", reason.bytes);
-    uint32_t location =
-        rt_names_add_marker(&replay->analysis->names, rt_buffer_string(&name), RT_CATEGORY_GC);
-    replay->analysis->names.failed |= name.failed;
-    rt_buffer_free(&name);
-    show_span(replay, thread, RT_TRACK_GC, location, begin, event->time);
+    advance(replay, thread, rt_pause_begin(event));
+    account(replay, thread,
+            (struct stretch){rt_pause_begin(event), event->time, RT_STATE_GC, event->gc.stack});
 }
 
 void rt_states_event(struct rt_replay *replay, struct rt_thread_replay *thread, const struct rt_event *event)
 {
     if (event->kind == RT_EVENT_SAMPLE) {
         replay->sampled = true;
+        rt_replay_offer(replay, RT_PROFILE_CPU);
         account(replay, thread,
                 (struct stretch){event->sample.begin, event->sample.begin + event->sample.weight,
                                  (enum rt_state)event->sample.state, event->sample.stack,
                                  event->sample.count});
     } else if (event->kind == RT_EVENT_GC) {
-        add_pause(replay, thread, event);
+        if (!replay->sampled)
+            add_pause(replay, thread, event);
+    } else if (event->state.unknown) {
+        rt_states_stop(replay, thread, event->time);
     } else if (!thread->states.known || thread->states.state != event->state.state) {
         /* A restated state changes nothing, and must not cut into a pause that is still to be reported. */
         advance(replay, thread, event->time);

@@ -7,20 +7,14 @@
 #include <inttypes.h>
 #include <string.h>
 
-static void free_tallies(struct rt_tallies *tallies)
-{
-    rt_free(tallies->items);
-    rt_map_free(&tallies->positions);
-}
-
 void rt_summary_free(struct rt_summary *summary)
 {
     rt_free(summary->runs);
     rt_free(summary->processes);
     rt_free(summary->threads);
     rt_free(summary->meta);
-    free_tallies(&summary->lost);
-    free_tallies(&summary->notices);
+    rt_tallies_free(&summary->lost);
+    rt_tallies_free(&summary->notices);
     rt_map_free(&summary->process_keys);
     rt_map_free(&summary->thread_keys);
     rt_map_free(&summary->meta_keys);
@@ -46,12 +40,6 @@ uint64_t rt_summary_selected_duration(const struct rt_summary *summary, const st
 size_t rt_summary_damage_kept(const struct rt_summary *summary)
 {
     return (size_t)RT_MIN(summary->damage_count, RT_DAMAGE_KEPT);
-}
-
-bool rt_summary_has_calls(const struct rt_summary *summary)
-{
-    return summary->events[RT_EVENT_CALL] || summary->events[RT_EVENT_RETURN] ||
-           summary->events[RT_EVENT_CALL_STACK];
 }
 
 void rt_summary_thread_label(const struct rt_summary *summary, const struct rt_names *names, uint32_t thread,
@@ -100,7 +88,7 @@ static int find_process(struct rt_summary *summary, uint32_t key, uint32_t *inde
     return result ? result : rt_map_put(&summary->process_keys, key, *index + 1);
 }
 
-int rt_summary_find_thread(struct rt_summary *summary, uint32_t key, uint32_t *index)
+static int find_thread(struct rt_summary *summary, uint64_t key, uint32_t *index)
 {
     uint32_t found = rt_map_get(&summary->thread_keys, key);
     *index = found - 1;
@@ -112,6 +100,19 @@ int rt_summary_find_thread(struct rt_summary *summary, uint32_t key, uint32_t *i
     summary->threads[*index] =
         (struct rt_thread_summary){.run = (uint32_t)summary->run_count - 1, .process = RT_NO_PROCESS};
     return rt_map_put(&summary->thread_keys, key, *index + 1);
+}
+
+int rt_summary_find_thread(struct rt_summary *summary, uint32_t key, uint32_t *index)
+{
+    return find_thread(summary, key, index);
+}
+
+int rt_summary_find_owner(struct rt_summary *summary, uint32_t process_key, uint32_t key, uint32_t *index)
+{
+    if (find_thread(summary, key ? key : rt_pair(process_key, 0), index))
+        return -ENOMEM;
+    uint32_t *process = &summary->threads[*index].process;
+    return *process == RT_NO_PROCESS ? find_process(summary, process_key, process) : 0;
 }
 
 static int note_run(struct rt_summary *summary, struct rt_names *names, const struct rt_run *run)
@@ -187,20 +188,6 @@ static int note_thread(struct rt_summary *summary, struct rt_names *names, const
     return 0;
 }
 
-static int tally(struct rt_tallies *tallies, uint32_t text, uint64_t count)
-{
-    uint32_t position = rt_map_get(&tallies->positions, text);
-    if (!position) {
-        position = (uint32_t)tallies->count + 1;
-        if (RT_RESERVE(tallies->items, tallies->capacity, position) ||
-            rt_map_put(&tallies->positions, text, position))
-            return -ENOMEM;
-        tallies->items[tallies->count++].text = text;
-    }
-    tallies->items[position - 1].count = rt_add_capped(tallies->items[position - 1].count, count);
-    return 0;
-}
-
 int rt_summary_note(struct rt_summary *summary, struct rt_names *names, const struct rt_selection *selection,
                     const struct rt_reader *reader, const struct rt_event *event)
 {
@@ -215,11 +202,12 @@ int rt_summary_note(struct rt_summary *summary, struct rt_names *names, const st
     case RT_EVENT_PROCESS_EXIT:
         return note_exit(summary, event);
     case RT_EVENT_LOST:
-        return tally(&summary->lost, rt_names_add_text(names, rt_reader_string(reader, event->lost.reason)),
-                     event->lost.count);
+        return rt_tallies_add(&summary->lost,
+                              rt_names_add_text(names, rt_reader_string(reader, event->lost.reason)),
+                              event->lost.count);
     case RT_EVENT_NOTICE:
-        return tally(&summary->notices,
-                     rt_names_add_text(names, rt_reader_string(reader, event->notice.text)), 1);
+        return rt_tallies_add(&summary->notices,
+                              rt_names_add_text(names, rt_reader_string(reader, event->notice.text)), 1);
     case RT_EVENT_END:
         run->end = RT_MAX(run->end, event->time);
         run->end_reason = rt_names_add_text(names, rt_reader_string(reader, event->end.reason));

@@ -6,16 +6,11 @@
 
 #include "names.h"
 #include "selection.h"
+#include "tallies.h"
 
 #include <rtrace/reader.h>
 
 #define RT_DAMAGE_KEPT 100
-
-/* Sums of counts stop here, however large a crafted file makes them. */
-static inline uint64_t rt_add_capped(uint64_t sum, uint64_t more)
-{
-    return more > INT64_MAX - sum ? INT64_MAX : sum + more;
-}
 
 struct rt_run_summary {
     uint8_t id[16];
@@ -61,19 +56,6 @@ struct rt_meta_summary {
     uint32_t value; /* in the first run that has the key */
 };
 
-struct rt_tally {
-    uint32_t text;
-    uint64_t count;
-};
-
-/* Distinct texts with a count each, in the order first seen. */
-struct rt_tallies {
-    struct rt_tally *items;
-    size_t count;
-    size_t capacity;
-    struct rt_map positions;
-};
-
 struct rt_damage_summary {
     const char *file;
     struct rt_damage damage;
@@ -96,8 +78,8 @@ struct rt_summary {
     size_t thread_count, thread_capacity;
     size_t meta_count, meta_capacity;
 
-    struct rt_tallies lost; /* by reason */
-    struct rt_tallies notices;
+    struct rt_tallies lost;    /* by the string of their reason */
+    struct rt_tallies notices; /* by string */
     struct rt_damage_summary damage[RT_DAMAGE_KEPT];
     uint64_t damage_count; /* may be more than were kept; an unfinished run counts */
 
@@ -113,7 +95,6 @@ uint64_t rt_summary_duration(const struct rt_summary *summary);
 uint64_t rt_summary_selected_duration(const struct rt_summary *summary, const struct rt_selection *selection);
 /* How many of `damage` are filled in. */
 size_t rt_summary_damage_kept(const struct rt_summary *summary);
-bool rt_summary_has_calls(const struct rt_summary *summary);
 /* Appends "worker (tid 12)", or "thread 12" if it has no name. Printable. */
 void rt_summary_thread_label(const struct rt_summary *summary, const struct rt_names *names, uint32_t thread,
                              struct rt_buffer *out);
@@ -123,6 +104,8 @@ const char *rt_state_name(enum rt_state state);
 /* Building it. Keys are those of the last run; one that was never defined gets a blank entry. */
 int rt_summary_add_run(struct rt_summary *summary, const struct rt_chunk *first);
 int rt_summary_find_thread(struct rt_summary *summary, uint32_t key, uint32_t *index);
+/* The same for a thread that may be known only from an event that names it and its process. */
+int rt_summary_find_owner(struct rt_summary *summary, uint32_t process_key, uint32_t key, uint32_t *index);
 /* Takes any event that belongs to no thread. */
 int rt_summary_note(struct rt_summary *summary, struct rt_names *names, const struct rt_selection *selection,
                     const struct rt_reader *reader, const struct rt_event *event);

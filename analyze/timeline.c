@@ -141,8 +141,8 @@ int rt_timeline_finish(struct rt_timeline *timeline, const struct rt_summary *su
 void rt_track_label(const struct rt_track *track, const struct rt_summary *summary,
                     const struct rt_names *names, struct rt_buffer *out)
 {
-    static const char *const suffixes[RT_TRACK_KIND_COUNT] = {"",        "",      ": other fibers",
-                                                              ": state", ": GVL", ": GC pauses"};
+    static const char *const suffixes[RT_TRACK_KIND_COUNT] = {
+        "", "", ": other fibers", ": counts, not time", ": state", ": GVL", ": GC pauses"};
     rt_summary_thread_label(summary, names, track->thread, out);
     rt_buffer_put_string(out, suffixes[track->kind]);
     if (track->fiber)

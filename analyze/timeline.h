@@ -12,6 +12,7 @@ enum rt_track_kind {
     RT_TRACK_SAMPLES,      /* stacks, from samples */
     RT_TRACK_CALLS,        /* stacks, from one fiber's calls; they pause while it is suspended */
     RT_TRACK_OTHER_FIBERS, /* the same, for all of a thread's fibers after its first RT_FIBER_TRACKS */
+    RT_TRACK_COUNTS,       /* stacks of a profile of counts, in no order of time */
     RT_TRACK_STATES,       /* the states that `rt-analyze threads` adds up */
     RT_TRACK_GVL,          /* exact changes of state, in a run that has samples too */
     RT_TRACK_GC,           /* exact pauses */

@@ -142,7 +142,7 @@ static int convert(const struct rt_frontend *frontend, const struct settings *se
     struct rt_analysis *analysis = rt_frontend_read(frontend, &needs);
     if (!analysis)
         return RT_STATUS_ERROR;
-    rt_frontend_warn(analysis);
+    rt_frontend_warn(analysis, &needs);
 
     struct rt_output output = rt_frontend_output(destination->fd);
     struct rt_conversion conversion = {analysis, &output, settings->title, settings->reverse, settings->full};
@@ -202,11 +202,6 @@ int main(int argc, char **argv)
     const struct rt_converter *converter = choose_converter(&settings, input);
     if (!converter)
         return RT_STATUS_ERROR;
-    if (converter->needs.timeline == RT_TIMELINE_ALL && frontend.selection.profile == RT_PROFILE_CALL_COUNT) {
-        rt_say("%s is a timeline, which can't show counts; use --profile calls, or --to flamegraph",
-               converter->name);
-        return RT_STATUS_ERROR;
-    }
     struct rt_buffer name = {0};
     if (!settings.output) {
         name_output(input, converter, &name);

@@ -57,7 +57,7 @@ static int64_t add_text(struct encoder *encoder, struct rt_text text)
     if (!id) {
         fail(encoder, -ENOMEM);
     } else if (id > known) {
-        char *string = (char *)text.bytes;
+        char *string = (char *)rt_interner_get(&encoder->strings, id, NULL);
         Profile part = PERFTOOLS__PROFILES__PROFILE__INIT;
         part.n_string_table = 1;
         part.string_table = &string;
@@ -139,7 +139,11 @@ static void add_sample(struct encoder *encoder, const struct rt_row *row)
 {
     const struct rt_analysis *analysis = encoder->analysis;
     struct rt_path *path = &encoder->path;
-    if (rt_stacks_path(&analysis->stacks, row->stack, path) ||
+    const struct rt_profile_type *type = rt_profile_type(analysis->profile.kind);
+    const struct rt_node *leaf = &analysis->stacks.nodes[row->stack];
+    bool has_class = type->origin == RT_FROM_OBJECTS;
+    if (rt_stacks_path(&analysis->stacks,
+                       has_class && !analysis->selection.classes ? leaf->parent : row->stack, path) ||
         RT_RESERVE(encoder->ids, encoder->id_capacity, path->depth)) {
         fail(encoder, -ENOMEM);
         return;
@@ -153,13 +157,23 @@ static void add_sample(struct encoder *encoder, const struct rt_row *row)
     Label pid = make_label(encoder, "pid", add_id(encoder, analysis->summary.processes[thread->process].pid));
     Label tid = make_label(encoder, "tid", add_id(encoder, thread->tid));
     Label name = make_label(encoder, "thread", add_name(encoder, thread->name));
+    Label class_name;
+    Label *labels[4] = {&pid, &tid};
     Sample sample = PERFTOOLS__PROFILES__SAMPLE__INIT;
     sample.n_location_id = path->depth;
     sample.location_id = encoder->ids;
-    sample.n_value = rt_profile_type(analysis->profile.kind)->unit == RT_UNIT_COUNT ? 1 : 2;
-    sample.value = (int64_t[]){(int64_t)row->count, (int64_t)row->value};
-    sample.n_label = thread->name ? 3 : 2;
-    sample.label = (Label *[]){&pid, &tid, &name};
+    sample.n_value = type->unit == RT_UNIT_COUNT ? 1 : 2;
+    sample.value =
+        (int64_t[]){(int64_t)(type->unit == RT_UNIT_COUNT ? row->value : row->count), (int64_t)row->value};
+    sample.label = labels;
+    sample.n_label = 2;
+    if (thread->name)
+        labels[sample.n_label++] = &name;
+    if (has_class) {
+        class_name =
+            make_label(encoder, "class", add_text(encoder, rt_analysis_class_name(analysis, leaf->location)));
+        labels[sample.n_label++] = &class_name;
+    }
     Profile part = PERFTOOLS__PROFILES__PROFILE__INIT;
     part.n_sample = 1;
     part.sample = (Sample *[]){&sample};
@@ -176,12 +190,18 @@ static ValueType make_type(struct encoder *encoder, const char *name, enum rt_un
 
 static void add_header(struct encoder *encoder)
 {
+    /* Pyroscope goes by these names. */
+    static const char *const counted[RT_PROFILE_KIND_COUNT] = {
+        [RT_PROFILE_CPU] = "samples",         [RT_PROFILE_WALL] = "samples",
+        [RT_PROFILE_CALLS] = "calls",         [RT_PROFILE_CALL_COUNT] = "calls",
+        [RT_PROFILE_ALLOC] = "alloc_objects", [RT_PROFILE_RETAINED] = "inuse_objects",
+        [RT_PROFILE_RAISE] = "exceptions"};
     const struct rt_summary *summary = &encoder->analysis->summary;
     const struct rt_run_summary *run = &summary->runs[0];
     enum rt_profile_kind kind = encoder->analysis->profile.kind;
     const struct rt_profile_type *type = rt_profile_type(kind);
     add_string(encoder, "");
-    ValueType count = make_type(encoder, type->from_calls ? "calls" : "samples", RT_UNIT_COUNT);
+    ValueType count = make_type(encoder, counted[kind], RT_UNIT_COUNT);
     ValueType time = make_type(encoder, kind == RT_PROFILE_CPU ? "cpu" : "wall", RT_UNIT_NANOSECONDS);
 
     /* Without a mapping that says it has names, pprof looks for a binary to get them from. */
@@ -193,7 +213,7 @@ static void add_header(struct encoder *encoder)
     part.n_sample_type = type->unit == RT_UNIT_COUNT ? 1 : 2;
     part.sample_type = (ValueType *[]){&count, &time};
     part.period_type = type->unit == RT_UNIT_COUNT ? &count : &time;
-    part.period = type->from_calls ? 1 : (int64_t)RT_MIN(run->sample_period, INT64_MAX);
+    part.period = type->origin == RT_FROM_SAMPLES ? (int64_t)RT_MIN(run->sample_period, INT64_MAX) : 1;
     part.n_mapping = 1;
     part.mapping = (Mapping *[]){&mapping};
     part.time_nanos = run->origin_unix ? (int64_t)rt_add_capped(run->start, run->origin_unix) : 0;
@@ -229,6 +249,6 @@ const struct rt_converter rt_pprof_converter = {
     .suffix = ".pb.gz",
     .description = "for go tool pprof, Pyroscope and Parca",
     .is_binary = true,
-    .needs = {.by_thread = true, .lines = true},
+    .needs = {.by_thread = true, .classes = true, .lines = true},
     .write = write_pprof,
 };

@@ -123,6 +123,8 @@ static int put_evented(struct exporter *exporter, struct rt_conversion *conversi
     int result = conversion->full ? 0 : rt_slices_plan(analysis, MOST_SLICES, &merging);
     for (size_t index = 0; !result && index < analysis->timeline.track_count; index++) {
         const struct rt_track *track = &analysis->timeline.tracks[index];
+        if (!rt_track_has_stacks(track->kind))
+            continue;
         exporter->label.size = 0;
         rt_track_label(track, &analysis->summary, &analysis->names, &exporter->label);
         start_profile(exporter, "evented", track->thread);
@@ -197,7 +199,7 @@ static int make_loadable(struct rt_conversion *conversion)
         rt_buffer_printf(note,
                          "merged the callers of the %s lightest stacks, so that speedscope can load the file",
                          rt_format_count(shortened).text);
-    else if (!profile->step_limit && !rt_profile_type(profile->kind)->from_calls)
+    else if (!profile->step_limit && rt_profile_type(profile->kind)->origin == RT_FROM_SAMPLES)
         rt_buffer_put_string(
             note, "merged equal stacks, so that speedscope can load the file: they are not in time order");
     return result;
@@ -289,6 +291,6 @@ const struct rt_converter rt_speedscope_converter = {
     .name = "speedscope",
     .suffix = ".speedscope.json",
     .description = "for the speedscope viewer",
-    .needs = {.by_thread = true, .steps = MOST_STEPS, .timeline = RT_TIMELINE_CALLS},
+    .needs = {.by_thread = true, .steps = MOST_STEPS, .timeline = RT_TIMELINE_EXACT},
     .write = write_speedscope,
 };

@@ -9,7 +9,14 @@ struct rt_report {
     const struct rt_analysis *analysis;
     struct rt_output *output;
     uint64_t limit; /* rows to list; 0 for all */
+    bool full;      /* fold nothing */
 };
+
+/* How many of `count` rows to list. */
+static inline size_t rt_report_rows(const struct rt_report *report, size_t count)
+{
+    return report->limit && report->limit < count ? (size_t)report->limit : count;
+}
 
 /* Returns 0 or a negative errno. */
 typedef int rt_report_writer(const struct rt_report *report);
@@ -18,6 +25,7 @@ struct rt_command {
     const char *name;
     const char *description;
     struct rt_needs needs;
+    uint64_t usual_limit;
     bool fails_on_damage;
     rt_report_writer *write_text;
     rt_report_writer *write_json;
@@ -26,7 +34,9 @@ struct rt_command {
 extern const struct rt_command rt_info_command;
 extern const struct rt_command rt_verify_command;
 extern const struct rt_command rt_top_command;
+extern const struct rt_command rt_tree_command;
 extern const struct rt_command rt_threads_command;
+extern const struct rt_command rt_gc_command;
 
 /* Appends what comes before an item of a JSON array that has an item to a line. */
 static inline void rt_json_next_item(struct rt_buffer *out, size_t index)
@@ -40,5 +50,14 @@ void rt_put_damage_text(struct rt_buffer *out, const struct rt_summary *summary)
 void rt_put_damage_json(struct rt_buffer *out, const struct rt_summary *summary);
 /* The members "pid", "tid", "name", "namespace_tid" and "run". */
 void rt_put_thread_json(struct rt_buffer *out, const struct rt_analysis *analysis, size_t thread);
+/* The members "name", "file", "line" and "category". `label` is scratch space. */
+void rt_put_location_json(struct rt_buffer *out, const struct rt_analysis *analysis, uint32_t location,
+                          struct rt_buffer *label);
+/* The members "profile", "unit", "total" and "count". */
+void rt_put_profile_json(struct rt_buffer *out, const struct rt_profile *profile);
+/* The members "p50_ns", "p99_ns" and "longest_ns". */
+void rt_put_percentiles_json(struct rt_buffer *out, const struct rt_distribution *durations);
+/* Says how many of `count` rows aren't listed, if any. */
+void rt_put_rest_text(const struct rt_report *report, size_t count);
 
 #endif

@@ -138,20 +138,27 @@ static bool list_inputs(char **operands, struct rt_input *inputs, uint64_t *size
     return true;
 }
 
-/* Asking for a profile of events that weren't recorded is a mistake, unless nothing at all was. */
+/* Asking for a profile of events that weren't recorded is a mistake, but a run may be too short for a sample.
+ */
 static bool has_profile(const struct rt_analysis *analysis)
 {
-    const struct rt_profile_type *type = rt_profile_type(analysis->selection.profile);
-    bool has_calls = rt_summary_has_calls(&analysis->summary);
-    if (type->from_calls && !has_calls && analysis->has_states)
-        rt_say("--profile %s needs traced calls, and this capture has none; use --profile cpu or wall",
-               type->name);
-    else if (analysis->selection.profile && !type->from_calls && has_calls && !analysis->has_states)
-        rt_say("--profile %s needs samples, and this capture has none; use --profile calls or call-count",
-               type->name);
-    else
+    enum rt_profile_kind wanted = analysis->selection.profile;
+    const struct rt_profile_type *type = rt_profile_type(wanted);
+    if (!wanted || analysis->recorded[wanted])
         return true;
-    return false;
+    struct rt_buffer others = {0};
+    for (int kind = RT_PROFILE_CPU; kind < RT_PROFILE_KIND_COUNT; kind++)
+        if (analysis->recorded[kind])
+            rt_buffer_printf(&others, "%s%s", others.size ? ", " : "",
+                             rt_profile_type((enum rt_profile_kind)kind)->name);
+    bool is_mistake = others.size || type->trace;
+    if (is_mistake)
+        rt_say("--profile %s needs %s, and this capture has none; record %s%s%s%s", type->name, type->needs,
+               type->trace ? "with rt-record --trace " : "without rt-record's --rate 0",
+               type->trace ? type->trace : "", others.size ? "\nIts profiles are: " : "",
+               rt_buffer_string(&others));
+    rt_buffer_free(&others);
+    return !is_mistake;
 }
 
 struct rt_analysis *rt_frontend_read(const struct rt_frontend *frontend, const struct rt_needs *needs)
@@ -175,7 +182,7 @@ struct rt_analysis *rt_frontend_read(const struct rt_frontend *frontend, const s
         say_out_of_memory();
     else if (result)
         rt_say("%s", error.message);
-    if (!analysis || needs->summary_only || needs->states_only || has_profile(analysis))
+    if (!analysis || !rt_needs_profile(needs) || needs->states_only || has_profile(analysis))
         return analysis;
     rt_analysis_free(analysis);
     return NULL;
@@ -190,11 +197,11 @@ static void warn_of_gaps(const struct rt_analysis *analysis)
         const struct rt_tally *lost = &summary->lost.items[index];
         rt_say("warning: %s %s lost while recording: %s", rt_format_count(lost->count).text,
                lost->count == 1 ? "event was" : "events were",
-               rt_names_text(&analysis->names, lost->text).bytes);
+               rt_names_text(&analysis->names, lost->id).bytes);
     }
     for (size_t index = 0; index < RT_MIN(summary->notices.count, MOST_LISTED); index++)
         rt_say("warning: the recorder said: %s",
-               rt_names_text(&analysis->names, summary->notices.items[index].text).bytes);
+               rt_names_text(&analysis->names, summary->notices.items[index].id).bytes);
     if (summary->events[RT_EVENT_UNKNOWN])
         rt_say(
             "warning: skipped %s events of kinds that this version doesn't know; a newer rtrace shows them",
@@ -223,7 +230,7 @@ static void list_threads(const struct rt_analysis *analysis)
     rt_buffer_free(&list);
 }
 
-static void explain_emptiness(const struct rt_analysis *analysis)
+static void explain_emptiness(const struct rt_analysis *analysis, const struct rt_needs *needs)
 {
     const struct rt_summary *summary = &analysis->summary;
     const struct rt_selection *selection = &analysis->selection;
@@ -239,6 +246,8 @@ static void explain_emptiness(const struct rt_analysis *analysis)
     else if (selection->since && selection->since >= longest)
         rt_say("warning: nothing matches --since %s: the capture lasts %s",
                rt_format_duration(selection->since).text, rt_format_duration(longest).text);
+    else if (!rt_needs_profile(needs))
+        rt_say("warning: no pause matches the selection");
     else
         rt_say("warning: nothing in the %s profile matches the selection%s%s",
                rt_profile_type(analysis->profile.kind)->name,
@@ -249,11 +258,15 @@ static void explain_emptiness(const struct rt_analysis *analysis)
                                                         : "");
 }
 
-void rt_frontend_warn(const struct rt_analysis *analysis)
+void rt_frontend_warn(const struct rt_analysis *analysis, const struct rt_needs *needs)
 {
     warn_of_gaps(analysis);
-    if (!analysis->profile.row_count && rt_selection_narrows(&analysis->selection))
-        explain_emptiness(analysis);
+    bool is_empty = needs->pauses ? analysis->summary.events[RT_EVENT_GC] && !analysis->pauses.all.pauses
+                                  : !analysis->profile.row_count;
+    if (is_empty && rt_selection_narrows(&analysis->selection))
+        explain_emptiness(analysis, needs);
+    if (analysis->selection.classes && rt_profile_type(analysis->profile.kind)->origin != RT_FROM_OBJECTS)
+        rt_say("warning: --classes applies only to --profile alloc, retained and raise");
 }
 
 static void show_writing(uint64_t written)

@@ -30,8 +30,8 @@ bool rt_frontend_start(struct rt_frontend *frontend, int argc, char **argv, int 
 /* Analyzes the operands, which are files or "-". Says why, and returns NULL, if it can't. */
 struct rt_analysis *rt_frontend_read(const struct rt_frontend *frontend, const struct rt_needs *needs);
 
-/* Says what the captures lack, and why the profile is empty if the selection made it so. */
-void rt_frontend_warn(const struct rt_analysis *analysis);
+/* Says what the captures lack, and why the result is empty if the selection made it so. */
+void rt_frontend_warn(const struct rt_analysis *analysis, const struct rt_needs *needs);
 
 /* An output that shows progress. Finish it with rt_frontend_finish. */
 struct rt_output rt_frontend_output(int fd);

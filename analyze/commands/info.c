@@ -86,7 +86,7 @@ static void put_tallies_text(const struct rt_report *report, const char *heading
     for (size_t index = 0; index < tallies->count; index++) {
         rt_buffer_printf(&report->output->buffer, "%s  %s", index ? "" : heading,
                          rt_format_count(tallies->items[index].count).text);
-        put_text(report, " x ", tallies->items[index].text);
+        put_text(report, " x ", tallies->items[index].id);
         rt_buffer_put_byte(&report->output->buffer, '\n');
     }
 }
@@ -205,12 +205,12 @@ static void put_counts_json(const struct rt_report *report)
                              summary->events[kind]);
     rt_buffer_put_string(out, "},\n  \"lost\": {");
     for (size_t index = 0; index < summary->lost.count; index++) {
-        put_string(report, index ? ", " : "", summary->lost.items[index].text);
+        put_string(report, index ? ", " : "", summary->lost.items[index].id);
         rt_buffer_printf(out, ": %" PRIu64, summary->lost.items[index].count);
     }
     rt_buffer_put_string(out, "},\n  \"notices\": [");
     for (size_t index = 0; index < summary->notices.count; index++)
-        put_string(report, index ? ", " : "", summary->notices.items[index].text);
+        put_string(report, index ? ", " : "", summary->notices.items[index].id);
     rt_buffer_put_string(out, "],\n");
 }
 

@@ -8,21 +8,24 @@
 #include <unistd.h>
 
 static const struct rt_command *const commands[] = {
-    &rt_info_command,
-    &rt_verify_command,
-    &rt_top_command,
-    &rt_threads_command,
+    &rt_info_command, &rt_verify_command,  &rt_top_command,
+    &rt_tree_command, &rt_threads_command, &rt_gc_command,
 };
 
 struct settings {
     bool json;
     uint64_t limit;
+    bool full;
 };
+
+#define USUAL_LIMIT UINT64_MAX
 
 static const struct rt_option options[] = {
     {"json", 0, NULL, rt_option_flag, offsetof(struct settings, json), "print JSON instead of text"},
     {"limit", 'n', "N", rt_option_count, offsetof(struct settings, limit),
-     "top: list this many functions; 0 for all (default: 20)"},
+     "list this many rows; 0 for all (default: 200 for tree, else 20)"},
+    {"full", 0, NULL, rt_option_flag, offsetof(struct settings, full),
+     "list all rows, and in a tree every level of recursion"},
     {0},
 };
 
@@ -66,10 +69,12 @@ static int run(const struct rt_command *command, struct rt_frontend *frontend,
         return RT_STATUS_ERROR;
     /* To the commands that report on the capture itself, what it lacks is the result. */
     if (!command->needs.summary_only)
-        rt_frontend_warn(analysis);
+        rt_frontend_warn(analysis, &command->needs);
 
     struct rt_output output = rt_frontend_output(STDOUT_FILENO);
-    struct rt_report report = {analysis, &output, settings->limit};
+    struct rt_report report = {analysis, &output, settings->full ? 0 : settings->limit, settings->full};
+    if (report.limit == USUAL_LIMIT)
+        report.limit = command->usual_limit;
     int result = settings->json ? command->write_json(&report) : command->write_text(&report);
     int status = rt_frontend_finish(&output, "standard output", result);
     if (status == RT_STATUS_DONE && command->fails_on_damage && analysis->summary.damage_count)
@@ -80,7 +85,7 @@ static int run(const struct rt_command *command, struct rt_frontend *frontend,
 
 int main(int argc, char **argv)
 {
-    struct settings settings = {.limit = 20};
+    struct settings settings = {.limit = USUAL_LIMIT};
     struct rt_frontend frontend = {"rt-analyze", print_usage, {"Output", options, &settings}};
     int status;
     if (!rt_frontend_start(&frontend, argc, argv, &status))

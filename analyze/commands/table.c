@@ -26,6 +26,19 @@ void rt_text_table_add(struct rt_text_table *table, const char *cell)
     rt_buffer_put(&table->cells, cell, strlen(cell) + 1);
 }
 
+struct rt_text_table rt_text_table_start(const char *alignment, const char *headings)
+{
+    struct rt_text_table table = {.alignment = alignment};
+    for (size_t column = 0; alignment[column]; column++) {
+        char heading[WIDEST];
+        size_t size = strcspn(headings, "|");
+        snprintf(heading, sizeof heading, "%.*s", (int)size, headings);
+        rt_text_table_add(&table, heading);
+        headings += size + (headings[size] == '|');
+    }
+    return table;
+}
+
 void rt_text_table_add_number(struct rt_text_table *table, uint64_t number)
 {
     char digits[24];

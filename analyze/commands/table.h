@@ -7,12 +7,14 @@
 #define RT_MAX_COLUMNS 12
 
 struct rt_text_table {
-    const char *alignment; /* "l" or "r" for each column; set it, and zero the rest */
+    const char *alignment; /* "l" or "r" for each column */
     struct rt_buffer cells;
     size_t cell_count;
     size_t widths[RT_MAX_COLUMNS];
 };
 
+/* A table whose first row is these cells, which are separated by "|". */
+struct rt_text_table rt_text_table_start(const char *alignment, const char *headings);
 /* Cells fill the table row by row. */
 void rt_text_table_add(struct rt_text_table *table, const char *cell);
 void rt_text_table_add_number(struct rt_text_table *table, uint64_t number);

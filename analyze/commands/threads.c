@@ -1,5 +1,4 @@
 /* rt-analyze threads: how each thread's time divides among the five states. */
-#include "budget.h"
 #include "command.h"
 #include "table.h"
 
@@ -20,12 +19,9 @@ static void add_time(struct rt_text_table *table, uint64_t time)
 
 static int write_text(const struct rt_report *report)
 {
-    static const char *const headings[] = {"PID",      "TID",     "WALL",     "CPU", "GC",
-                                           "GVL WAIT", "BLOCKED", "RUNNABLE", "NAME"};
     const struct rt_summary *summary = &report->analysis->summary;
-    struct rt_text_table table = {.alignment = "rrrrrrrrl"};
-    for (size_t column = 0; column < RT_COUNT(headings); column++)
-        rt_text_table_add(&table, headings[column]);
+    struct rt_text_table table =
+        rt_text_table_start("rrrrrrrrl", "PID|TID|WALL|CPU|GC|GVL WAIT|BLOCKED|RUNNABLE|NAME");
     for (size_t index = 0; index < summary->thread_count; index++) {
         const struct rt_thread_summary *thread = &summary->threads[index];
         /* With --focus, most of a server's threads would be rows of dashes. */

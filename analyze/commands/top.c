@@ -21,7 +21,7 @@ static int with_listing(const struct rt_report *report, listing_writer *writer)
 {
     struct listing listing = {0};
     int result = rt_rank_costs(report->analysis, &listing.costs, &listing.count);
-    listing.shown = report->limit ? (size_t)RT_MIN(report->limit, listing.count) : listing.count;
+    listing.shown = rt_report_rows(report, listing.count);
     if (!result)
         result = writer(report, &listing);
     if (!result && listing.label.failed)
@@ -31,9 +31,34 @@ static int with_listing(const struct rt_report *report, listing_writer *writer)
     return result;
 }
 
+void rt_put_rest_text(const struct rt_report *report, size_t count)
+{
+    if (rt_report_rows(report, count) < count)
+        rt_buffer_printf(&report->output->buffer, "\n%s more; -n 0 lists all.\n",
+                         rt_format_count(count - rt_report_rows(report, count)).text);
+}
+
+static int list_classes_text(const struct rt_report *report, struct rt_buffer *label)
+{
+    const struct rt_analysis *analysis = report->analysis;
+    struct rt_text_table table = rt_text_table_start("rrl", "COUNT||CLASS");
+    rt_buffer_put_byte(&report->output->buffer, '\n');
+    for (size_t index = 0; index < rt_report_rows(report, analysis->classes.count); index++) {
+        const struct rt_tally *tally = &analysis->classes.items[index];
+        struct rt_text name = rt_analysis_class_name(analysis, (uint32_t)tally->id);
+        label->size = 0;
+        rt_buffer_put(label, name.bytes, name.size);
+        rt_text_table_add(&table, rt_format_count(tally->count).text);
+        rt_text_table_add(&table, rt_format_share(tally->count, analysis->profile.total).text);
+        rt_text_table_add(&table, rt_buffer_string(label));
+    }
+    int result = rt_text_table_finish(&table, report->output);
+    rt_put_rest_text(report, analysis->classes.count);
+    return result;
+}
+
 static int list_text(const struct rt_report *report, struct listing *listing)
 {
-    static const char *const headings[] = {"SELF", "", "TOTAL", "", "FUNCTION", "FILE"};
     const struct rt_analysis *analysis = report->analysis;
     const struct rt_profile *profile = &analysis->profile;
     enum rt_unit unit = rt_profile_type(profile->kind)->unit;
@@ -44,9 +69,11 @@ static int list_text(const struct rt_report *report, struct listing *listing)
         return 0;
 
     /* With --lines the path is part of the name. */
-    struct rt_text_table table = {.alignment = "rrrrll"};
-    for (size_t column = 0; column < RT_COUNT(headings); column++)
-        rt_text_table_add(&table, column == 5 && analysis->selection.lines ? "" : headings[column]);
+    bool has_calls = profile->kind == RT_PROFILE_CALLS;
+    char headings[64];
+    snprintf(headings, sizeof headings, "SELF||TOTAL||%sFUNCTION|%s", has_calls ? "CALLS|" : "",
+             analysis->selection.lines ? "" : "FILE");
+    struct rt_text_table table = rt_text_table_start(has_calls ? "rrrrrll" : "rrrrll", headings);
     for (const struct rt_cost *cost = listing->costs; cost < listing->costs + listing->shown; cost++) {
         uint32_t file = analysis->selection.lines ? 0 : analysis->names.locations[cost->location].file;
         rt_analysis_label(analysis, cost->location, &listing->label);
@@ -54,41 +81,71 @@ static int list_text(const struct rt_report *report, struct listing *listing)
         rt_text_table_add(&table, rt_format_share(cost->self, profile->total).text);
         rt_text_table_add(&table, rt_format_value(cost->total, unit).text);
         rt_text_table_add(&table, rt_format_share(cost->total, profile->total).text);
+        if (has_calls)
+            rt_text_table_add(&table, cost->count ? rt_format_count(cost->count).text : "-");
         rt_text_table_add(&table, rt_buffer_string(&listing->label));
         rt_text_table_add(&table, rt_names_text(&analysis->names, file).bytes);
     }
     int result = rt_text_table_finish(&table, report->output);
-    if (listing->shown < listing->count)
-        rt_buffer_printf(out, "\n%s more; -n 0 lists all.\n",
-                         rt_format_count(listing->count - listing->shown).text);
-    return result;
+    rt_put_rest_text(report, listing->count);
+    return result || !analysis->classes.count ? result : list_classes_text(report, &listing->label);
+}
+
+void rt_put_location_json(struct rt_buffer *out, const struct rt_analysis *analysis, uint32_t id,
+                          struct rt_buffer *label)
+{
+    const struct rt_location *location = &analysis->names.locations[id];
+    const struct rt_function *function = &analysis->names.functions[location->function];
+    rt_analysis_label(analysis, id, label);
+    out->failed |= label->failed;
+    rt_buffer_put_string(out, "\"name\": ");
+    rt_escape_json(out, label->bytes, label->size);
+    rt_buffer_put_string(out, ", \"file\": ");
+    rt_put_json_string(out, &analysis->names, location->file);
+    rt_buffer_printf(out, ", \"line\": %" PRId32 ", \"category\": \"%s\"",
+                     location->line ? location->line : function->line, rt_category_name(function->category));
+}
+
+void rt_put_profile_json(struct rt_buffer *out, const struct rt_profile *profile)
+{
+    const struct rt_profile_type *type = rt_profile_type(profile->kind);
+    rt_buffer_printf(
+        out, "  \"profile\": \"%s\",\n  \"unit\": \"%s\",\n  \"total\": %" PRIu64 ",\n  \"count\": %" PRIu64,
+        type->name, rt_unit_name(type->unit), profile->total, profile->count);
+}
+
+static void list_classes_json(const struct rt_report *report)
+{
+    const struct rt_tallies *classes = &report->analysis->classes;
+    struct rt_buffer *out = &report->output->buffer;
+    rt_buffer_put_string(out, "],\n  \"classes\": [");
+    for (size_t index = 0; index < rt_report_rows(report, classes->count) && !rt_output_drain(report->output);
+         index++) {
+        struct rt_text name = rt_analysis_class_name(report->analysis, (uint32_t)classes->items[index].id);
+        rt_json_next_item(out, index);
+        rt_buffer_put_string(out, "{\"name\": ");
+        rt_escape_json(out, name.bytes, name.size);
+        rt_buffer_printf(out, ", \"total\": %" PRIu64 "}", classes->items[index].count);
+    }
 }
 
 static int list_json(const struct rt_report *report, struct listing *listing)
 {
     const struct rt_analysis *analysis = report->analysis;
-    const struct rt_profile_type *type = rt_profile_type(analysis->profile.kind);
     struct rt_buffer *out = &report->output->buffer;
-    rt_buffer_printf(out,
-                     "{\n  \"profile\": \"%s\",\n  \"unit\": \"%s\",\n  \"total\": %" PRIu64
-                     ",\n  \"count\": %" PRIu64 ",\n  \"functions\": [",
-                     type->name, rt_unit_name(type->unit), analysis->profile.total, analysis->profile.count);
+    rt_buffer_put_string(out, "{\n");
+    rt_put_profile_json(out, &analysis->profile);
+    rt_buffer_put_string(out, ",\n  \"functions\": [");
     for (size_t index = 0; index < listing->shown && !rt_output_drain(report->output); index++) {
         const struct rt_cost *cost = &listing->costs[index];
-        const struct rt_location *location = &analysis->names.locations[cost->location];
-        const struct rt_function *function = &analysis->names.functions[location->function];
-        rt_analysis_label(analysis, cost->location, &listing->label);
         rt_json_next_item(out, index);
-        rt_buffer_put_string(out, "{\"name\": ");
-        rt_escape_json(out, listing->label.bytes, listing->label.size);
-        rt_buffer_put_string(out, ", \"file\": ");
-        rt_put_json_string(out, &analysis->names, location->file);
-        rt_buffer_printf(out,
-                         ", \"line\": %" PRId32 ", \"category\": \"%s\", \"self\": %" PRIu64
-                         ", \"total\": %" PRIu64 ", \"count\": %" PRIu64 "}",
-                         analysis->selection.lines ? location->line : function->line,
-                         rt_category_name(function->category), cost->self, cost->total, cost->count);
+        rt_buffer_put_byte(out, '{');
+        rt_put_location_json(out, analysis, cost->location, &listing->label);
+        rt_buffer_printf(out, ", \"self\": %" PRIu64 ", \"total\": %" PRIu64 ", \"count\": %" PRIu64 "}",
+                         cost->self, cost->total, cost->count);
     }
+    if (rt_profile_type(analysis->profile.kind)->origin == RT_FROM_OBJECTS)
+        list_classes_json(report);
     rt_buffer_put_string(out, "]\n}\n");
     return 0;
 }
@@ -106,6 +163,7 @@ static int write_json(const struct rt_report *report)
 const struct rt_command rt_top_command = {
     .name = "top",
     .description = "the functions that cost most",
+    .usual_limit = 20,
     .write_text = write_text,
     .write_json = write_json,
 };

@@ -37,6 +37,34 @@ class AnalyzeCallsTest < OfflineTest
     assert_equal({ "sampled" => 20 }, stacks_in_ms("app.rtf", "--profile", "cpu"))
   end
 
+  def test_waits_and_pauses_are_leaves_of_calls_only
+    capture(period: 0, epoch: 10) do
+      gc(0, 2)
+      call(2, 30, "main") do
+        state(4, :blocked)
+        state(7, :gvl_wait)
+        flush(10)
+        state(15, :cpu)
+        state(20, :gvl_wait)
+        state(21, :unknown)
+      end
+      finish(30)
+    end
+    assert_equal({ "main" => 19, "main;[gvl wait]" => 9 }, stacks_in_ms("app.rtf"))
+    assert_equal [5, 2, 9, 3].map { |time| time * MS },
+                 analyze("threads",
+                         "app.rtf")["threads"][0].values_at(*%w[cpu_ns gc_ns gvl_wait_ns blocked_ns])
+  end
+
+  def test_a_pause_in_the_recording_is_not_a_trace_of_calls
+    capture do
+      sample(0, 10, ["work"])
+      open_calls(10, [])
+      finish(20)
+    end
+    assert_equal({ "work" => 10 }, stacks_in_ms("app.rtf"))
+  end
+
   def test_cpu_needs_samples
     capture(period: 0) do
       call(0, 1, "a")

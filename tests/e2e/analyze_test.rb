@@ -197,7 +197,7 @@ class AnalyzeTest < OfflineTest
 
   def test_an_empty_capture_is_no_alarm
     capture { finish(5) }
-    %w[info verify top threads].each do |command|
+    COMMANDS.each do |command|
       assert_empty tool!("rt-analyze", command, "app.rtf").err
       assert_kind_of Hash, analyze(command, "app.rtf")
     end
@@ -213,7 +213,7 @@ class AnalyzeTest < OfflineTest
     expected = HOSTILE_NAMES.values.each.with_index(1).to_h { |name, weight| [name, [weight * MS] * 2] }
     assert_equal expected, (top("hostile.rtf").reject { |name, _| name == "<main>" })
     assert_equal({ "k\e\"" => "v\n\\xFF" }, analyze("info", "hostile.rtf")["meta"])
-    %w[info top threads].product([[], ["--json"], ["--thread", "none"]]).each do |command, options|
+    COMMANDS.product([[], ["--json"], ["--thread", "none"]]).each do |command, options|
       result = tool!("rt-analyze", command, "hostile.rtf", *options)
       assert_predicate result.out + result.err, :valid_encoding?
       refute_match(/[\x00-\x09\x0b-\x1f\u202e]/, result.out + result.err)
@@ -222,12 +222,15 @@ class AnalyzeTest < OfflineTest
 
   def test_mistakes_name_their_cure
     shop_capture
-    { %w[] => /Usage: rt-analyze/, %w[tpo app.rtf] => /commands are: info, verify, top, threads/,
+    { %w[] => /Usage: rt-analyze/, %w[tpo app.rtf] => /commands are: info, verify, top, tree, threads/,
       %w[app.rtf] => /rt-analyze top app.rtf/, %w[top] => /which capture/,
       %w[top none.rtf] => /can't open none.rtf: No such file/, %w[top .] => /directory/i,
-      %w[top app.rtf --profile alloc] => /no such events; use cpu, wall/,
+      %w[top app.rtf --profile malloc] => /no such events; use cpu, wall/,
+      %w[top app.rtf --profile alloc] => /rt-record --trace alloc\n.*profiles are: cpu, wall$/,
+      %w[top app.rtf --profile retained] => /rt-record --trace retained/,
+      %w[tree app.rtf --profile raise] => /rt-record --trace raise/,
       %w[top app.rtf --profile fast] => /expected cpu, wall/,
-      %w[top app.rtf --profile calls] => /needs traced calls/,
+      %w[top app.rtf --profile calls] => /needs traced calls.*--trace calls/,
       ["top", calls_capture, "--since", "2", "--until", "1"] => /later than --since/,
       %w[top app.rtf --focus (] => /regular expression/,
       %w[top - -] => /only once/ }.each do |arguments, message|

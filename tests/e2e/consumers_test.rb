@@ -95,8 +95,13 @@ class ConsumersTest < OfflineTest
      %w[calls.rtf calls.rtf --focus fib], [hostile_capture], [deep_capture], sleepers, [empty]]
   end
 
+  def counted_cases
+    [[calls_capture, "--profile", "call-count"], [objects_capture, "--profile", "alloc"],
+     %w[objects.rtf --profile retained --classes], %w[objects.rtf --profile raise --thread worker]]
+  end
+
   def test_pprof_agrees
-    (timed_cases + [%w[calls.rtf --profile call-count]]).each do |arguments|
+    (timed_cases + counted_cases).each do |arguments|
       assert_equal without_idle(top(*arguments)), without_idle(pprof_costs(convert("pprof", *arguments))),
                    arguments
     end
@@ -111,6 +116,14 @@ class ConsumersTest < OfflineTest
     assert_match(/accounting for 0, 0% of 700ms/, pprof(file, "-top", "-diff_base=#{file}"))
   end
 
+  def test_pprof_has_classes_as_labels
+    file = convert("pprof", objects_capture)
+    assert_match(/^ +1100 .*: String$/, pprof(file, "-tags").gsub(".0", ""))
+    assert_match(%r{^alloc_objects/count$}, pprof(file, "-raw"))
+    assert_match(%r{^inuse_objects/count$},
+                 pprof(convert("pprof", "objects.rtf", "--profile", "retained"), "-raw"))
+  end
+
   def test_protoc_finds_valid_utf8
     message = Zlib.gunzip(File.binread(convert("pprof", hostile_capture)))
     text = run!("protoc", "--decode=perftools.profiles.Profile", "-I#{ROOT}/schema", "pprof.proto",
@@ -121,7 +134,7 @@ class ConsumersTest < OfflineTest
   end
 
   def test_speedscope_agrees
-    cases = timed_cases - [%w[deep.rtf]] + [%w[calls.rtf --profile call-count]]
+    cases = timed_cases - [%w[deep.rtf]] + counted_cases
     reports = node("speedscope.js", convert_each("speedscope", cases))
     cases.zip(reports) do |arguments, report|
       assert_equal without_idle(top(*arguments)), without_idle(speedscope_costs(report)), arguments
@@ -147,10 +160,12 @@ class ConsumersTest < OfflineTest
   end
 
   def test_devtools_agrees
-    cases = timed_cases
+    cases = timed_cases + counted_cases
     files = convert_each("chrome", cases)
     cases.zip(files, node("devtools.js", files)) do |arguments, file, report|
-      assert_equal top(*arguments), devtools_costs(report), arguments
+      scale = analyze("top", *arguments)["unit"] == "count" ? 1000 : 1
+      expected = top(*arguments).transform_values { |values| values.map { |value| value * scale } }
+      assert_equal expected, devtools_costs(report), arguments
       assert_equal File.read(file).scan('"ph":"X"').size, pluck(report["tracks"], "slices").sum(&:size)
     end
   end

@@ -83,7 +83,6 @@ class ConvertTest < OfflineTest
     { %w[app.rtf -o speedscope] => /Try: rt-convert app.rtf --to speedscope$/,
       %w[app.rtf] => /--to flamegraph/, %w[--to pprof] => /which capture/,
       %w[app.rtf --to callgrind] => /formats are: flamegraph, folded, pprof, chrome, speedscope/,
-      %w[app.rtf --to chrome --profile call-count] => /can't show counts/,
       %w[app.rtf --to pprof --reverse] => /--reverse doesn't apply/,
       %w[app.rtf --to pprof -o missing/out] => %r{can't write missing/out: No such file},
       %w[app.rtf --to pprof -o .] => /Is a directory/ }.each do |arguments, message|

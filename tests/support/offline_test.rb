@@ -9,6 +9,7 @@ class OfflineTest < ToolTest
   SUFFIXES = { "flamegraph" => ".svg", "folded" => ".folded", "pprof" => ".pb.gz", "chrome" => ".trace.json",
                "speedscope" => ".speedscope.json" }.freeze
   FORMATS = SUFFIXES.keys.freeze
+  COMMANDS = %w[info verify top tree threads gc].freeze
 
   # Each name, and how every output should show it.
   HOSTILE_NAMES = {
@@ -73,6 +74,27 @@ class OfflineTest < ToolTest
         call(90, 95, "fib")
       end
       finish(100)
+    end
+  end
+
+  # 1,130 objects in 5 events, of which 107 stay alive, and 3 exceptions. Nothing else.
+  def objects_capture(name = "objects.rtf")
+    capture(name, period: 0, epoch: 10) do
+      load = [at("<main>", "app.rb", 9), at("Cart.load", "cart.rb", 4)]
+      alloc(1, "String", load, weight: 1000)
+      alloc(2, "Cart", load + [c_method("Class#new")], weight: 10)
+      raised(3, "KeyError", load + [c_method("Hash#fetch")])
+      worker = thread(101, "worker")
+      alloc(3, "String", ["Worker#run"], weight: 100)
+      alloc(4, "Array", ["Worker#run"], weight: 10)
+      2.times { raised(5, "IOError", ["Worker#run"]) }
+      thread_exit(6)
+      flush(10)
+      on(1)
+      alloc(15, "Array", [], weight: 10)
+      retained(20, "String", ["Worker#run"], weight: 100, thread: worker)
+      retained(20, "Cart", load + [c_method("Class#new")], weight: 7)
+      finish(20)
     end
   end
 

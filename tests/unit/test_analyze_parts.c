@@ -47,6 +47,31 @@ static void a_cutoff_keeps_nearly_as_many_as_it_may(void **state)
     assert_int_equal(rt_histogram_cutoff(&histogram, 4), UINT64_C(1) << 63);
 }
 
+/* The squares of 1 to 10,000, out of order and in two halves. */
+static void percentiles_are_real_values_within_a_hundredth(void **state)
+{
+    (void)state;
+    struct rt_distribution halves[2] = {0};
+    for (uint64_t index = 0; index < 10000; index++) {
+        uint64_t root = index * 7919 % 10000 + 1;
+        assert_int_equal(rt_distribution_add(&halves[index % 2], root * root), 0);
+    }
+    assert_int_equal(rt_distribution_merge(&halves[0], &halves[1]), 0);
+    assert_int_equal(halves[0].total, UINT64_C(10000) * 10001 * 20001 / 6);
+    assert_in_range(halves[0].cluster_count, 1, 27 * 128);
+    for (unsigned percent = 1; percent <= 100; percent++) {
+        uint64_t found = rt_distribution_percentile(&halves[0], percent);
+        uint64_t root = UINT64_C(100) * percent;
+        assert_in_range(found, root * root, root * root + root * root / 100);
+        while (root * root < found)
+            root++;
+        assert_int_equal(found, root * root);
+    }
+    assert_int_equal(rt_distribution_add(&halves[0], INT64_MAX), -EOVERFLOW);
+    rt_distribution_free(&halves[0]);
+    rt_distribution_free(&halves[1]);
+}
+
 static int check_slice(const struct rt_slice *slice, void *context)
 {
     uint64_t *next = context;
@@ -165,6 +190,7 @@ int main(void)
         cmocka_unit_test(known_encodings_become_utf8),
         cmocka_unit_test(other_text_keeps_its_bytes),
         cmocka_unit_test(a_cutoff_keeps_nearly_as_many_as_it_may),
+        cmocka_unit_test(percentiles_are_real_values_within_a_hundredth),
         cmocka_unit_test(spooled_lists_interleave_and_can_be_amended),
         cmocka_unit_test(the_spool_is_bounded_by_the_budget),
         cmocka_unit_test(merging_keeps_nesting_and_the_total),
