@@ -36,16 +36,21 @@ static inline void rt_buffer_put_byte(struct rt_buffer *buffer, uint8_t byte)
         buffer->bytes[buffer->size++] = (char)byte;
 }
 
-/* LEB128: seven bits a byte, lowest first. */
-static inline void rt_buffer_put_varint(struct rt_buffer *buffer, uint64_t value)
+#define RT_VARINT_BYTES 10 /* at most */
+
+/* LEB128: seven bits a byte, lowest first. Returns the end. */
+static inline char *rt_varint_encode(char *out, uint64_t value)
 {
-    if (!rt_buffer_reserve(buffer, 10))
-        return;
-    char *out = buffer->bytes + buffer->size;
     for (; value >= 0x80; value >>= 7)
         *out++ = (char)(value | 0x80);
     *out++ = (char)value;
-    buffer->size = (size_t)(out - buffer->bytes);
+    return out;
+}
+
+static inline void rt_buffer_put_varint(struct rt_buffer *buffer, uint64_t value)
+{
+    if (rt_buffer_reserve(buffer, RT_VARINT_BYTES))
+        buffer->size = (size_t)(rt_varint_encode(buffer->bytes + buffer->size, value) - buffer->bytes);
 }
 
 void rt_buffer_put(struct rt_buffer *buffer, const void *bytes, size_t size);

@@ -125,6 +125,13 @@ static inline void rt_field_set(struct rt_event *event, struct rt_field field, u
         memcpy(at, &narrow, sizeof narrow);
 }
 
+/* Allocations come by the million, so the writer and the reader also know their fields without the table. */
+static inline bool rt_alloc_is_valid(uint64_t weight, uint64_t class_name, uint64_t stack,
+                                     const uint32_t sizes[RT_TABLE_COUNT])
+{
+    return weight <= RT_MAX_TIME && class_name <= sizes[RT_TABLE_STRINGS] && stack <= sizes[RT_TABLE_STACKS];
+}
+
 /* The span of time that an event covers. False if its fields contradict each other. */
 bool rt_event_extent(const struct rt_event *event, uint64_t *first, uint64_t *last);
 

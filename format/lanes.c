@@ -99,6 +99,22 @@ static bool read_fields(const struct rt_lanes *lanes, struct rt_lane_cursor *lan
            first >= lanes->header->first_time && last <= lanes->header->last_time;
 }
 
+static bool read_alloc(const struct rt_lanes *lanes, struct rt_lane_cursor *lane, struct rt_event *event)
+{
+    struct rt_span *columns = &lane->columns[(size_t)RT_EVENT_ALLOC * RT_KIND_COLUMNS];
+    uint64_t weight;
+    uint64_t class_name;
+    uint64_t stack;
+    if (!rt_column_next(&columns[0], &weight) || !rt_column_next(&columns[1], &class_name) ||
+        !rt_column_next(&columns[2], &stack))
+        return false;
+    event->kind = RT_EVENT_ALLOC;
+    event->alloc.weight = weight;
+    event->alloc.class_name = (uint32_t)class_name;
+    event->alloc.stack = (uint32_t)stack;
+    return lanes->thread && rt_alloc_is_valid(weight, class_name, stack, lanes->table_sizes);
+}
+
 static inline bool has_event(struct rt_lanes *lanes)
 {
     return (lanes->current && lanes->current->time < lanes->turn_ends) || choose_lane(lanes);
@@ -120,6 +136,8 @@ int rt_lanes_next(struct rt_lanes *lanes, struct rt_event *event)
         event->kind = code ? RT_EVENT_CALL : RT_EVENT_RETURN;
         event->call.method = (uint32_t)method;
         is_valid = lanes->thread && method <= lanes->table_sizes[RT_TABLE_METHODS];
+    } else if (code == RT_EVENT_ALLOC) {
+        is_valid = read_alloc(lanes, lane, event);
     } else {
         is_valid = read_fields(lanes, lane, code, event);
     }
@@ -167,13 +185,13 @@ static bool take_any_call(struct rt_lanes *lanes, struct rt_call *call)
     struct rt_lane_cursor *lane = lanes->current;
     struct rt_span codes = lane->columns[RT_COLUMN_CODES];
     uint64_t code;
-    if (!rt_span_varint(&codes, &code) || (code != RT_EVENT_RETURN && code <= RT_CALL_CODE_BASE))
+    if (!codes.at || !rt_span_varint(&codes, &code) || (code != RT_EVENT_RETURN && code <= RT_CALL_CODE_BASE))
         return false;
     struct rt_span columns[RT_COLUMN_OVERFLOW + 1];
     memcpy(columns, lane->columns, sizeof columns);
     uint64_t time = lane->time;
     uint64_t remaining = lane->remaining;
-    struct rt_event event;
+    struct rt_event event = {0};
     if (rt_lanes_next(lanes, &event) > 0) {
         *call = (struct rt_call){event.time, event.call.method};
         return true;

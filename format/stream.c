@@ -106,17 +106,49 @@ size_t rt_stream_add_fields(struct rt_stream *stream, const struct rt_event *eve
     return fields->size - before;
 }
 
-static void transpose(struct rt_buffer *fields, struct rt_buffer *columns)
+size_t rt_stream_add_alloc(struct rt_stream *stream, const struct rt_event *event)
 {
+    struct rt_buffer *fields = &stream->lanes[RT_LANE_POINTS].fields;
+    if (!rt_buffer_reserve(fields, 1 + 3 * RT_VARINT_BYTES))
+        return 0;
+    char *start = fields->bytes + fields->size;
+    char *out = rt_varint_encode(start, RT_EVENT_ALLOC);
+    out = rt_varint_encode(out, event->alloc.weight);
+    out = rt_varint_encode(out, event->alloc.class_name);
+    out = rt_varint_encode(out, event->alloc.stack);
+    fields->size += (size_t)(out - start);
+    return (size_t)(out - start);
+}
+
+/* Copies the varint at `at`, and returns its end. */
+static inline const char *move_varint(const char *at, struct rt_buffer *column)
+{
+    char spare[RT_VARINT_BYTES];
+    bool has_room = rt_buffer_reserve(column, RT_VARINT_BYTES);
+    char *out = has_room ? column->bytes + column->size : spare;
+    size_t size = 0;
+    for (char byte = (char)0x80; byte & 0x80; size++)
+        out[size] = byte = at[size];
+    column->size += has_room ? size : 0;
+    return at + size;
+}
+
+/* Returns a number of columns past which all are empty. */
+static size_t transpose(struct rt_buffer *fields, struct rt_buffer *columns)
+{
+    size_t used = RT_COLUMN_OVERFLOW + 1;
     if (!fields->size || fields->failed)
-        return;
-    struct rt_span span = {(uint8_t *)fields->bytes, (uint8_t *)fields->bytes + fields->size};
-    uint64_t kind;
-    uint64_t value;
-    while (rt_span_varint(&span, &kind))
-        for (size_t field = 0; rt_kinds[kind].fields[field].type && rt_span_varint(&span, &value); field++)
-            rt_buffer_put_varint(&columns[kind * RT_KIND_COLUMNS + field], value);
+        return used;
+    for (const char *at = fields->bytes, *end = at + fields->size; at < end;) {
+        size_t kind = (uint8_t)*at++;
+        size_t id = kind * RT_KIND_COLUMNS;
+        for (const struct rt_field *field = rt_kinds[kind].fields; field->type; field++) {
+            at = move_varint(at, &columns[id++]);
+            used = RT_MAX(used, id);
+        }
+    }
     rt_buffer_clear(fields);
+    return used;
 }
 
 static void put_lane(struct rt_stream_lane *lane, struct rt_stream_scratch *scratch)
@@ -124,10 +156,10 @@ static void put_lane(struct rt_stream_lane *lane, struct rt_stream_scratch *scra
     rt_buffer_put_varint(&scratch->body, lane->count);
     rt_buffer_put_varint(&scratch->body, lane->base);
     scratch->body.failed |= lane->fields.failed;
-    transpose(&lane->fields, scratch->columns);
+    size_t used = transpose(&lane->fields, scratch->columns);
     /* The set is written from one array, so lend it the lane's own columns. */
     memcpy(scratch->columns, lane->columns, sizeof lane->columns);
-    rt_put_columns(&scratch->body, scratch->columns, RT_EVENT_COLUMNS, RT_COLUMN_OVERFLOW);
+    rt_put_columns(&scratch->body, scratch->columns, used, RT_COLUMN_OVERFLOW);
     memcpy(lane->columns, scratch->columns, sizeof lane->columns);
     memset(scratch->columns, 0, sizeof lane->columns);
     lane->count = 0;

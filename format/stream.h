@@ -53,6 +53,8 @@ size_t rt_stream_add_calls(struct rt_stream_lane *lane, struct rt_open_fiber *fi
 
 /* Adds the fields of an event other than a call. Returns an upper bound on their size. */
 size_t rt_stream_add_fields(struct rt_stream *stream, const struct rt_event *event);
+/* The same for an allocation, without the table of kinds. */
+size_t rt_stream_add_alloc(struct rt_stream *stream, const struct rt_event *event);
 
 /* Appends the events block, if there are events, and starts over for the next chunk. */
 void rt_stream_put(struct rt_stream *stream, uint32_t thread, uint32_t unit,

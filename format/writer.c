@@ -353,6 +353,16 @@ static int add_call_or_return(struct rt_writer *writer, struct rt_member *thread
     return rt_open_calls_push(fiber, event->call.method);
 }
 
+static int add_alloc(struct rt_writer *writer, struct rt_member *thread, const struct rt_event *event)
+{
+    if (!rt_alloc_is_valid(event->alloc.weight, event->alloc.class_name, event->alloc.stack,
+                           writer->dictionary.sizes))
+        return -EINVAL;
+    add_code(writer, &thread->stream.lanes[RT_LANE_POINTS], RT_EVENT_ALLOC, event->time);
+    writer->gathered_bytes += rt_stream_add_alloc(&thread->stream, event);
+    return 0;
+}
+
 static int add_any(struct rt_writer *writer, const struct rt_event *event)
 {
     struct rt_member *thread = writer->recent;
@@ -363,6 +373,8 @@ static int add_any(struct rt_writer *writer, const struct rt_event *event)
     writer->recent = thread;
     if (event->kind == RT_EVENT_CALL || event->kind == RT_EVENT_RETURN)
         return event->thread ? add_call_or_return(writer, thread, event) : -EINVAL;
+    if (event->kind == RT_EVENT_ALLOC)
+        return event->thread ? add_alloc(writer, thread, event) : -EINVAL;
     /* The end record is rt_writer_finish's to write. */
     if ((unsigned)event->kind >= RT_KIND_COUNT || event->kind == RT_EVENT_END ||
         !rt_kind_fits_thread(&rt_kinds[event->kind], event->thread))

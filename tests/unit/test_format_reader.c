@@ -172,6 +172,51 @@ static void put_event(uint64_t thread, uint64_t time, uint64_t code, uint64_t fi
           1, value);
 }
 
+/* The same with any value, at time 50. */
+static void put_wide_event(uint64_t thread, uint64_t code, uint64_t field, uint64_t value)
+{
+    char bytes[RT_VARINT_BYTES];
+    uint64_t size = (uint64_t)(rt_varint_encode(bytes, value) - bytes);
+    BLOCK(EVENTS, thread, 1, 1, 1, 50, 3, 0, 1, code, 1, 1, 0, RT_KIND_COLUMNS * code + field, size, value);
+}
+
+/* Kinds, fields and limits are numbered as in schema/format.md. Each table has one entry. */
+static void the_largest_values_of_traced_events(void **state)
+{
+    (void)state;
+    static const struct {
+        uint64_t thread, kind, field, largest;
+    } cases[] = {
+        {1, 7, 3, 1},
+        {1, 12, 0, 1},
+        {1, 12, 1, 1},
+        {1, 13, 0, UINT64_C(1) << 60},
+        {1, 13, 1, 1},
+        {1, 13, 2, 1},
+        {0, 14, 0, UINT64_C(1) << 60},
+        {0, 14, 1, 1},
+        {0, 14, 2, 1},
+        {0, 14, 3, UINT32_MAX},
+        {0, 14, 4, UINT32_MAX},
+        {1, 15, 1, 50},
+        {1, 15, 2, 1},
+        {1, 15, 3, 1},
+        {1, 16, 1, 1},
+        {1, 16, 2, 1},
+        {1, 17, 0, 1},
+        {1, 18, 0, 1},
+        {1, 19, 1, 1},
+    };
+    for (size_t index = 0; index < RT_COUNT(cases); index++) {
+        uint64_t thread = cases[index].thread;
+        uint64_t kind = cases[index].kind;
+        uint64_t field = cases[index].field;
+        assert_outcome(0, STACKS, put_wide_event(thread, kind, field, cases[index].largest));
+        assert_outcome(MALFORMED, STACKS, put_wide_event(thread, kind, field, cases[index].largest + 1));
+        assert_outcome(MALFORMED, STACKS, put_wide_event(!thread, kind, field, 0));
+    }
+}
+
 static void broken_events_are_malformed(void **state)
 {
     (void)state;
@@ -324,6 +369,7 @@ int main(void)
         cmocka_unit_test(a_table_fills_up_across_chunks),
         cmocka_unit_test(a_count_alone_allocates_nothing),
         cmocka_unit_test(broken_tables_are_malformed),
+        cmocka_unit_test(the_largest_values_of_traced_events),
         cmocka_unit_test(broken_events_are_malformed),
         cmocka_unit_test(limits_of_a_header),
         cmocka_unit_test(a_payload_is_one_frame_of_the_stated_size),

@@ -397,6 +397,8 @@ static void impossible_events_are_refused(void **state)
         EVENT(1, 5, SPAN_BEGIN, .span_begin = {.earlier = 6, .restated = 1}),
         EVENT(1, 0, RETAINED),
         EVENT(0, 0, ALLOC),
+        EVENT(1, 0, ALLOC, .alloc = {RT_MAX_TIME + 1}),
+        EVENT(1, 0, ALLOC, .alloc = {.class_name = 1}),
         EVENT(1, 0, ALLOC, .alloc = {.stack = 1}),
         EVENT(1, 0, COUNTER, .counter = {.name = 1}),
         EVENT(0, 0, LOST, .lost = {RT_MAX_TIME + 1}),
