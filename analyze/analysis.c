@@ -61,7 +61,7 @@ static int start_chunk(struct reading *reading, const struct rt_chunk *chunk)
     summary->minor = RT_MAX(summary->minor, chunk->minor);
     if (reading->request->progress)
         reading->request->progress(summary->bytes + chunk->offset + chunk->size, reading->request->context);
-    return 0;
+    return replay->sweep && !replay->failure ? rt_sweep_start_chunk(replay->sweep, chunk->last_time) : 0;
 }
 
 static void start_epoch(struct reading *reading, const struct rt_run *run)
@@ -207,11 +207,15 @@ static int finish(struct reading *reading)
         result = rt_objects_finish(&reading->replay);
     if (!result)
         result = rt_collector_finish(&reading->replay);
+    if (!result && reading->replay.sweep)
+        result = rt_sweep_finish(reading->replay.sweep, &analysis->spans);
     if (!result && reading->request->needs.timeline == RT_TIMELINE_ALL && is_count(profile->kind))
         result = rt_chart_counts(analysis);
-    else if (!result && reading->request->needs.timeline)
+    else if (!result && reading->request->needs.timeline && !is_count(profile->kind))
         result = rt_timeline_finish(&analysis->timeline, &analysis->summary,
                                     reading->replay.origin == RT_FROM_CALLS);
+    else
+        rt_timeline_free(&analysis->timeline);
     return result;
 }
 
@@ -264,6 +268,7 @@ void rt_analysis_free(struct rt_analysis *analysis)
     rt_timeline_free(&analysis->timeline);
     rt_tallies_free(&analysis->classes);
     rt_pauses_free(&analysis->pauses);
+    rt_span_sums_free(&analysis->spans);
     rt_free(analysis);
 }
 
@@ -277,7 +282,7 @@ struct rt_text rt_analysis_class_name(const struct rt_analysis *analysis, uint32
 static bool is_built_in(const struct rt_names *names, uint32_t location)
 {
     const struct rt_function *function = rt_names_function_at(names, location);
-    return function->category == RT_CATEGORY_C ||
+    return function->category == RT_CATEGORY_C || function->category == RT_CATEGORY_GC ||
            (function->category == RT_CATEGORY_STDLIB && rt_names_text(names, function->file).bytes[0] == '<');
 }
 

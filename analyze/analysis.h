@@ -5,6 +5,7 @@
 
 #include "pauses.h"
 #include "profile.h"
+#include "span_sums.h"
 #include "timeline.h"
 
 enum rt_timeline_need {
@@ -18,6 +19,7 @@ struct rt_needs {
     bool summary_only;
     bool states_only; /* the threads' times, which is to say the profile `wall`, whichever was selected */
     bool pauses;      /* those, and no profile */
+    bool spans;       /* likewise */
     bool by_thread;
     bool classes; /* as the leaves of objects' stacks, even without --classes */
     bool lines;   /* even without --lines */
@@ -27,7 +29,7 @@ struct rt_needs {
 
 static inline bool rt_needs_profile(const struct rt_needs *needs)
 {
-    return !needs->summary_only && !needs->pauses;
+    return !needs->summary_only && !needs->pauses && !needs->spans;
 }
 
 struct rt_input {
@@ -55,7 +57,10 @@ struct rt_analysis {
     struct rt_tallies
         classes; /* of a profile of objects: its values by the location "[Class]", largest first */
     struct rt_pauses pauses;
-    uint32_t merged;                      /* the location "[merged]" */
+    struct rt_span_sums spans;
+    uint64_t spans_without_begin; /* ends of spans that were never seen to begin, whatever the selection */
+    uint64_t spans_without_name;  /* those that became "[other spans]" */
+    uint32_t merged;              /* the location "[merged]" */
     bool recorded[RT_PROFILE_KIND_COUNT]; /* the captures have the events for it, whatever the selection */
 };
 
@@ -73,7 +78,7 @@ static inline void rt_analysis_label(const struct rt_analysis *analysis, uint32_
 /* The name inside the brackets of a location "[Class]". */
 struct rt_text rt_analysis_class_name(const struct rt_analysis *analysis, uint32_t location);
 
-/* The stack without the built-in methods on top of it, which say little about where a program is. */
+/* The stack without the built-in methods and [gc] on top of it, which say little about where a program is. */
 uint32_t rt_analysis_own_code(const struct rt_analysis *analysis, uint32_t stack);
 
 #endif

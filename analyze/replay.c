@@ -24,7 +24,10 @@ int rt_replay_init(struct rt_replay *replay, struct rt_analysis *analysis, const
     replay->holds_gvl = rt_names_add_marker(names, "holds the GVL", RT_CATEGORY_OTHER);
     for (int state = 0; state < RT_STATE_COUNT; state++)
         replay->states[state] = rt_names_add_marker(names, state_labels[state], RT_CATEGORY_OTHER);
-    if (names->failed)
+    replay->other_spans = rt_names_add_marker(names, "[other spans]", RT_CATEGORY_OTHER);
+    if (needs->spans)
+        replay->sweep = rt_sweep_new(&analysis->summary, rt_selection_picks_threads(&analysis->selection));
+    if (names->failed || (needs->spans && !replay->sweep))
         return rt_fail_memory(error);
     struct rt_selection selection = analysis->selection;
     selection.lines |= needs->lines;
@@ -33,13 +36,20 @@ int rt_replay_init(struct rt_replay *replay, struct rt_analysis *analysis, const
 
 void rt_replay_free(struct rt_replay *replay)
 {
-    for (size_t index = 0; index < replay->thread_capacity; index++)
+    for (size_t index = 0; index < replay->thread_capacity; index++) {
         rt_calls_free(&replay->threads[index].calls);
+        rt_spans_free(&replay->threads[index].spans);
+    }
     for (size_t index = 0; index < replay->pause_capacity; index++)
         rt_pauses_free(&replay->pauses[index]);
     rt_free(replay->pauses);
     rt_free(replay->threads);
     rt_free(replay->gaps);
+    rt_buffer_free(&replay->decoded);
+    rt_buffer_free(&replay->escaped);
+    rt_sweep_free(replay->sweep);
+    rt_interner_free(&replay->span_names);
+    rt_free(replay->span_locations);
     rt_resolver_free(&replay->resolver);
 }
 
@@ -58,6 +68,7 @@ static void stop_thread(struct rt_replay *replay, struct rt_thread_replay *threa
 {
     rt_calls_stop(replay, thread, time);
     rt_states_stop(replay, thread, time);
+    rt_spans_stop(replay, thread, time);
 }
 
 static void take_restatement(struct rt_replay *replay, struct rt_thread_replay *thread)
@@ -76,6 +87,7 @@ void rt_replay_end_run(struct rt_replay *replay)
         struct rt_thread_replay *thread = &replay->threads[index];
         uint32_t process = summary->threads[replay->first_thread + index].process;
         uint64_t end = replay->run->end;
+        thread->index = (uint32_t)(replay->first_thread + index);
         if (process != RT_NO_PROCESS && summary->processes[process].exited)
             end = RT_MIN(end, summary->processes[process].exit_time);
         /* A thread that was never heard of after a gap may have ended in it. */
@@ -87,6 +99,8 @@ void rt_replay_end_run(struct rt_replay *replay)
         rt_calls_free(&thread->calls);
         memset(thread, 0, sizeof *thread);
     }
+    if (replay->sweep && !replay->failure)
+        rt_replay_check(replay, rt_sweep_end_run(replay->sweep));
     replay->first_thread = summary->thread_count;
     replay->recent_thread = NULL;
     replay->gap_count = 0;
@@ -126,6 +140,7 @@ static struct rt_thread_replay *find_thread(struct rt_replay *replay, uint32_t k
         struct rt_gap gap = {replay->gaps[thread->gaps_seen].begin, replay->gaps[replay->gap_count - 1].end};
         rt_calls_skip(replay, thread, gap);
         rt_states_stop(replay, thread, gap.begin);
+        rt_spans_stop(replay, thread, gap.begin);
         thread->gaps_seen = replay->gap_count;
         thread->awaits_restatement = true;
     }
@@ -200,10 +215,29 @@ void rt_replay_event(struct rt_replay *replay, const struct rt_event *event)
         thread = find_thread(replay, event->thread);
     if (!thread || replay->needs.summary_only)
         return;
-    if (event->kind == RT_EVENT_THREAD_EXIT)
+    switch (event->kind) {
+    case RT_EVENT_THREAD_EXIT:
         stop_thread(replay, thread, event->time);
-    else if (event->kind == RT_EVENT_GC)
+        break;
+    case RT_EVENT_GC:
         rt_collector_event(replay, thread, event);
+        break;
+    case RT_EVENT_SPAN_BEGIN:
+    case RT_EVENT_SPAN_END:
+        if (replay->sweep || replay->needs.timeline)
+            rt_spans_event(replay, thread, event);
+        break;
+    case RT_EVENT_RAISE:
+    case RT_EVENT_MARK:
+    case RT_EVENT_LOG:
+    case RT_EVENT_COUNTER:
+        rt_remarks_event(replay, thread, event);
+        break;
+    default:
+        break;
+    }
+    if (replay->sweep)
+        rt_spans_note_state(replay, thread, event);
     if (rt_needs_profile(&replay->needs))
         add_to_profile(replay, thread, event);
 }

@@ -7,6 +7,7 @@
 
 #include "analysis.h"
 #include "resolver.h"
+#include "sweep.h"
 
 struct rt_call_replay {
     bool traced;  /* time is accruing */
@@ -28,6 +29,14 @@ struct rt_state_replay {
     uint64_t since;
 };
 
+struct rt_open_spans {
+    uint64_t clock;
+    struct rt_open_span *items;
+    size_t count;
+    size_t capacity;
+    struct rt_map positions; /* by id, plus 1 */
+};
+
 struct rt_thread_replay {
     uint32_t index; /* in the summary */
     uint32_t gaps_seen;
@@ -35,6 +44,7 @@ struct rt_thread_replay {
     uint32_t tracks[RT_TRACK_KIND_COUNT];
     struct rt_call_replay calls;
     struct rt_state_replay states;
+    struct rt_open_spans spans;
 };
 
 /* Time for which chunks are missing. */
@@ -52,6 +62,14 @@ struct rt_replay {
     bool is_default;          /* the profile's kind depends on the events that turn up */
     struct rt_pauses *pauses; /* by thread if the selection picks threads, else all in the first */
     size_t pause_capacity;
+    struct rt_buffer decoded; /* scratch space */
+    struct rt_buffer escaped;
+
+    struct rt_sweep *sweep; /* NULL unless spans are to be added up */
+    uint64_t span_count;
+    struct rt_interner span_names;
+    uint32_t *span_locations; /* by their ids */
+    size_t span_location_capacity;
 
     /* Locations. */
     uint32_t gc;
@@ -60,6 +78,7 @@ struct rt_replay {
     uint32_t lost;
     uint32_t states[RT_STATE_COUNT];
     uint32_t holds_gvl;
+    uint32_t other_spans;
 
     /* The current run. */
     struct rt_run_summary *run;
@@ -150,6 +169,17 @@ void rt_calls_stop(struct rt_replay *replay, struct rt_thread_replay *thread, ui
 void rt_calls_skip(struct rt_replay *replay, struct rt_thread_replay *thread, struct rt_gap gap);
 void rt_calls_free(struct rt_call_replay *calls);
 
+/* Takes the beginning or the end of a span. */
+void rt_spans_event(struct rt_replay *replay, struct rt_thread_replay *thread, const struct rt_event *event);
+/* Passes on to the sweep whatever an event says of the thread's state. */
+void rt_spans_note_state(struct rt_replay *replay, const struct rt_thread_replay *thread,
+                         const struct rt_event *event);
+/* Nothing is known of the thread after `time`: its open spans are unfinished. */
+void rt_spans_stop(struct rt_replay *replay, struct rt_thread_replay *thread, uint64_t time);
+void rt_spans_free(struct rt_open_spans *spans);
+
+void rt_remarks_event(struct rt_replay *replay, struct rt_thread_replay *thread,
+                      const struct rt_event *event);
 /* `thread` is an index in the summary. */
 void rt_objects_event(struct rt_replay *replay, uint32_t thread, const struct rt_event *event);
 void rt_collector_event(struct rt_replay *replay, struct rt_thread_replay *thread,

@@ -87,16 +87,27 @@ void rt_resolver_start_epoch(struct rt_resolver *resolver, const struct rt_reade
     forget(&resolver->classes);
 }
 
-/* A bit for each filter that the function's name matches. */
+/* A bit for each filter that the name matches. */
+static uint32_t match(const struct rt_resolver *resolver, const char *name)
+{
+    uint32_t marks = 0;
+    for (int filter = FOCUS; filter <= IGNORE; filter++)
+        if (resolver->filters & 1U << filter && regexec(&resolver->patterns[filter], name, 0, NULL, 0) == 0)
+            marks |= 1U << filter;
+    return marks;
+}
+
+bool rt_resolver_selects_name(const struct rt_resolver *resolver, const char *name)
+{
+    return match(resolver, name) == resolver->wanted_marks;
+}
+
 static uint32_t marks_of(struct rt_resolver *resolver, uint32_t function)
 {
     uint32_t marks = recall(&resolver->function_marks, function);
     if (!marks) {
-        const char *name = rt_names_text(resolver->names, resolver->names->functions[function].name).bytes;
-        for (int filter = FOCUS; filter <= IGNORE; filter++)
-            if (resolver->filters & 1U << filter &&
-                regexec(&resolver->patterns[filter], name, 0, NULL, 0) == 0)
-                marks |= 1U << filter;
+        marks =
+            match(resolver, rt_names_text(resolver->names, resolver->names->functions[function].name).bytes);
         remember(resolver, &resolver->function_marks, function, marks | MARKS_KNOWN);
     }
     return marks & ~(uint32_t)MARKS_KNOWN;

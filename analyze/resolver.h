@@ -61,6 +61,9 @@ uint32_t rt_resolver_string(struct rt_resolver *resolver, uint32_t string);
 /* The location "[String]", for the reader's string that names a class. */
 uint32_t rt_resolver_class(struct rt_resolver *resolver, uint32_t string);
 
+/* Whether a stack of just this name would pass --focus and --ignore. */
+bool rt_resolver_selects_name(const struct rt_resolver *resolver, const char *name);
+
 static inline bool rt_resolver_selects(const struct rt_resolver *resolver, uint32_t node)
 {
     return node && resolver->stacks->nodes[node].marks == resolver->wanted_marks;

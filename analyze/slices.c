@@ -1,5 +1,6 @@
 #include "slices.h"
 
+#include "budget.h"
 #include "histogram.h"
 #include "units.h"
 
@@ -20,13 +21,22 @@ static int count_slice(const struct rt_slice *slice, void *context)
     return 0;
 }
 
-int rt_slices_plan(const struct rt_analysis *analysis, uint64_t limit, struct rt_merging *merging)
+/* The tracks of stacks share their limit. */
+static enum rt_track_kind group_of(enum rt_track_kind kind)
+{
+    return rt_track_has_stacks(kind) ? RT_TRACK_SAMPLES : kind;
+}
+
+static int plan_group(const struct rt_analysis *analysis, enum rt_track_kind group, uint64_t limit,
+                      struct rt_merging *merging)
 {
     const struct rt_timeline *timeline = &analysis->timeline;
     struct census census = {.names = &analysis->names};
     uint64_t span = 0;
     for (size_t index = 0; index < timeline->track_count; index++) {
         const struct rt_track *track = &timeline->tracks[index];
+        if (group_of(track->kind) != group)
+            continue;
         span = rt_add_capped(span, track->end - track->begin);
         int result = rt_spool_read(&timeline->spool, &track->slices, count_slice, &census);
         if (result)
@@ -34,10 +44,18 @@ int rt_slices_plan(const struct rt_analysis *analysis, uint64_t limit, struct rt
     }
     /* Each slice that stays can start two merged ones, inside it and after it; distance starts the others. */
     if (census.durations.total > limit) {
-        merging->shortest = rt_histogram_cutoff(&census.durations, limit * 3 / 10);
-        merging->reach = span / (limit / 10 + 1);
+        merging->shortest[group] = rt_histogram_cutoff(&census.durations, limit * 3 / 10);
+        merging->reach[group] = span / (limit / 10 + 1);
     }
     return 0;
+}
+
+int rt_slices_plan(const struct rt_analysis *analysis, uint64_t limit, struct rt_merging *merging)
+{
+    int result = plan_group(analysis, RT_TRACK_SAMPLES, limit, merging);
+    for (int kind = RT_TRACK_STATES; !result && kind < RT_TRACK_MOMENTS; kind++)
+        result = plan_group(analysis, (enum rt_track_kind)kind, limit / 5, merging);
+    return result;
 }
 
 struct walk {
@@ -45,6 +63,7 @@ struct walk {
     rt_slice_visitor *visitor;
     void *context;
     uint64_t shift;
+    enum rt_track_kind group;
     uint32_t mixed; /* the location "[merged]" */
     struct rt_slice pending;
     uint64_t pending_count;
@@ -69,12 +88,12 @@ static int visit(const struct rt_slice *stored, void *context)
     slice.begin += walk->shift;
     slice.end += walk->shift;
     uint32_t levels = walk->merging->levels;
-    bool is_short =
-        slice.end - slice.begin < walk->merging->shortest || (levels && slice.depth + 1 >= levels);
+    bool is_short = slice.end - slice.begin < walk->merging->shortest[walk->group] ||
+                    (levels && slice.depth + 1 >= levels);
     walk->merging->was_too_deep |= levels && slice.depth >= levels;
     if (walk->pending_count && is_short) {
-        bool is_neighbour =
-            slice.depth == pending->depth && slice.begin - pending->begin <= walk->merging->reach;
+        bool is_neighbour = slice.depth == pending->depth &&
+                            slice.begin - pending->begin <= walk->merging->reach[walk->group];
         if (is_neighbour || slice.depth > pending->depth) {
             pending->end += is_neighbour ? slice.end - slice.begin : 0;
             pending->location = slice.location == pending->location ? slice.location : walk->mixed;
@@ -91,15 +110,22 @@ static int visit(const struct rt_slice *stored, void *context)
 int rt_slices_walk(const struct rt_analysis *analysis, const struct rt_track *track,
                    struct rt_merging *merging, rt_slice_visitor *visitor, void *context)
 {
-    struct walk walk = {merging, visitor, context, track->shift, analysis->merged};
+    struct walk walk = {merging, visitor, context, track->shift, group_of(track->kind), analysis->merged};
     int result = rt_spool_read(&analysis->timeline.spool, &track->slices, visit, &walk);
     return result ? result : flush(&walk);
 }
 
-void rt_merging_describe(const struct rt_merging *merging, struct rt_buffer *out)
+void rt_merging_describe(const struct rt_merging *merging, const struct rt_timeline *timeline,
+                         struct rt_buffer *out)
 {
-    if (merging->merged && merging->shortest)
-        rt_buffer_printf(out, "merged %s slices shorter than %s into %s, so that viewers can load the file",
-                         rt_format_count(merging->merged).text, rt_format_duration(merging->shortest).text,
-                         rt_format_count(merging->made).text);
+    uint64_t shortest = 0;
+    for (int kind = 0; kind < RT_TRACK_KIND_COUNT; kind++)
+        shortest = RT_MAX(shortest, merging->shortest[kind]);
+    if (merging->merged && shortest)
+        rt_buffer_printf(out, "%smerged %s slices shorter than %s into %s, so that viewers can load the file",
+                         out->size ? "; " : "", rt_format_count(merging->merged).text,
+                         rt_format_duration(shortest).text, rt_format_count(merging->made).text);
+    if (timeline->crowded_out)
+        rt_buffer_printf(out, "%sleft out %s spans that overlap %s others", out->size ? "; " : "",
+                         rt_format_count(timeline->crowded_out).text, rt_format_count(RT_SPAN_TRACKS).text);
 }

@@ -9,16 +9,18 @@
 
 /* A zeroed struct merges nothing. */
 struct rt_merging {
-    uint64_t shortest; /* of the slices that stay */
-    uint64_t reach;    /* how far apart merged neighbours may be */
-    uint32_t levels;   /* if set, the slices on the last of this many levels take in all that is below them */
+    /* By kind of track, so that a million calls don't crowd out a hundred pauses. */
+    uint64_t shortest[RT_TRACK_KIND_COUNT]; /* of the slices that stay */
+    uint64_t reach[RT_TRACK_KIND_COUNT];    /* how far apart merged neighbours may be */
+    uint32_t levels; /* if set, the slices on the last of this many levels take in all that is below them */
 
     uint64_t merged; /* so far, how many slices went into ... */
     uint64_t made;   /* ... how many */
     bool was_too_deep;
 };
 
-/* Sets `shortest` and `reach` for about `limit` slices to be left. */
+/* Sets `shortest` and `reach` for about `limit` slices of stacks to be left, and a fifth of that of each
+ * other kind. */
 int rt_slices_plan(const struct rt_analysis *analysis, uint64_t limit, struct rt_merging *merging);
 
 /* `count` is how many slices this one stands for. */
@@ -28,7 +30,8 @@ typedef int rt_slice_visitor(const struct rt_slice *slice, uint64_t count, void 
 int rt_slices_walk(const struct rt_analysis *analysis, const struct rt_track *track,
                    struct rt_merging *merging, rt_slice_visitor *visitor, void *context);
 
-/* Appends a sentence on the short slices that were merged, if any were. */
-void rt_merging_describe(const struct rt_merging *merging, struct rt_buffer *out);
+/* Adds to a list of clauses, which are joined by "; ", what was merged or had no room. */
+void rt_merging_describe(const struct rt_merging *merging, const struct rt_timeline *timeline,
+                         struct rt_buffer *out);
 
 #endif

@@ -99,6 +99,15 @@ int rt_spool_set_end(const struct rt_spool *spool, struct rt_slice_list *list, u
     return check_transfer(pwrite(spool->fd, &end, sizeof end, offset), sizeof end);
 }
 
+int rt_spool_replace(const struct rt_spool *spool, struct rt_slice_list *list, uint64_t index,
+                     const struct rt_slice *slice)
+{
+    if (!is_in_tail(list, index))
+        return check_transfer(pwrite(spool->fd, slice, sizeof *slice, offset_of(list, index)), sizeof *slice);
+    list->tail[index % RT_SPOOL_BLOCK] = *slice;
+    return 0;
+}
+
 int rt_spool_read(const struct rt_spool *spool, const struct rt_slice_list *list, rt_slice_reader *reader,
                   void *context)
 {

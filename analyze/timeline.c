@@ -23,12 +23,12 @@ void rt_timeline_free(struct rt_timeline *timeline)
 }
 
 int rt_timeline_add_track(struct rt_timeline *timeline, uint32_t thread, enum rt_track_kind kind,
-                          uint32_t fiber, uint32_t *track)
+                          uint32_t number, uint32_t *track)
 {
     if (RT_RESERVE(timeline->tracks, timeline->track_capacity, timeline->track_count + 1))
         return -ENOMEM;
     timeline->tracks[timeline->track_count++] =
-        (struct rt_track){.thread = thread, .kind = kind, .fiber = fiber};
+        (struct rt_track){.thread = thread, .kind = kind, .number = number};
     *track = (uint32_t)timeline->track_count;
     return 0;
 }
@@ -86,6 +86,64 @@ int rt_timeline_show(struct rt_timeline *timeline, uint32_t track_id, const stru
     return result;
 }
 
+struct span_layout {
+    struct rt_timeline *timeline;
+    uint32_t thread;
+    size_t first_track;
+};
+
+/* While spans are laid out, a track's `open` holds the ends of those that enclose the next. */
+static bool has_room(struct rt_track *track, const struct rt_slice *span)
+{
+    while (track->depth && track->open[track->depth - 1] <= span->begin)
+        track->depth--;
+    return !track->depth || track->open[track->depth - 1] >= span->end;
+}
+
+static int place_span(const struct rt_slice *span, void *context)
+{
+    const struct span_layout *layout = context;
+    struct rt_timeline *timeline = layout->timeline;
+    size_t index = layout->first_track;
+    if (!span->location)
+        return 0;
+    while (index < timeline->track_count && !has_room(&timeline->tracks[index], span))
+        index++;
+    if (index - layout->first_track == RT_SPAN_TRACKS) {
+        timeline->crowded_out++;
+        return 0;
+    }
+    uint32_t added;
+    if (index == timeline->track_count &&
+        rt_timeline_add_track(timeline, layout->thread, RT_TRACK_SPANS,
+                              (uint32_t)(index - layout->first_track), &added))
+        return -ENOMEM;
+    struct rt_track *track = &timeline->tracks[index];
+    if (RT_RESERVE(track->open, track->open_capacity, track->depth + 1))
+        return -ENOMEM;
+    struct rt_slice slice = {span->begin, span->end, span->location, (uint32_t)track->depth};
+    track->open[track->depth++] = span->end;
+    track->begin = track->slices.count ? track->begin : span->begin;
+    track->end = RT_MAX(track->end, span->end);
+    return rt_spool_append(&timeline->spool, &track->slices, &slice);
+}
+
+static int lay_out_spans(struct rt_timeline *timeline, const struct rt_summary *summary)
+{
+    int result = 0;
+    for (size_t index = 0, count = timeline->track_count; !result && index < count; index++) {
+        struct rt_track source = timeline->tracks[index];
+        if (source.kind != RT_TRACK_SPANS || !summary->threads[source.thread].selected)
+            continue;
+        struct span_layout layout = {timeline, source.thread, timeline->track_count};
+        result = rt_spool_read(&timeline->spool, &source.slices, place_span, &layout);
+        rt_slice_list_free(&timeline->tracks[index].slices);
+        for (size_t added = layout.first_track; added < timeline->track_count; added++)
+            timeline->tracks[added].depth = 0;
+    }
+    return result;
+}
+
 static int compare_tracks(const void *first, const void *second)
 {
     const struct rt_track *left = first;
@@ -94,7 +152,7 @@ static int compare_tracks(const void *first, const void *second)
         return left->thread < right->thread ? -1 : 1;
     if (left->kind != right->kind)
         return left->kind < right->kind ? -1 : 1;
-    return left->fiber < right->fiber ? -1 : 1;
+    return left->number < right->number ? -1 : 1;
 }
 
 /* The tracks are sorted by thread, and so by run. */
@@ -120,7 +178,7 @@ static int lay_out_runs(struct rt_timeline *timeline, const struct rt_summary *s
 
 int rt_timeline_finish(struct rt_timeline *timeline, const struct rt_summary *summary, bool from_calls)
 {
-    int result = 0;
+    int result = lay_out_spans(timeline, summary);
     size_t kept = 0;
     for (size_t index = 0; index < timeline->track_count; index++) {
         struct rt_track *track = &timeline->tracks[index];
@@ -142,9 +200,12 @@ void rt_track_label(const struct rt_track *track, const struct rt_summary *summa
                     const struct rt_names *names, struct rt_buffer *out)
 {
     static const char *const suffixes[RT_TRACK_KIND_COUNT] = {
-        "", "", ": other fibers", ": counts, not time", ": state", ": GVL", ": GC pauses"};
+        "",        "",        ": other fibers", ": counts, not time", ": state", ": GVL", ": GC pauses",
+        ": spans", ": events"};
     rt_summary_thread_label(summary, names, track->thread, out);
     rt_buffer_put_string(out, suffixes[track->kind]);
-    if (track->fiber)
-        rt_buffer_printf(out, ": fiber %" PRIu32, track->fiber);
+    if (track->number && track->kind == RT_TRACK_SPANS)
+        rt_buffer_printf(out, " %" PRIu32, track->number + 1);
+    else if (track->number)
+        rt_buffer_printf(out, ": fiber %" PRIu32, track->number);
 }

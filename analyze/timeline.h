@@ -16,10 +16,13 @@ enum rt_track_kind {
     RT_TRACK_STATES,       /* the states that `rt-analyze threads` adds up */
     RT_TRACK_GVL,          /* exact changes of state, in a run that has samples too */
     RT_TRACK_GC,           /* exact pauses */
+    RT_TRACK_SPANS,        /* as many to a thread as it takes for the spans on each to nest */
+    RT_TRACK_MOMENTS,      /* no slices, but the records of moments.h */
     RT_TRACK_KIND_COUNT,
 };
 
 #define RT_FIBER_TRACKS 100
+#define RT_SPAN_TRACKS 1000
 
 static inline bool rt_track_has_stacks(enum rt_track_kind kind)
 {
@@ -29,9 +32,9 @@ static inline bool rt_track_has_stacks(enum rt_track_kind kind)
 struct rt_track {
     uint32_t thread; /* an index in the summary */
     enum rt_track_kind kind;
-    uint32_t fiber; /* in RT_TRACK_CALLS: 0 for the thread's own, then from 1 as they appear */
-    uint64_t begin; /* of its first slice */
-    uint64_t end;   /* of its last */
+    uint32_t number; /* 0 for the thread's first of this kind; fibers count from 1 as they appear */
+    uint64_t begin;  /* of its first slice */
+    uint64_t end;    /* of its last */
 
     uint64_t shift; /* from its run's clock to the timeline's, modulo 2^64 */
     struct rt_slice_list slices;
@@ -46,6 +49,7 @@ struct rt_timeline {
     size_t track_count;
     size_t track_capacity;
     uint64_t end;
+    uint64_t crowded_out; /* spans for which there was no track */
     struct rt_spool spool;
     uint32_t *pending;
     size_t pending_capacity;
@@ -55,13 +59,14 @@ void rt_timeline_free(struct rt_timeline *timeline);
 
 /* `*track` is its index plus 1. */
 int rt_timeline_add_track(struct rt_timeline *timeline, uint32_t thread, enum rt_track_kind kind,
-                          uint32_t fiber, uint32_t *track);
+                          uint32_t number, uint32_t *track);
 /* The track shows `stack` from `begin` to `end`, which may be equal. The frames that it shares with the stack
  * before it carry on, unless there was a gap or the empty stack between them. */
 int rt_timeline_show(struct rt_timeline *timeline, uint32_t track, const struct rt_stacks *stacks,
                      uint32_t stack, uint64_t begin, uint64_t end);
-/* Closes all slices, lays out the runs, and keeps the tracks of the selected threads, with stacks either
- * `from_calls` or from samples. */
+/* Until this call, a thread's spans are on one track in the order of their beginnings, with no depth, and no
+ * location if they are to be left out. This closes all slices, lays out the spans and the runs, and keeps the
+ * tracks of the selected threads, with stacks either `from_calls` or from samples. */
 int rt_timeline_finish(struct rt_timeline *timeline, const struct rt_summary *summary, bool from_calls);
 
 /* Appends "worker (tid 12)", "worker (tid 12): fiber 3", and so on. Printable. */

@@ -1,13 +1,18 @@
-/* Chrome's trace event JSON: a complete ("X") event for each slice, on a thread of its own for each track. */
+/* Chrome's trace event JSON: a complete ("X") event for each slice and an instant or a counter for each
+ * moment, on a thread of its own for each track. */
 #include "budget.h"
 #include "converter.h"
 #include "escape.h"
+#include "moments.h"
 #include "slices.h"
 
 #include <errno.h>
 #include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
 
 #define MOST_SLICES 500000
+#define MOST_MOMENTS 100000
 
 /* Times are microseconds, and viewers add them as doubles. Eighths are exact both in binary and in
  * nanoseconds, so no rounding can make a slice stick out of its parent. */
@@ -105,17 +110,23 @@ static void put_ticks(struct rt_buffer *out, const char *key, uint64_t ticks)
     rt_buffer_put_string(out, eighths[ticks % TICKS_PER_MICROSECOND]);
 }
 
+static const char *category_of(enum rt_track_kind kind)
+{
+    if (kind == RT_TRACK_GC)
+        return "gc";
+    return kind == RT_TRACK_SPANS ? "span" : rt_track_has_stacks(kind) ? "stack" : "state";
+}
+
 static int put_slice(const struct rt_slice *slice, uint64_t count, void *context)
 {
     struct exporter *exporter = context;
     const struct rt_names *names = &exporter->analysis->names;
     const struct rt_function *function = rt_names_function_at(names, slice->location);
-    enum rt_track_kind kind = exporter->track->kind;
     struct rt_buffer *out = start_event(exporter);
     put_ticks(out, ",\"ph\":\"X\",\"ts\":", to_ticks(slice->begin));
     put_ticks(out, ",\"dur\":", to_ticks(slice->end) - to_ticks(slice->begin));
     rt_buffer_put_string(out, ",\"cat\":\"");
-    rt_buffer_put_string(out, rt_track_has_stacks(kind) ? "stack" : kind == RT_TRACK_GC ? "gc" : "state");
+    rt_buffer_put_string(out, category_of(exporter->track->kind));
     rt_buffer_put_string(out, "\",\"name\":");
     rt_analysis_label(exporter->analysis, slice->location, &exporter->label);
     rt_escape_json(out, exporter->label.bytes, exporter->label.size);
@@ -130,25 +141,77 @@ static int put_slice(const struct rt_slice *slice, uint64_t count, void *context
     return exporter->label.failed ? -ENOMEM : rt_output_drain(exporter->output);
 }
 
+static void put_value(struct rt_buffer *out, double value)
+{
+    char digits[32];
+    snprintf(digits, sizeof digits, "%.15g", value);
+    if (strtod(digits, NULL) != value)
+        snprintf(digits, sizeof digits, "%.17g", value);
+    rt_buffer_printf(out, "\"value\":%s", digits);
+}
+
+/* Neither JSON nor a graph has a place for a value that isn't finite, so that is an instant like the others.
+ */
+static int put_moment(const struct rt_moment *moment, void *context)
+{
+    struct exporter *exporter = context;
+    struct rt_buffer *out = start_event(exporter);
+    bool is_plotted = moment->kind == RT_EVENT_COUNTER && isfinite(moment->value);
+    put_ticks(out, is_plotted ? ",\"ph\":\"C\",\"ts\":" : ",\"ph\":\"I\",\"s\":\"t\",\"ts\":",
+              to_ticks(moment->time));
+    rt_buffer_printf(out, ",\"cat\":\"%s\",\"name\":", rt_event_name(moment->kind));
+    rt_escape_json(out, moment->text.bytes, moment->text.size);
+    rt_buffer_put_string(out, ",\"args\":{");
+    if (is_plotted) {
+        put_value(out, moment->value);
+    } else if (moment->kind == RT_EVENT_COUNTER) {
+        rt_buffer_printf(out, "\"value\":\"%s\"",
+                         isnan(moment->value) ? "NaN"
+                         : moment->value > 0  ? "Infinity"
+                                              : "-Infinity");
+    } else if (moment->kind == RT_EVENT_RAISE) {
+        rt_analysis_label(exporter->analysis, (uint32_t)moment->place, &exporter->label);
+        rt_buffer_put_string(out, "\"in\":");
+        rt_escape_json(out, exporter->label.bytes, exporter->label.size);
+    }
+    rt_buffer_put_string(out, "}}");
+    return exporter->label.failed ? -ENOMEM : rt_output_drain(exporter->output);
+}
+
+static int put_tracks(struct exporter *exporter, struct rt_conversion *conversion)
+{
+    const struct rt_analysis *analysis = exporter->analysis;
+    const struct rt_timeline *timeline = &analysis->timeline;
+    struct rt_merging merging = {0};
+    struct rt_thinning thinning = {0};
+    int result = conversion->full ? 0 : rt_slices_plan(analysis, MOST_SLICES, &merging);
+    if (!result && !conversion->full)
+        result = rt_moments_plan(timeline, MOST_MOMENTS, &thinning);
+    for (size_t index = 0; !result && index < timeline->track_count; index++) {
+        result = announce_track(exporter, index);
+        if (!result && exporter->track->kind == RT_TRACK_MOMENTS)
+            result = rt_moments_walk(timeline, exporter->track, &thinning, put_moment, exporter);
+        else if (!result)
+            result = rt_slices_walk(analysis, exporter->track, &merging, put_slice, exporter);
+    }
+    rt_merging_describe(&merging, timeline, &conversion->note);
+    if (thinning.dropped)
+        rt_buffer_printf(&conversion->note,
+                         "%sleft out %s of the most frequent marks, logs, exceptions and counter values",
+                         conversion->note.size ? "; " : "", rt_format_count(thinning.dropped).text);
+    return result;
+}
+
 static int write_chrome(struct rt_conversion *conversion)
 {
     const struct rt_analysis *analysis = conversion->analysis;
     struct rt_buffer *out = &conversion->output->buffer;
-    struct rt_merging merging = {0};
     struct exporter exporter = {.analysis = analysis,
                                 .output = conversion->output,
                                 .spare_id = FIRST_SPARE_ID,
                                 .pids = rt_allocate(analysis->summary.process_count, sizeof(uint32_t))};
-    int result = !exporter.pids     ? -ENOMEM
-                 : conversion->full ? 0
-                                    : rt_slices_plan(analysis, MOST_SLICES, &merging);
     rt_buffer_put_string(out, "{\"traceEvents\":[");
-    for (size_t index = 0; !result && index < analysis->timeline.track_count; index++) {
-        result = announce_track(&exporter, index);
-        if (!result)
-            result = rt_slices_walk(analysis, exporter.track, &merging, put_slice, &exporter);
-    }
-    rt_merging_describe(&merging, &conversion->note);
+    int result = exporter.pids ? put_tracks(&exporter, conversion) : -ENOMEM;
     rt_buffer_printf(out,
                      "\n],\"displayTimeUnit\":\"ms\",\"otherData\":{\"profile\":\"%s\",\"note\":\"%s\"}}\n",
                      rt_profile_type(analysis->profile.kind)->name, rt_buffer_string(&conversion->note));

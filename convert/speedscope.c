@@ -1,4 +1,5 @@
-/* speedscope's JSON: an "evented" profile for each track of calls, else a "sampled" one for each thread. */
+/* speedscope's JSON: a "sampled" profile for each thread unless the profile is `calls`, and an "evented" one
+ * for each traced track. */
 #include "budget.h"
 #include "console.h"
 #include "converter.h"
@@ -123,18 +124,19 @@ static int put_evented(struct exporter *exporter, struct rt_conversion *conversi
     int result = conversion->full ? 0 : rt_slices_plan(analysis, MOST_SLICES, &merging);
     for (size_t index = 0; !result && index < analysis->timeline.track_count; index++) {
         const struct rt_track *track = &analysis->timeline.tracks[index];
-        if (!rt_track_has_stacks(track->kind))
-            continue;
         exporter->label.size = 0;
         rt_track_label(track, &analysis->summary, &analysis->names, &exporter->label);
         start_profile(exporter, "evented", track->thread);
         rt_buffer_put_string(&exporter->output->buffer, ",\"events\":[");
         result = rt_slices_walk(analysis, track, &merging, put_slice, exporter);
         close_frames(exporter, 0);
+        /* It opens on stacks, if there are any. */
+        if (!rt_track_has_stacks(track->kind))
+            exporter->weight = 0;
         finish_profile(exporter, track->end);
     }
-    exporter->was_too_deep = merging.was_too_deep;
-    rt_merging_describe(&merging, &conversion->note);
+    exporter->was_too_deep |= merging.was_too_deep;
+    rt_merging_describe(&merging, &analysis->timeline, &conversion->note);
     return result;
 }
 
@@ -247,8 +249,9 @@ static int put_document(struct exporter *exporter, struct rt_conversion *convers
     struct rt_buffer *out = &conversion->output->buffer;
     rt_buffer_put_string(out, "{\"$schema\":\"https://www.speedscope.app/file-format-schema.json\","
                               "\"exporter\":\"rtrace " RT_VERSION "\",\"profiles\":[");
-    int result = exporter->analysis->profile.kind == RT_PROFILE_CALLS ? put_evented(exporter, conversion)
-                                                                      : put_sampled(exporter, conversion);
+    int result = exporter->analysis->profile.kind == RT_PROFILE_CALLS ? 0 : put_sampled(exporter, conversion);
+    if (!result)
+        result = put_evented(exporter, conversion);
     if (exporter->was_too_deep)
         rt_buffer_printf(&conversion->note, "%smerged the frames below depth %d, which speedscope can't load",
                          conversion->note.size ? "; " : "", MOST_LEVELS);

@@ -247,7 +247,7 @@ static void explain_emptiness(const struct rt_analysis *analysis, const struct r
         rt_say("warning: nothing matches --since %s: the capture lasts %s",
                rt_format_duration(selection->since).text, rt_format_duration(longest).text);
     else if (!rt_needs_profile(needs))
-        rt_say("warning: no pause matches the selection");
+        rt_say("warning: no %s matches the selection", needs->spans ? "span" : "pause");
     else
         rt_say("warning: nothing in the %s profile matches the selection%s%s",
                rt_profile_type(analysis->profile.kind)->name,
@@ -258,12 +258,25 @@ static void explain_emptiness(const struct rt_analysis *analysis, const struct r
                                                         : "");
 }
 
+static bool finds_nothing(const struct rt_analysis *analysis, const struct rt_needs *needs)
+{
+    if (needs->pauses)
+        return analysis->summary.events[RT_EVENT_GC] && !analysis->pauses.all.pauses;
+    if (needs->spans)
+        return analysis->summary.events[RT_EVENT_SPAN_BEGIN] && !analysis->spans.count;
+    return !analysis->profile.row_count;
+}
+
 void rt_frontend_warn(const struct rt_analysis *analysis, const struct rt_needs *needs)
 {
     warn_of_gaps(analysis);
-    bool is_empty = needs->pauses ? analysis->summary.events[RT_EVENT_GC] && !analysis->pauses.all.pauses
-                                  : !analysis->profile.row_count;
-    if (is_empty && rt_selection_narrows(&analysis->selection))
+    if (analysis->spans_without_begin)
+        rt_say("warning: left out %s spans whose beginning isn't in the capture",
+               rt_format_count(analysis->spans_without_begin).text);
+    if (analysis->spans_without_name)
+        rt_say("warning: there are more than %s names of spans; %s spans are called [other spans]",
+               rt_format_count(RT_MOST_SPAN_NAMES).text, rt_format_count(analysis->spans_without_name).text);
+    if (finds_nothing(analysis, needs) && rt_selection_narrows(&analysis->selection))
         explain_emptiness(analysis, needs);
     if (analysis->selection.classes && rt_profile_type(analysis->profile.kind)->origin != RT_FROM_OBJECTS)
         rt_say("warning: --classes applies only to --profile alloc, retained and raise");

@@ -8,8 +8,8 @@
 #include <unistd.h>
 
 static const struct rt_command *const commands[] = {
-    &rt_info_command, &rt_verify_command,  &rt_top_command,
-    &rt_tree_command, &rt_threads_command, &rt_gc_command,
+    &rt_info_command,    &rt_verify_command, &rt_top_command,   &rt_tree_command,
+    &rt_threads_command, &rt_gc_command,     &rt_spans_command,
 };
 
 struct settings {

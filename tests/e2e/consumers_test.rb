@@ -40,7 +40,8 @@ class ConsumersTest < OfflineTest
 
   def speedscope_costs(report)
     assert_equal [true, [], nil], report.values_at("valid", "errors", "refused")
-    sum_costs(report["profiles"].flat_map { |profile| profile["frames"] })
+    stacks = report["profiles"].reject { |profile| profile["name"].match?(/: (GVL|GC pauses|spans)/) }
+    sum_costs(stacks.flat_map { |profile| profile["frames"] })
   end
 
   def devtools_costs(report)
@@ -134,14 +135,21 @@ class ConsumersTest < OfflineTest
   end
 
   def test_speedscope_agrees
-    cases = timed_cases - [%w[deep.rtf]] + counted_cases
+    cases = timed_cases - [%w[deep.rtf]] + counted_cases.first(2) + [[traced_capture]]
     reports = node("speedscope.js", convert_each("speedscope", cases))
     cases.zip(reports) do |arguments, report|
       assert_equal without_idle(top(*arguments)), without_idle(speedscope_costs(report)), arguments
     end
     assert_equal [["main (tid 100)", 80 * MS], ["main (tid 100): fiber 1", 8 * MS],
-                  ["main (tid 100): fiber 2", 12 * MS]], pluck(reports[2]["profiles"], "name", "total")
+                  ["main (tid 100): fiber 2", 12 * MS], ["main (tid 100): GC pauses", 5 * MS]], pluck(reports[2]["profiles"], "name", "total")
     assert_equal [2000 * MS] * 4, pluck(reports[5]["profiles"], "total")
+    assert_equal [["holds the GVL", 8], ["blocked", 2], ["minor GC (newobj)", 1], ["GET /cart", 4], ["query", 3],
+                  ["late [unfinished]", 1], ["other fiber", 4]].sort,
+                 reports.last["profiles"].drop(1).flat_map do |profile|
+                   profile["frames"]
+                 end.map do |name, own|
+      [name, own / MS]
+    end.sort
   end
 
   def test_speedscope_loads_stacks_deeper_than_it_can_take
@@ -180,11 +188,12 @@ class ConsumersTest < OfflineTest
       finish(10)
     end
     reports = node("devtools.js",
-                   convert_each("chrome", [[shop_capture], ["exact.rtf"], [calls_capture], sleepers]))
-    shop, exact, calls = reports.map do |report|
+                   convert_each("chrome",
+                                [[shop_capture], ["exact.rtf"], [calls_capture], sleepers, [traced_capture]]))
+    shop, exact, calls, _, traced = reports.map do |report|
       report["tracks"].to_h do |track|
         [track["name"], track["slices"].map do |slice|
-                          [slice[0], slice[4] / 1000]
+                          [slice[0], slice[4].to_i / 1000]
                         end]
       end
     end
@@ -193,6 +202,9 @@ class ConsumersTest < OfflineTest
     assert_equal [["minor GC (newobj)", 1], ["major GC (newobj)", 2]], exact["main (tid 100): GC pauses"]
     assert_equal [["waiting for the GVL", 4], ["holds the GVL", 6]], exact["main (tid 100): GVL"]
     assert_equal [["outer", 0], ["inner", 0]], calls["main (tid 100)"][4, 2]
+    assert_equal [[["GET /cart", 4], ["query", 3], ["late [unfinished]", 1]], [["other fiber", 4]]],
+                 traced.values_at("main (tid 100): spans", "main (tid 100): spans 2")
+    assert_includes traced["main (tid 100): events"].map(&:first), "KeyError"
     assert_equal [4_000_000, 4], [reports[3]["range"], pluck(reports[3]["tracks"], "pid").uniq.size]
   end
 

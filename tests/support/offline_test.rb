@@ -9,7 +9,7 @@ class OfflineTest < ToolTest
   SUFFIXES = { "flamegraph" => ".svg", "folded" => ".folded", "pprof" => ".pb.gz", "chrome" => ".trace.json",
                "speedscope" => ".speedscope.json" }.freeze
   FORMATS = SUFFIXES.keys.freeze
-  COMMANDS = %w[info verify top tree threads gc].freeze
+  COMMANDS = %w[info verify top tree threads gc spans].freeze
 
   # Each name, and how every output should show it.
   HOSTILE_NAMES = {
@@ -95,6 +95,30 @@ class OfflineTest < ToolTest
       retained(20, "String", ["Worker#run"], weight: 100, thread: worker)
       retained(20, "Cart", load + [c_method("Class#new")], weight: 7)
       finish(20)
+    end
+  end
+
+  # 10 ms with every kind of event that a timeline shows, and spans that nest, cross and don't finish.
+  def traced_capture(name = "traced.rtf")
+    capture(name) do
+      state(0, :cpu)
+      span_begin(1, 1, "GET")
+      span_begin(1, 2, "query")
+      mark(2, "warm\e")
+      log(3, "two\nlines </script> \xFF #{'long' * 20}")
+      raised(4, "KeyError", ["Cart#total", c_method("Hash#fetch")])
+      span_end(4, 2)
+      [0.1, 1.0 / 3, -1e300, Float::NAN, Float::INFINITY, -Float::INFINITY].each do |value|
+        counter(5, "queue", value)
+      end
+      span_begin(5, 3, "other fiber")
+      gc(6, 7)
+      state(8, :blocked)
+      span_end(8, 1, name: "GET /cart")
+      span_end(9, 3)
+      span_begin(9, 1, "late")
+      sample(0, 10, ["Cart#total"])
+      finish(10)
     end
   end
 

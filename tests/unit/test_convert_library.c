@@ -49,6 +49,11 @@ static FILE *write_capture(void)
         rt_writer_event(writer, EVENT(1, time, FIBER, .fiber = {random_below(&seed, 3)}));
         rt_writer_event(writer, EVENT(1, time + 1, CALL, .call = {named_method(writer, name)}));
         rt_writer_event(writer, EVENT(1, time + 5, GC, .gc = {.duration = 2}));
+        uint32_t text = rt_writer_string(writer, rt_text_of(name));
+        rt_writer_event(writer, EVENT(1, time + 6, SPAN_BEGIN, .span_begin = {.id = time, .name = text}));
+        if (time >= 20)
+            rt_writer_event(writer, EVENT(1, time + 7, SPAN_END, .span_end = {.id = time - 20}));
+        rt_writer_event(writer, EVENT(1, time + 8, RAISE, .raise = {text, stack}));
         rt_writer_event(writer, EVENT(1, time + 10, SAMPLE, .sample = {time, 10, stack, RT_STATE_GC, 1}));
     }
     assert_int_equal(rt_writer_finish(writer, 600, "done"), 0);
@@ -118,6 +123,7 @@ static void running_out_of_memory_is_an_error_and_leaks_nothing(void **state)
     for (const struct rt_converter *const *converter = rt_converters; *converter; converter++) {
         starve(capture, sink, *converter, RT_PROFILE_DEFAULT);
         starve(capture, sink, *converter, RT_PROFILE_CPU);
+        starve(capture, sink, *converter, RT_PROFILE_RAISE);
     }
     fclose(capture);
     fclose(sink);
