@@ -10,6 +10,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#define CALLS_AT_ONCE 512
 #define MOST_BUILT_IN_FRAMES 64
 
 struct reading {
@@ -50,6 +51,7 @@ static int start_chunk(struct reading *reading, const struct rt_chunk *chunk)
     if (follows_gap)
         rt_replay_add_gap(replay, (struct rt_gap){replay->run->end, chunk->first_time});
     if (chunk->starts_epoch || chunk->starts_run) {
+        rt_transitions_flush(replay);
         rt_resolver_start_epoch(&replay->resolver, reading->reader);
         summary->epochs++;
     }
@@ -119,6 +121,24 @@ static int failure_of(const struct reading *reading, int result)
     return result ? result : reading->analysis->names.failed ? -ENOMEM : reading->replay.failure;
 }
 
+/* Takes all the calls and returns that follow the one just taken. */
+static int take_calls(struct reading *reading)
+{
+    struct rt_replay *replay = &reading->replay;
+    uint64_t *events = reading->analysis->summary.events;
+    struct rt_call run[CALLS_AT_ONCE];
+    size_t count;
+    while (!failure_of(reading, 0) && (count = rt_reader_calls(reading->reader, run, RT_COUNT(run)))) {
+        size_t returns = 0;
+        for (size_t index = 0; index < count; index++)
+            returns += !run[index].method;
+        events[RT_EVENT_RETURN] += returns;
+        events[RT_EVENT_CALL] += count - returns;
+        rt_calls_run(replay, replay->recent_thread, run, count);
+    }
+    return failure_of(reading, 0);
+}
+
 static int explain(int failure, struct rt_error *error)
 {
     switch (failure) {
@@ -148,6 +168,8 @@ static int read_events(struct reading *reading, int fd, struct rt_error *error)
     struct rt_event event;
     while ((result = rt_reader_next(reading->reader, &event, error)) > 0) {
         result = failure_of(reading, take_event(reading, &event));
+        if (!result && (event.kind == RT_EVENT_CALL || event.kind == RT_EVENT_RETURN))
+            result = take_calls(reading);
         if (result) {
             explain(result, error);
             break;

@@ -95,10 +95,34 @@ static void enter(struct rt_replay *replay, struct rt_thread_replay *thread, uin
 }
 
 /* A return with no open call is from a call made before tracing began, or among the lost ones. */
-static void leave(struct rt_replay *replay, struct rt_call_replay *calls)
+uint32_t rt_calls_caller(const struct rt_replay *replay, uint32_t stack)
 {
-    if (!is_lost(replay, calls->stack))
-        calls->stack = replay->analysis->stacks.nodes[calls->stack].parent;
+    return is_lost(replay, stack) ? stack : replay->analysis->stacks.nodes[stack].parent;
+}
+
+static void step(struct rt_replay *replay, struct rt_thread_replay *thread, struct rt_call call,
+                 bool is_return)
+{
+    advance(replay, thread, call.time);
+    if (is_return)
+        thread->calls.stack = rt_calls_caller(replay, thread->calls.stack);
+    else
+        enter(replay, thread, call.method);
+}
+
+void rt_calls_run(struct rt_replay *replay, struct rt_thread_replay *thread, const struct rt_call *run,
+                  size_t count)
+{
+    if (!thread->calls.traced)
+        return;
+    bool is_plain = !replay->needs.timeline && !rt_thread_is(thread, RT_STATE_GVL_WAIT) &&
+                    !rt_thread_is(thread, RT_STATE_BLOCKED) &&
+                    rt_replay_covers(replay, thread->calls.clock) &&
+                    rt_replay_covers(replay, run[count - 1].time);
+    if (is_plain)
+        rt_transitions_run(replay, thread, run, count);
+    for (size_t index = 0; !is_plain && index < count; index++)
+        step(replay, thread, run[index], !run[index].method);
 }
 
 /* Fibers with no open calls are forgotten, so that a million finished ones take no memory. */
@@ -189,12 +213,10 @@ void rt_calls_event(struct rt_replay *replay, struct rt_thread_replay *thread, c
         return;
     switch (event->kind) {
     case RT_EVENT_CALL:
-        advance(replay, thread, event->time);
-        enter(replay, thread, event->call.method);
+        step(replay, thread, (struct rt_call){event->time, event->call.method}, false);
         break;
     case RT_EVENT_RETURN:
-        advance(replay, thread, event->time);
-        leave(replay, calls);
+        step(replay, thread, (struct rt_call){event->time}, true);
         break;
     case RT_EVENT_CALL_STACK:
         restate(replay, thread, event);

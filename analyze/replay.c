@@ -45,6 +45,7 @@ void rt_replay_free(struct rt_replay *replay)
     rt_free(replay->pauses);
     rt_free(replay->threads);
     rt_free(replay->gaps);
+    rt_free(replay->transitions);
     rt_buffer_free(&replay->decoded);
     rt_buffer_free(&replay->escaped);
     rt_sweep_free(replay->sweep);
@@ -99,6 +100,7 @@ void rt_replay_end_run(struct rt_replay *replay)
         rt_calls_free(&thread->calls);
         memset(thread, 0, sizeof *thread);
     }
+    rt_transitions_flush(replay);
     if (replay->sweep && !replay->failure)
         rt_replay_check(replay, rt_sweep_end_run(replay->sweep));
     replay->first_thread = summary->thread_count;

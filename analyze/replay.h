@@ -8,6 +8,7 @@
 #include "analysis.h"
 #include "resolver.h"
 #include "sweep.h"
+#include "transitions.h"
 
 struct rt_call_replay {
     bool traced;  /* time is accruing */
@@ -62,7 +63,8 @@ struct rt_replay {
     bool is_default;          /* the profile's kind depends on the events that turn up */
     struct rt_pauses *pauses; /* by thread if the selection picks threads, else all in the first */
     size_t pause_capacity;
-    struct rt_buffer decoded; /* scratch space */
+    struct rt_transitions *transitions; /* made on first use */
+    struct rt_buffer decoded;           /* scratch space */
     struct rt_buffer escaped;
 
     struct rt_sweep *sweep; /* NULL unless spans are to be added up */
@@ -163,6 +165,11 @@ void rt_states_event(struct rt_replay *replay, struct rt_thread_replay *thread, 
 void rt_states_stop(struct rt_replay *replay, struct rt_thread_replay *thread, uint64_t time);
 
 void rt_calls_event(struct rt_replay *replay, struct rt_thread_replay *thread, const struct rt_event *event);
+/* Takes calls and returns that follow a call or a return of the same thread. */
+void rt_calls_run(struct rt_replay *replay, struct rt_thread_replay *thread, const struct rt_call *run,
+                  size_t count);
+/* The stack after a return. */
+uint32_t rt_calls_caller(const struct rt_replay *replay, uint32_t stack);
 /* The thread's open calls last until `time`, and then it is as if new. */
 void rt_calls_stop(struct rt_replay *replay, struct rt_thread_replay *thread, uint64_t time);
 /* The thread's open calls last until the gap, and are unknown after it. */

@@ -4,9 +4,13 @@
 
 #include <errno.h>
 
+#define MOST_DEEP_FRAMES 2000000
+#define INNERMOST_KEPT 8
+
 struct simplifier {
     struct rt_analysis *analysis;
     struct rt_size_limit limit;
+    uint32_t innermost;  /* how many frames a shortened stack keeps at its leaf */
     uint32_t node_count; /* before any was added */
     uint64_t *totals;
     uint32_t *depths;
@@ -32,8 +36,8 @@ static void find_anchors(struct simplifier *simplifier, uint64_t minimum)
 
 static bool stays_whole(const struct simplifier *simplifier, uint32_t stack)
 {
-    uint32_t anchor = simplifier->anchors[stack];
-    return anchor == stack || anchor == simplifier->analysis->stacks.nodes[stack].parent;
+    return simplifier->depths[stack] - simplifier->depths[simplifier->anchors[stack]] <=
+           simplifier->innermost;
 }
 
 /* Whether the rows would fit with the present anchors: 1, 0 or -ENOMEM. */
@@ -60,18 +64,29 @@ static int rows_fit(const struct simplifier *simplifier)
     return result;
 }
 
-static int shorten(const struct simplifier *simplifier, size_t *shortened)
+/* The stack with "[merged]" between its anchor and its innermost frames. 0 when out of memory. */
+static uint32_t shorten_stack(const struct simplifier *simplifier, uint32_t stack)
 {
     struct rt_stacks *stacks = &simplifier->analysis->stacks;
+    uint32_t innermost[INNERMOST_KEPT];
+    uint32_t count = 0;
+    for (uint32_t node = stack; count < simplifier->innermost; node = stacks->nodes[node].parent)
+        innermost[count++] = stacks->nodes[node].location;
+    stack = rt_stacks_push(stacks, simplifier->anchors[stack], simplifier->analysis->merged);
+    while (stack && count)
+        stack = rt_stacks_push(stacks, stack, innermost[--count]);
+    return stack;
+}
+
+static int shorten(const struct simplifier *simplifier, size_t *shortened)
+{
     struct rt_profile *profile = &simplifier->analysis->profile;
     struct rt_profile shorter = {.kind = profile->kind, .by_thread = profile->by_thread};
     int result = 0;
     for (size_t index = 0; !result && index < profile->row_count; index++) {
         struct rt_row row = profile->rows[index];
         if (!stays_whole(simplifier, row.stack)) {
-            uint32_t merged =
-                rt_stacks_push(stacks, simplifier->anchors[row.stack], simplifier->analysis->merged);
-            row.stack = merged ? rt_stacks_push(stacks, merged, stacks->nodes[row.stack].location) : 0;
+            row.stack = shorten_stack(simplifier, row.stack);
             ++*shortened;
         }
         result = row.stack ? rt_profile_add(&shorter, &row) : -ENOMEM;
@@ -84,8 +99,6 @@ static int shorten(const struct simplifier *simplifier, size_t *shortened)
 static int simplify(struct simplifier *simplifier, size_t *shortened)
 {
     struct rt_profile *profile = &simplifier->analysis->profile;
-    for (uint32_t node = 1; node < simplifier->node_count; node++)
-        simplifier->depths[node] = simplifier->depths[simplifier->analysis->stacks.nodes[node].parent] + 1;
     if (profile->step_limit && steps_fit(simplifier))
         return 0;
     profile->step_count = profile->step_limit = 0;
@@ -104,23 +117,46 @@ static int simplify(struct simplifier *simplifier, size_t *shortened)
     }
 }
 
-int rt_simplify(struct rt_analysis *analysis, struct rt_size_limit limit, size_t *shortened)
+static int simplify_depth(struct simplifier *simplifier, size_t *shortened)
 {
-    uint32_t count = analysis->stacks.count;
-    struct simplifier simplifier = {
-        .analysis = analysis,
-        .limit = limit,
-        .node_count = count,
-        .totals = rt_profile_totals(&analysis->profile, &analysis->stacks),
-        .depths = rt_allocate(count, sizeof(uint32_t)),
-        .anchors = rt_allocate(count, sizeof(uint32_t)),
-    };
+    const struct rt_analysis *analysis = simplifier->analysis;
+    const uint32_t *depths = simplifier->depths;
+    uint64_t deep_frames = 0;
+    for (size_t index = 0; index < analysis->profile.row_count; index++)
+        deep_frames += RT_MAX(depths[analysis->profile.rows[index].stack], RT_USUAL_DEPTH) - RT_USUAL_DEPTH;
+    if (deep_frames <= MOST_DEEP_FRAMES)
+        return 0;
+    for (uint32_t node = 1; node < simplifier->node_count; node++)
+        simplifier->anchors[node] =
+            depths[node] <= RT_USUAL_DEPTH ? node : simplifier->anchors[analysis->stacks.nodes[node].parent];
+    return shorten(simplifier, shortened);
+}
+
+static int run(struct simplifier simplifier, int (*method)(struct simplifier *, size_t *), size_t *shortened)
+{
+    const struct rt_stacks *stacks = &simplifier.analysis->stacks;
+    simplifier.node_count = stacks->count;
+    simplifier.totals = rt_profile_totals(&simplifier.analysis->profile, stacks);
+    simplifier.depths = rt_allocate(stacks->count, sizeof *simplifier.depths);
+    simplifier.anchors = rt_allocate(stacks->count, sizeof *simplifier.anchors);
+    int result = simplifier.totals && simplifier.depths && simplifier.anchors ? 0 : -ENOMEM;
+    for (uint32_t node = 1; !result && node < stacks->count; node++)
+        simplifier.depths[node] = simplifier.depths[stacks->nodes[node].parent] + 1;
     *shortened = 0;
-    int result = simplifier.totals && simplifier.depths && simplifier.anchors
-                     ? simplify(&simplifier, shortened)
-                     : -ENOMEM;
+    if (!result)
+        result = method(&simplifier, shortened);
     rt_free(simplifier.totals);
     rt_free(simplifier.depths);
     rt_free(simplifier.anchors);
     return result;
+}
+
+int rt_simplify(struct rt_analysis *analysis, struct rt_size_limit limit, size_t *shortened)
+{
+    return run((struct simplifier){analysis, limit, .innermost = 1}, simplify, shortened);
+}
+
+int rt_simplify_depth(struct rt_analysis *analysis, size_t *shortened)
+{
+    return run((struct simplifier){analysis, .innermost = INNERMOST_KEPT}, simplify_depth, shortened);
 }

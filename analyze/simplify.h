@@ -14,4 +14,12 @@ struct rt_size_limit {
  * self value stay as they were. `shortened` is how many stacks that was done to. Returns 0 or -ENOMEM. */
 int rt_simplify(struct rt_analysis *analysis, struct rt_size_limit limit, size_t *shortened);
 
+#define RT_USUAL_DEPTH 1000
+
+/* For outputs that spell out every stack, which for traced recursion is the square of its depth. If the
+ * frames below RT_USUAL_DEPTH come to millions, the stacks that go there keep their outermost and their
+ * innermost frames, with
+ * "[merged]" between. The rest is as for rt_simplify. */
+int rt_simplify_depth(struct rt_analysis *analysis, size_t *shortened);
+
 #endif

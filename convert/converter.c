@@ -1,5 +1,7 @@
 #include "converter.h"
 
+#include "simplify.h"
+
 #include <string.h>
 
 const struct rt_converter *const rt_converters[] = {
@@ -37,4 +39,14 @@ struct rt_text rt_conversion_title(const struct rt_conversion *conversion)
             return rt_names_text(&conversion->analysis->names, command);
     }
     return rt_text_of("rtrace");
+}
+
+int rt_conversion_limit_depth(struct rt_conversion *conversion)
+{
+    size_t shortened = 0;
+    int result = conversion->full ? 0 : rt_simplify_depth(conversion->analysis, &shortened);
+    if (shortened)
+        rt_buffer_printf(&conversion->note, "merged the middle of %s stacks that are more than %s deep",
+                         rt_format_count(shortened).text, rt_format_count(RT_USUAL_DEPTH).text);
+    return result;
 }

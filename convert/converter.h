@@ -41,4 +41,7 @@ const struct rt_converter *rt_converter_for_path(const char *path);
 /* Plain text, valid until the analysis's names grow. */
 struct rt_text rt_conversion_title(const struct rt_conversion *conversion);
 
+/* Unless `full`, cuts very many very deep stacks short, and notes it. Returns 0 or -ENOMEM. */
+int rt_conversion_limit_depth(struct rt_conversion *conversion);
+
 #endif

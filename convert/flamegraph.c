@@ -97,7 +97,8 @@ static uint64_t choose_minimum(struct painter *painter, uint64_t built)
     uint64_t minimum = RT_MAX(RT_MIN(usual, tree->totals[0] / GRAPH_WIDTH), RT_MAX(most, built));
     if (smallest < minimum)
         rt_buffer_printf(
-            &painter->conversion->note, "boxes under %s are left out",
+            &painter->conversion->note, "%sboxes under %s are left out",
+            painter->conversion->note.size ? "; " : "",
             rt_format_value(minimum, rt_profile_type(painter->analysis->profile.kind)->unit).text);
     return minimum;
 }
@@ -108,7 +109,9 @@ static int lay_out(struct painter *painter)
     uint64_t built = conversion->reverse && !conversion->full
                          ? painter->analysis->profile.total / FINEST_REVERSED_SHARE
                          : 0;
-    int result = conversion->reverse ? rt_call_tree_build_reversed(&painter->tree, painter->analysis, built)
+    int result = conversion->reverse ? rt_conversion_limit_depth(painter->conversion) : 0;
+    if (!result)
+        result = conversion->reverse ? rt_call_tree_build_reversed(&painter->tree, painter->analysis, built)
                                      : rt_call_tree_build(&painter->tree, painter->analysis);
     if (!result)
         result = rt_call_tree_link(&painter->tree, conversion->full ? 0 : choose_minimum(painter, built),

@@ -78,7 +78,9 @@ static int write_folded(struct rt_conversion *conversion)
     struct frames frames = {0};
     struct rt_call_tree tree = {0};
     struct rt_path path = {0};
-    int result = name_frames(conversion->analysis, &frames);
+    int result = rt_conversion_limit_depth(conversion);
+    if (!result)
+        result = name_frames(conversion->analysis, &frames);
     if (!result)
         result = rt_call_tree_build_aliased(&tree, conversion->analysis, frames.aliases);
     if (!result)

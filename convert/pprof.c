@@ -188,7 +188,7 @@ static ValueType make_type(struct encoder *encoder, const char *name, enum rt_un
     return type;
 }
 
-static void add_header(struct encoder *encoder)
+static void add_header(struct encoder *encoder, const char *note)
 {
     /* Pyroscope goes by these names. */
     static const char *const counted[RT_PROFILE_KIND_COUNT] = {
@@ -218,6 +218,9 @@ static void add_header(struct encoder *encoder)
     part.mapping = (Mapping *[]){&mapping};
     part.time_nanos = run->origin_unix ? (int64_t)rt_add_capped(run->start, run->origin_unix) : 0;
     part.duration_nanos = (int64_t)rt_summary_selected_duration(summary, &encoder->analysis->selection);
+    int64_t comment = add_string(encoder, note);
+    part.n_comment = *note ? 1 : 0;
+    part.comment = &comment;
     emit(encoder, &part);
 }
 
@@ -225,10 +228,12 @@ static int write_pprof(struct rt_conversion *conversion)
 {
     const struct rt_analysis *analysis = conversion->analysis;
     struct encoder encoder = {.analysis = analysis};
+    if (rt_conversion_limit_depth(conversion))
+        return -ENOMEM;
     encoder.is_written = rt_allocate((size_t)analysis->names.location_count + 1, sizeof *encoder.is_written);
     int result = rt_gzip_init(&encoder.gzip, conversion->output);
     if (!result && encoder.is_written) {
-        add_header(&encoder);
+        add_header(&encoder, rt_buffer_string(&conversion->note));
         for (size_t index = 0; !encoder.failure && index < analysis->profile.row_count; index++)
             add_sample(&encoder, &analysis->profile.rows[index]);
         result = encoder.failure ? encoder.failure : rt_gzip_finish(&encoder.gzip);

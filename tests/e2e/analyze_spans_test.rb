@@ -77,7 +77,8 @@ class AnalyzeSpansTest < OfflineTest
     assert_equal [["hog", 101, 20], ["rival", 102, 10]], holders(span)
     assert_equal ["samples", 20 * MS], span.values_at("source", "unknown_holder_ns")
     assert_includes tool!("rt-analyze", "spans", "app.rtf").out,
-                    "90.0 ms = 12.0 CPU + 3.0 GC + 10.0 runnable + 50.0 waiting for the GVL + 15.0 unknown  (from samples)"
+                    "90.0 ms = 12.0 CPU + 3.0 GC + 10.0 runnable + " \
+                    "50.0 waiting for the GVL + 15.0 unknown  (from samples)"
   end
 
   def test_the_printed_parts_add_up
@@ -109,7 +110,8 @@ class AnalyzeSpansTest < OfflineTest
       finish(30)
     end
     found = spans("app.rtf")
-    assert_equal({ "GET /users/:id" => { "cpu" => 3, "blocked" => 8 }, "query" => { "cpu" => 1, "blocked" => 11, "unknown" => 2 } },
+    assert_equal({ "GET /users/:id" => { "cpu" => 3, "blocked" => 8 },
+                   "query" => { "cpu" => 1, "blocked" => 11, "unknown" => 2 } },
                  found.transform_values { |span| split(span) })
     assert_equal [1, 2, 15 * MS], found["query"].values_at("count", "unfinished", "unfinished_ns")
     assert_match(/left out 1 span/, tool!("rt-analyze", "spans", "app.rtf").err)
@@ -133,7 +135,8 @@ class AnalyzeSpansTest < OfflineTest
                  spans("app.rtf")["a"].values_at("count", "total_ns", "p50_ns", "p99_ns", "longest_ns",
                                                  "source")
     { %w[--thread 101] => { "b" => 1 }, %w[--ignore b] => { "a" => 100 }, %w[--focus b] => { "b" => 1 },
-      %w[--since 1ms --until 250ms] => { "a" => 2 }, %w[app.rtf] => { "a" => 200, "b" => 2 } }.each do |selection, counts|
+      %w[--since 1ms --until 250ms] => { "a" => 2 },
+      %w[app.rtf] => { "a" => 200, "b" => 2 } }.each do |selection, counts|
       assert_equal counts, spans("app.rtf", *selection).transform_values { |span| span["count"] }, selection
     end
     assert_match(/no span matches/, tool!("rt-analyze", "spans", "app.rtf", "--focus", "c").err)

@@ -141,15 +141,13 @@ class ConsumersTest < OfflineTest
       assert_equal without_idle(top(*arguments)), without_idle(speedscope_costs(report)), arguments
     end
     assert_equal [["main (tid 100)", 80 * MS], ["main (tid 100): fiber 1", 8 * MS],
-                  ["main (tid 100): fiber 2", 12 * MS], ["main (tid 100): GC pauses", 5 * MS]], pluck(reports[2]["profiles"], "name", "total")
+                  ["main (tid 100): fiber 2", 12 * MS], ["main (tid 100): GC pauses", 5 * MS]],
+                 pluck(reports[2]["profiles"], "name", "total")
     assert_equal [2000 * MS] * 4, pluck(reports[5]["profiles"], "total")
-    assert_equal [["holds the GVL", 8], ["blocked", 2], ["minor GC (newobj)", 1], ["GET /cart", 4], ["query", 3],
-                  ["late [unfinished]", 1], ["other fiber", 4]].sort,
-                 reports.last["profiles"].drop(1).flat_map do |profile|
-                   profile["frames"]
-                 end.map do |name, own|
-      [name, own / MS]
-    end.sort
+    traced = pluck(reports.last["profiles"].drop(1), "frames").flatten(1)
+    assert_equal({ "holds the GVL" => 8, "blocked" => 2, "minor GC (newobj)" => 1, "GET /cart" => 4,
+                   "query" => 3, "late [unfinished]" => 1, "other fiber" => 4 },
+                 traced.to_h { |frame| [frame[0], frame[1] / MS] })
   end
 
   def test_speedscope_loads_stacks_deeper_than_it_can_take
@@ -202,7 +200,7 @@ class ConsumersTest < OfflineTest
     assert_equal [["minor GC (newobj)", 1], ["major GC (newobj)", 2]], exact["main (tid 100): GC pauses"]
     assert_equal [["waiting for the GVL", 4], ["holds the GVL", 6]], exact["main (tid 100): GVL"]
     assert_equal [["outer", 0], ["inner", 0]], calls["main (tid 100)"][4, 2]
-    assert_equal [[["GET /cart", 4], ["query", 3], ["late [unfinished]", 1]], [["other fiber", 4]]],
+    assert_equal [[["GET /cart", 7], ["query", 3], ["late [unfinished]", 1]], [["other fiber", 4]]],
                  traced.values_at("main (tid 100): spans", "main (tid 100): spans 2")
     assert_includes traced["main (tid 100): events"].map(&:first), "KeyError"
     assert_equal [4_000_000, 4], [reports[3]["range"], pluck(reports[3]["tracks"], "pid").uniq.size]

@@ -1,6 +1,7 @@
 # frozen_string_literal: true
 
 require "offline_test"
+require "zlib"
 
 # What the converters make of spans, marks, logs, exceptions and counters.
 class ConvertTraceTest < OfflineTest
@@ -14,27 +15,20 @@ class ConvertTraceTest < OfflineTest
 
   def test_moments_keep_their_text_and_values
     found = chrome(traced_capture)["traceEvents"].select { |event| %w[I C].include?(event["ph"]) }
-    assert_equal [["mark", 'warm\x1B', 2001, {}], ["log", "two\nlines </script> \\xFF #{'long' * 20}", 3001, {}],
-                  ["raise", "KeyError", 4001, { "in" => "Cart#total" }],
-                  *[0.1, 1.0 / 3, -1e300, "NaN", "Infinity", "-Infinity"].map do |value|
-                    ["counter", "queue", 5001, { "value" => value }]
-                  end],
+    values = [0.1, 1.0 / 3, -1e300, "NaN", "Infinity", "-Infinity"]
+    expected = [["mark", 'warm\x1B', 2001, {}],
+                ["log", "two\nlines </script> \\xFF #{'long' * 20}", 3001, {}],
+                ["raise", "KeyError", 4001, { "in" => "Cart#total" }]]
+    assert_equal expected + values.map { |value| ["counter", "queue", 5001, { "value" => value }] },
                  pluck(found, "cat", "name", "ts", "args")
     assert_equal %w[I I I C C C I I I], pluck(found, "ph")
-    assert_equal %w[log],
-                 chrome("traced.rtf", "--since", "3ms", "--until", "4ms")["traceEvents"].select do |event|
-      event["ph"] == "I"
-    end.map do |event|
-      event["cat"]
-    end
   end
 
-  def test_a_window_clips_spans
-    assert_equal [["GET /cart", 1, 1000], ["late [unfinished]", 2001, 1000], ["other fiber", 1, 2000]],
-                 pluck(events("span", traced_capture, "--since", "7ms", "--until", "10ms"), "name", "ts",
-                       "dur").map { |name, start, length|
-                   [name, start - 7000, length]
-                 }
+  def test_a_window_clips_spans_and_selects_moments
+    assert_equal [["GET /cart", 7001, 1000], ["late [unfinished]", 9001, 1000], ["other fiber", 7001, 2000]],
+                 pluck(events("span", traced_capture, "--since", "7ms"), "name", "ts", "dur")
+    sizes = %w[mark log raise].map { |kind| events(kind, "traced.rtf", *%w[--since 3ms --until 4ms]).size }
+    assert_equal [0, 1, 0], sizes
   end
 
   def test_the_frequent_are_thinned_and_merged_but_the_rare_stay
@@ -56,6 +50,25 @@ class ConvertTraceTest < OfflineTest
     assert_equal 100_001,
                  tool!("rt-convert", "app.rtf", "--to", "chrome", "-o", "-", "--full", "--since",
                        20).out.scan('"busy"').size
+  end
+
+  def test_a_stack_overflow_is_not_the_square_of_its_depth
+    capture(period: 0) do
+      enter(0, "main")
+      nest(0, 9999, "again")
+      call(0, 1, "leaf")
+      finish(1)
+    end
+    stacks = folded("app.rtf", "--profile", "call-count")
+    assert_equal [1010, 10_001], [stacks.size, stacks.values.sum]
+    assert_equal 1, stacks[["main", *["again"] * 999, "[merged]", *["again"] * 7, "leaf"]]
+    assert_equal [10_001], folded("app.rtf", "--full").keys.map(&:size)
+    [%w[pprof], %w[flamegraph --reverse]].each do |format|
+      result = tool!("rt-convert", "app.rtf", "--profile", "call-count", "-o", "-", "--to", *format,
+                     binmode: true)
+      assert_match(/note: merged the middle of 8,993 stacks/, result.err)
+      assert_includes format.one? ? Zlib.gunzip(result.out) : result.out, "merged the middle"
+    end
   end
 
   def test_spans_that_all_cross_each_other
