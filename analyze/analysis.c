@@ -53,6 +53,7 @@ static int start_chunk(struct reading *reading, const struct rt_chunk *chunk)
     if (chunk->starts_epoch || chunk->starts_run) {
         rt_transitions_flush(replay);
         rt_resolver_start_epoch(&replay->resolver, reading->reader);
+        rt_condense(replay);
         summary->epochs++;
     }
     replay->run->end = RT_MAX(replay->run->end, chunk->last_time);
@@ -288,6 +289,7 @@ void rt_analysis_free(struct rt_analysis *analysis)
     rt_summary_free(&analysis->summary);
     rt_profile_free(&analysis->profile);
     rt_timeline_free(&analysis->timeline);
+    rt_free(analysis->condensed);
     rt_tallies_free(&analysis->classes);
     rt_pauses_free(&analysis->pauses);
     rt_span_sums_free(&analysis->spans);

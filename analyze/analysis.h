@@ -20,8 +20,9 @@ struct rt_needs {
     bool states_only; /* the threads' times, which is to say the profile `wall`, whichever was selected */
     bool pauses;      /* those, and no profile */
     bool spans;       /* likewise */
+    bool costs_only;  /* what ranking.h gives, and the profile's total and count */
     bool by_thread;
-    bool classes; /* as the leaves of objects' stacks, even without --classes */
+    bool labels;  /* each stack of a profile that rt_has_labels ends in its class or its state */
     bool lines;   /* even without --lines */
     size_t steps; /* the step_limit of a profile of samples */
     enum rt_timeline_need timeline;
@@ -30,6 +31,11 @@ struct rt_needs {
 static inline bool rt_needs_profile(const struct rt_needs *needs)
 {
     return !needs->summary_only && !needs->pauses && !needs->spans;
+}
+
+static inline bool rt_has_labels(enum rt_profile_kind kind)
+{
+    return kind == RT_PROFILE_WALL || rt_profile_type(kind)->origin == RT_FROM_OBJECTS;
 }
 
 struct rt_input {
@@ -53,6 +59,8 @@ struct rt_analysis {
     struct rt_stacks stacks;
     struct rt_summary summary;
     struct rt_profile profile; /* its kind is never RT_PROFILE_DEFAULT */
+    struct rt_cost *condensed; /* with `costs_only`: by location, what is no longer in the profile's rows */
+    size_t condensed_capacity;
     struct rt_timeline timeline;
     struct rt_tallies
         classes; /* of a profile of objects: its values by the location "[Class]", largest first */

@@ -2,10 +2,15 @@
 #include "budget.h"
 #include "replay.h"
 
+static void forget_fibers(struct rt_call_replay *calls)
+{
+    rt_free(calls->suspended);
+    rt_map_free(&calls->suspended_positions);
+}
+
 void rt_calls_free(struct rt_call_replay *calls)
 {
-    rt_map_free(&calls->suspended);
-    rt_map_free(&calls->suspended_at);
+    forget_fibers(calls);
     rt_map_free(&calls->fiber_tracks);
 }
 
@@ -128,14 +133,20 @@ void rt_calls_run(struct rt_replay *replay, struct rt_thread_replay *thread, con
 /* Fibers with no open calls are forgotten, so that a million finished ones take no memory. */
 static void suspend(struct rt_replay *replay, struct rt_call_replay *calls, uint64_t fiber, uint32_t stack)
 {
-    if (!stack) {
-        rt_map_remove(&calls->suspended, fiber);
-        rt_map_remove(&calls->suspended_at, fiber);
-        return;
+    struct rt_map *positions = &calls->suspended_positions;
+    uint32_t position = rt_map_get(positions, fiber);
+    if (position && stack) {
+        calls->suspended[position - 1] = (struct rt_suspended_fiber){fiber, stack, calls->losses};
+    } else if (position) {
+        calls->suspended[position - 1] = calls->suspended[positions->count - 1];
+        rt_replay_check(replay, rt_map_put(positions, calls->suspended[position - 1].id, position));
+        rt_map_remove(positions, fiber);
+    } else if (stack && RT_RESERVE(calls->suspended, calls->suspended_capacity, positions->count + 1)) {
+        rt_replay_check(replay, -ENOMEM);
+    } else if (stack) {
+        calls->suspended[positions->count] = (struct rt_suspended_fiber){fiber, stack, calls->losses};
+        rt_replay_check(replay, rt_map_put(positions, fiber, (uint32_t)positions->count + 1));
     }
-    rt_replay_check(replay, rt_map_put(&calls->suspended, fiber, stack));
-    if (calls->losses)
-        rt_replay_check(replay, rt_map_put(&calls->suspended_at, fiber, calls->losses));
 }
 
 static void switch_fiber(struct rt_replay *replay, struct rt_thread_replay *thread, uint64_t fiber,
@@ -147,8 +158,9 @@ static void switch_fiber(struct rt_replay *replay, struct rt_thread_replay *thre
     suspend(replay, calls, calls->fiber, calls->stack);
     calls->fiber = fiber;
     calls->track = 0;
-    calls->stack = rt_map_get(&calls->suspended, fiber);
-    if (calls->stack ? rt_map_get(&calls->suspended_at, fiber) != calls->losses : calls->unknown)
+    uint32_t position = rt_map_get(&calls->suspended_positions, fiber);
+    calls->stack = position ? calls->suspended[position - 1].stack : 0;
+    if (position ? calls->suspended[position - 1].losses != calls->losses : calls->unknown)
         calls->stack = lost_stack(replay);
 }
 
@@ -249,8 +261,7 @@ void rt_calls_stop(struct rt_replay *replay, struct rt_thread_replay *thread, ui
         settle(replay, thread, time);
         spend(replay, thread, 0, time);
     }
-    rt_map_free(&calls->suspended);
-    rt_map_free(&calls->suspended_at);
+    forget_fibers(calls);
     *calls = (struct rt_call_replay){.clock = calls->clock, .fiber_tracks = calls->fiber_tracks};
 }
 

@@ -42,7 +42,7 @@ int rt_objects_finish(struct rt_replay *replay)
         if (rt_tallies_add(&analysis->classes, analysis->stacks.nodes[row->stack].location, row->value))
             return -ENOMEM;
     rt_tallies_sort(&analysis->classes);
-    return analysis->selection.classes || replay->needs.classes
+    return analysis->selection.classes || replay->needs.labels
                ? 0
                : rt_profile_drop_leaves(profile, &analysis->stacks);
 }

@@ -112,7 +112,7 @@ int rt_profile_steps_by_thread(const struct rt_profile *profile, size_t thread_c
 void rt_profile_describe(const struct rt_profile *profile, struct rt_buffer *out)
 {
     const struct rt_profile_type *type = rt_profile_type(profile->kind);
-    if (!profile->row_count) {
+    if (rt_profile_is_empty(profile)) {
         rt_buffer_printf(out, "%s: none%s", type->title,
                          profile->kind == RT_PROFILE_CPU ? " (--profile wall includes the time spent waiting)"
                                                          : "");

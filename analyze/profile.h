@@ -86,6 +86,11 @@ int rt_profile_drop_leaves(struct rt_profile *profile, const struct rt_stacks *s
 int rt_profile_steps_by_thread(const struct rt_profile *profile, size_t thread_count, struct rt_step **steps,
                                size_t *count);
 
+static inline bool rt_profile_is_empty(const struct rt_profile *profile)
+{
+    return !profile->total && !profile->count;
+}
+
 /* Appends "CPU time: 1.25 s in 124 samples", or a word on why there is nothing. */
 void rt_profile_describe(const struct rt_profile *profile, struct rt_buffer *out);
 

@@ -6,7 +6,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
-static int add_totals(const struct rt_analysis *analysis, struct rt_cost *costs)
+int rt_add_costs(const struct rt_analysis *analysis, struct rt_cost *costs)
 {
     struct rt_call_tree tree;
     uint32_t *open = rt_allocate((size_t)analysis->names.location_count + 1, sizeof *open);
@@ -19,6 +19,12 @@ static int add_totals(const struct rt_analysis *analysis, struct rt_cost *costs)
             open[location]--;
         else if (open[location]++ == 0)
             costs[location].total += tree.totals[walk.node];
+    }
+    for (size_t index = 0; index < analysis->profile.row_count; index++) {
+        const struct rt_row *row = &analysis->profile.rows[index];
+        struct rt_cost *cost = &costs[analysis->stacks.nodes[row->stack].location];
+        cost->self += row->value;
+        cost->count += row->count;
     }
     rt_call_tree_free(&tree);
     rt_free(open);
@@ -41,16 +47,13 @@ int rt_rank_costs(const struct rt_analysis *analysis, struct rt_cost **costs, si
     uint32_t location_count = analysis->names.location_count;
     uint32_t *ranks = rt_names_rank(&analysis->names);
     struct rt_cost *all = rt_allocate((size_t)location_count + 1, sizeof *all);
-    if (!ranks || !all || add_totals(analysis, all)) {
+    for (size_t location = 0; all && location < analysis->condensed_capacity && location <= location_count;
+         location++)
+        all[location] = analysis->condensed[location];
+    if (!ranks || !all || rt_add_costs(analysis, all)) {
         rt_free(ranks);
         rt_free(all);
         return -ENOMEM;
-    }
-    for (size_t index = 0; index < analysis->profile.row_count; index++) {
-        const struct rt_row *row = &analysis->profile.rows[index];
-        struct rt_cost *cost = &all[analysis->stacks.nodes[row->stack].location];
-        cost->self += row->value;
-        cost->count += row->count;
     }
     *count = 0;
     for (uint32_t location = 1; location <= location_count; location++) {

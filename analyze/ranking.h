@@ -12,6 +12,9 @@ struct rt_cost {
     uint64_t count; /* samples in which it was the leaf, or calls of it */
 };
 
+/* Adds the profile's rows to `costs`, which are by location. Returns 0 or -ENOMEM. */
+int rt_add_costs(const struct rt_analysis *analysis, struct rt_cost *costs);
+
 /* Largest `self` first. The caller frees `*costs` with rt_free. Returns 0 or -ENOMEM. */
 int rt_rank_costs(const struct rt_analysis *analysis, struct rt_cost **costs, size_t *count);
 

@@ -10,6 +10,12 @@
 #include "sweep.h"
 #include "transitions.h"
 
+struct rt_suspended_fiber {
+    uint64_t id;
+    uint32_t stack;
+    uint32_t losses; /* its thread's, at that time */
+};
+
 struct rt_call_replay {
     bool traced;  /* time is accruing */
     bool unknown; /* events were lost, and no stack has been stated since */
@@ -18,8 +24,9 @@ struct rt_call_replay {
     uint32_t stack;
     uint32_t track;
     uint32_t losses;
-    struct rt_map suspended;    /* fibers that have open calls, to their stacks */
-    struct rt_map suspended_at; /* ... and to what `losses` was then, if it wasn't 0 */
+    struct rt_suspended_fiber *suspended; /* those that have open calls */
+    size_t suspended_capacity;
+    struct rt_map suspended_positions; /* by id, plus 1 */
     struct rt_map fiber_tracks;
 };
 
@@ -63,6 +70,7 @@ struct rt_replay {
     bool is_default;          /* the profile's kind depends on the events that turn up */
     struct rt_pauses *pauses; /* by thread if the selection picks threads, else all in the first */
     size_t pause_capacity;
+    uint32_t nodes_kept;                /* by the last condensing */
     struct rt_transitions *transitions; /* made on first use */
     struct rt_buffer decoded;           /* scratch space */
     struct rt_buffer escaped;
@@ -175,6 +183,10 @@ void rt_calls_stop(struct rt_replay *replay, struct rt_thread_replay *thread, ui
 /* The thread's open calls last until the gap, and are unknown after it. */
 void rt_calls_skip(struct rt_replay *replay, struct rt_thread_replay *thread, struct rt_gap gap);
 void rt_calls_free(struct rt_call_replay *calls);
+
+/* Between epochs: if only the costs of functions are needed and stacks have piled up, adds those to the
+ * analysis's `condensed`, and forgets all stacks but the open ones. */
+void rt_condense(struct rt_replay *replay);
 
 /* Takes the beginning or the end of a span. */
 void rt_spans_event(struct rt_replay *replay, struct rt_thread_replay *thread, const struct rt_event *event);

@@ -49,8 +49,10 @@ static void account(struct rt_replay *replay, struct rt_thread_replay *thread, s
     if (!rt_resolver_selects(&replay->resolver, stack))
         return;
 
+    bool has_label = replay->needs.labels && rt_has_labels(analysis->profile.kind);
     struct rt_row row = {
-        .stack = stack,
+        .stack =
+            has_label ? rt_resolver_push(&replay->resolver, stack, replay->states[stretch.state]) : stack,
         .thread = thread->index,
         .value = end - begin,
         .count =

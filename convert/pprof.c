@@ -142,8 +142,9 @@ static void add_sample(struct encoder *encoder, const struct rt_row *row)
     const struct rt_profile_type *type = rt_profile_type(analysis->profile.kind);
     const struct rt_node *leaf = &analysis->stacks.nodes[row->stack];
     bool has_class = type->origin == RT_FROM_OBJECTS;
-    if (rt_stacks_path(&analysis->stacks,
-                       has_class && !analysis->selection.classes ? leaf->parent : row->stack, path) ||
+    bool has_label = rt_has_labels(analysis->profile.kind);
+    bool hides_leaf = has_label && !(has_class && analysis->selection.classes);
+    if (rt_stacks_path(&analysis->stacks, hides_leaf ? leaf->parent : row->stack, path) ||
         RT_RESERVE(encoder->ids, encoder->id_capacity, path->depth)) {
         fail(encoder, -ENOMEM);
         return;
@@ -157,7 +158,7 @@ static void add_sample(struct encoder *encoder, const struct rt_row *row)
     Label pid = make_label(encoder, "pid", add_id(encoder, analysis->summary.processes[thread->process].pid));
     Label tid = make_label(encoder, "tid", add_id(encoder, thread->tid));
     Label name = make_label(encoder, "thread", add_name(encoder, thread->name));
-    Label class_name;
+    Label last;
     Label *labels[4] = {&pid, &tid};
     Sample sample = PERFTOOLS__PROFILES__SAMPLE__INIT;
     sample.n_location_id = path->depth;
@@ -169,11 +170,14 @@ static void add_sample(struct encoder *encoder, const struct rt_row *row)
     sample.n_label = 2;
     if (thread->name)
         labels[sample.n_label++] = &name;
-    if (has_class) {
-        class_name =
+    if (has_class)
+        last =
             make_label(encoder, "class", add_text(encoder, rt_analysis_class_name(analysis, leaf->location)));
-        labels[sample.n_label++] = &class_name;
-    }
+    else if (has_label)
+        last = make_label(encoder, "state",
+                          add_name(encoder, rt_names_function_at(&analysis->names, leaf->location)->name));
+    if (has_label)
+        labels[sample.n_label++] = &last;
     Profile part = PERFTOOLS__PROFILES__PROFILE__INIT;
     part.n_sample = 1;
     part.sample = (Sample *[]){&sample};
@@ -254,6 +258,6 @@ const struct rt_converter rt_pprof_converter = {
     .suffix = ".pb.gz",
     .description = "for go tool pprof, Pyroscope and Parca",
     .is_binary = true,
-    .needs = {.by_thread = true, .classes = true, .lines = true},
+    .needs = {.by_thread = true, .labels = true, .lines = true},
     .write = write_pprof,
 };

@@ -264,7 +264,7 @@ static bool finds_nothing(const struct rt_analysis *analysis, const struct rt_ne
         return analysis->summary.events[RT_EVENT_GC] && !analysis->pauses.all.pauses;
     if (needs->spans)
         return analysis->summary.events[RT_EVENT_SPAN_BEGIN] && !analysis->spans.count;
-    return !analysis->profile.row_count;
+    return rt_profile_is_empty(&analysis->profile);
 }
 
 void rt_frontend_warn(const struct rt_analysis *analysis, const struct rt_needs *needs)

@@ -163,6 +163,7 @@ static int write_json(const struct rt_report *report)
 const struct rt_command rt_top_command = {
     .name = "top",
     .description = "the functions that cost most",
+    .needs = {.costs_only = true},
     .usual_limit = 20,
     .write_text = write_text,
     .write_json = write_json,

@@ -153,6 +153,6 @@ class AnalyzeBadInputTest < OfflineTest
       finish(200)
     end
     assert_operator File.size(path("app.rtf")), :<, 200_000
-    assert_fails(/memory budget of 2\d\d MiB/, "rt-analyze", "top", "app.rtf")
+    assert_fails(/memory budget of 2\d\d MiB/, "rt-analyze", "tree", "app.rtf")
   end
 end

@@ -170,6 +170,29 @@ class AnalyzeCallsTest < OfflineTest
                  stacks_in_ms("app.rtf"))
   end
 
+  # Each epoch has 20,000 stacks that no other has, while two fibers keep their calls open throughout.
+  def test_top_needs_no_memory_for_stacks_that_are_over
+    capture(period: 0, epoch: 1) do
+      enter(0, "main")
+      fiber(0, 1)
+      enter(0, "body")
+      40.times do |time|
+        fiber(time, time % 2)
+        enter(time, "root #{time}")
+        nest(time, 20_000, "again")
+        open_calls(time + 1, [time.even? ? "main" : "body"], fiber: time % 2)
+        flush(time + 1)
+      end
+      finish(40)
+    end
+    assert_fails(/memory budget/, "rt-analyze", "tree", "app.rtf", "--max-memory", "16M")
+    costs = top("app.rtf", "--max-memory", "16M")
+    assert_equal [[40 * MS, 40 * MS], [0, 20 * MS], [0, 20 * MS], [0, MS]],
+                 costs.values_at("again", "main", "body", "root 7")
+    counts = top("app.rtf", "--profile", "call-count", "--focus", "body")
+    assert_equal [[400_000, 400_000], [1, 400_021], nil], counts.values_at("again", "body", "main")
+  end
+
   # The model charges each millisecond to the stack of the fiber that runs in it.
   def test_random_calls_match_a_model
     5.times do |seed|

@@ -115,6 +115,8 @@ class ConsumersTest < OfflineTest
     assert_match(/Total samples = 70\b/, pprof(file, "-top", "-sample_index=samples"))
     assert_match(%r{Period: 10000000\n.*^samples/count cpu/nanoseconds$}m, pprof(file, "-raw"))
     assert_match(/accounting for 0, 0% of 700ms/, pprof(file, "-top", "-diff_base=#{file}"))
+    wall = convert("pprof", "app.rtf", "--profile", "wall")
+    assert_match(/accounting for 1800ms/, pprof(wall, "-top", "-unit=ms", "-tagfocus=state=blocked"))
   end
 
   def test_pprof_has_classes_as_labels
