@@ -8,7 +8,7 @@ void rt_open_calls_free(struct rt_open_calls *calls)
 {
     for (size_t index = 0; index < calls->suspended.count; index++)
         rt_free(rt_open_calls_suspended(calls, index)->methods);
-    rt_ledger_free(&calls->suspended);
+    rt_registry_free(&calls->suspended);
     rt_free(calls->current.methods);
     *calls = (struct rt_open_calls){0};
 }
@@ -27,10 +27,10 @@ int rt_open_calls_push(struct rt_open_fiber *fiber, uint32_t method)
 static int drop_older_half(struct rt_open_calls *calls)
 {
     struct rt_open_fiber fiber;
-    if (rt_ledger_sort(&calls->suspended, sizeof fiber))
+    if (rt_registry_sort(&calls->suspended, sizeof fiber))
         return -ENOMEM;
-    while (calls->suspended.count > RT_LEDGER_FULL / 2) {
-        rt_ledger_pop(&calls->suspended, &fiber, sizeof fiber);
+    while (calls->suspended.count > RT_REGISTRY_FULL / 2) {
+        rt_registry_pop(&calls->suspended, &fiber, sizeof fiber);
         rt_free(fiber.methods);
         calls->highest_dropped = RT_MAX(calls->highest_dropped, fiber.key.id);
     }
@@ -44,9 +44,9 @@ static int suspend(struct rt_open_calls *calls)
         rt_free(calls->current.methods);
         return 0;
     }
-    if (calls->suspended.count == RT_LEDGER_FULL && drop_older_half(calls))
+    if (calls->suspended.count == RT_REGISTRY_FULL && drop_older_half(calls))
         return -ENOMEM;
-    return rt_ledger_add(&calls->suspended, &calls->current, sizeof calls->current);
+    return rt_registry_add(&calls->suspended, &calls->current, sizeof calls->current);
 }
 
 int rt_open_calls_switch(struct rt_open_calls *calls, uint64_t fiber)
@@ -55,7 +55,7 @@ int rt_open_calls_switch(struct rt_open_calls *calls, uint64_t fiber)
         return 0;
     struct rt_open_fiber next = {.key.id = fiber};
     next.is_partial = calls->has_loss || (calls->has_dropped && fiber <= calls->highest_dropped);
-    rt_ledger_take(&calls->suspended, fiber, &next, sizeof next);
+    rt_registry_take(&calls->suspended, fiber, &next, sizeof next);
     if (suspend(calls)) {
         rt_free(next.methods);
         return -ENOMEM;

@@ -4,10 +4,10 @@
 #define RT_OPEN_CALLS_H
 
 #include "dictionary.h"
-#include "ledger.h"
+#include "registry.h"
 
 struct rt_open_fiber {
-    struct rt_ledger_key key;
+    struct rt_registry_key key;
     uint32_t *methods; /* outermost first */
     size_t depth;
     size_t capacity;
@@ -16,15 +16,15 @@ struct rt_open_fiber {
 
 struct rt_open_calls {
     struct rt_open_fiber current;
-    struct rt_ledger suspended; /* only the fibers with open calls */
-    bool has_loss;              /* so a fiber that turns up may have calls that we don't know of */
-    bool has_dropped;           /* likewise, but only for ids up to the following */
+    struct rt_registry suspended; /* only the fibers with open calls */
+    bool has_loss;                /* so a fiber that turns up may have calls that we don't know of */
+    bool has_dropped;             /* likewise, but only for ids up to the following */
     uint64_t highest_dropped;
 };
 
 static inline struct rt_open_fiber *rt_open_calls_suspended(const struct rt_open_calls *calls, size_t index)
 {
-    return rt_ledger_at(&calls->suspended, index, sizeof(struct rt_open_fiber));
+    return rt_registry_at(&calls->suspended, index, sizeof(struct rt_open_fiber));
 }
 
 void rt_open_calls_free(struct rt_open_calls *calls);

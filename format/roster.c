@@ -13,7 +13,7 @@ static void free_member(struct rt_member *member)
 {
     rt_stream_free(&member->stream);
     rt_open_calls_free(&member->calls);
-    rt_ledger_free(&member->spans);
+    rt_registry_free(&member->spans);
     rt_free(member);
 }
 

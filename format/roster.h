@@ -19,7 +19,7 @@ struct rt_member {
     uint32_t state;
     struct rt_stream stream;
     struct rt_open_calls calls;
-    struct rt_ledger spans;
+    struct rt_registry spans;
 };
 
 struct rt_members {

@@ -434,9 +434,9 @@ static void restate_spans(struct rt_writer *writer, struct rt_member *thread)
 {
     const char *doing = "restate the open spans";
     struct rt_event event = {.kind = RT_EVENT_SPAN_BEGIN, .span_begin.restated = 1};
-    check(writer, rt_ledger_sort(&thread->spans, sizeof(struct rt_open_span)), doing);
+    check(writer, rt_registry_sort(&thread->spans, sizeof(struct rt_open_span)), doing);
     for (size_t index = thread->spans.count; index-- && !make_room(writer);) {
-        struct rt_open_span *span = rt_ledger_at(&thread->spans, index, sizeof *span);
+        struct rt_open_span *span = rt_registry_at(&thread->spans, index, sizeof *span);
         span->name = rt_dictionary_copy_string(&writer->dictionary, &writer->previous_dictionary, span->name);
         event.time = stored_units(writer, &thread->stream.lanes[RT_LANE_POINTS], writer->epoch_start) *
                      writer->options.time_unit;
