@@ -3,7 +3,7 @@ LIBS_record := -lbpf -ldw -lelf -lm
 RECORD_GENERATED := $(BUILD)/generated/record
 PROGRAMS += $(BUILD)/bin/rt-record $(BUILD)/bin/rt-layout
 
-$(LIBRECORD): $(call objects,$(filter-out %main.c,$(wildcard record/*.c record/*/*.c)))
+$(LIBRECORD): $(call objects,$(filter-out %main.c record/agent/%,$(wildcard record/*.c record/*/*.c)))
 
 $(BUILD)/bin/rt-record: $(call objects,record/main.c)
 $(BUILD)/bin/rt-layout: $(call objects,record/layout_main.c)
@@ -27,3 +27,24 @@ $(BUILD)/objects/record/sampler/bpf.o: $(RECORD_GENERATED)/sampler.bpf.inc
 $(RECORD_GENERATED)/%.bpf.inc: $(BUILD)/objects/bpf/%.bpf.o
 	@mkdir -p $(@D)
 	od -An -v -tu1 $< | sed 's/[0-9][0-9]*/&,/g' > $@
+
+# The agent is loaded into any Ruby, on glibc of any age or on musl. So it names no library and no version of a
+# symbol, and is built without the sanitizers, fortification and the 64-bit aliases of file functions.
+AGENT_FOLDER := $(BUILD)/lib/rtrace
+AGENT_SOURCES := $(wildcard record/agent/*.c) record/machine/x86_64_inside.c record/target/memory.c \
+	$(addprefix record/ruby/,classes.c code.c encodings.c lines.c objects.c ruby.c) \
+	$(addprefix base/,budget.c buffer.c interner.c io.c map.c units.c)
+PROGRAMS += $(AGENT_FOLDER)/rtrace_agent.so $(patsubst ruby/lib/%,$(AGENT_FOLDER)/%,$(shell find ruby/lib -name '*.rb'))
+
+$(BUILD)/objects/agent/%.o: %.c | dependencies
+	@mkdir -p $(@D)
+	$(filter-out -fsanitize=%,$(COMPILE)) $(FLAGS_record) -U_FILE_OFFSET_BITS -U_FORTIFY_SOURCE -O2 -fPIC \
+		-fvisibility=hidden -fno-plt -ffunction-sections -fdata-sections -c $< -o $@
+
+$(AGENT_FOLDER)/rtrace_agent.so: $(patsubst %.c,$(BUILD)/objects/agent/%.o,$(AGENT_SOURCES))
+	@mkdir -p $(@D)
+	$(CC) $(CFLAGS) -shared -nostdlib -Wl,--gc-sections,-z,now,-z,nodelete,-z,noexecstack $^ -o $@
+
+$(AGENT_FOLDER)/%.rb: ruby/lib/%.rb
+	@mkdir -p $(@D)
+	cp $< $@

@@ -41,6 +41,12 @@ static uint64_t own_cpu_time(void)
     return rt_read_clock(CLOCK_THREAD_CPUTIME_ID);
 }
 
+void rt_family_hurry(struct rt_family *family)
+{
+    family->next_search = 0;
+    family->searches_left = RT_MAX(family->searches_left, 1);
+}
+
 bool rt_family_should_search(struct rt_family *family, uint64_t now)
 {
     if (now < family->next_search)

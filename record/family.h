@@ -19,6 +19,8 @@ struct rt_family {
 };
 
 void rt_family_close(struct rt_family *family);
+/* Makes the next search due now. */
+void rt_family_hurry(struct rt_family *family);
 /* If this says yes, search, and then call rt_family_searched. */
 bool rt_family_should_search(struct rt_family *family, uint64_t now);
 void rt_family_searched(struct rt_family *family, uint64_t now);

@@ -21,6 +21,12 @@ const struct rt_loss_reason rt_loss_reasons[RT_LOSS_COUNT] = {
          "the recorder was stopped, starved or blocked on its output; their time shows as [lost]"},
     [RT_LOSS_SHORT_THREADS] = {"short_threads",
                                "threads used that much CPU time and ended without being sampled"},
+    [RT_LOSS_TRACE_FULL] =
+        {"trace_ring_full",
+         "the recorder fell behind and the agent dropped that many events; their time shows as [lost]"},
+    [RT_LOSS_OTHER_RACTORS] =
+        {"gc_in_other_ractors",
+         "that many collections began outside the main Ractor, where pauses aren't traced"},
 };
 
 void rt_journal_free(struct rt_journal *journal)

@@ -13,6 +13,8 @@ enum rt_loss {
     RT_LOSS_CODE_GONE,
     RT_LOSS_STALL,
     RT_LOSS_SHORT_THREADS,
+    RT_LOSS_TRACE_FULL,
+    RT_LOSS_OTHER_RACTORS,
     RT_LOSS_COUNT,
 };
 
@@ -27,11 +29,13 @@ struct rt_journal {
     struct rt_writer *writer;
     uint64_t origin; /* CLOCK_MONOTONIC at time 0 */
     uint64_t samples;
+    uint64_t traced; /* events from the agent */
     uint64_t threads;
     uint64_t lost[RT_LOSS_COUNT];
     uint64_t lost_written[RT_LOSS_COUNT];
     struct rt_interner notices;
     bool is_out_of_memory; /* set by a source that can't go on */
+    bool needs_admin;      /* set by one that will go on needing CAP_SYS_ADMIN */
 };
 
 void rt_journal_free(struct rt_journal *journal);

@@ -66,7 +66,7 @@ int rt_privileges_set_aside(struct rt_error *error)
     return result < 0 ? result : 0;
 }
 
-int rt_privileges_keep_least(struct rt_error *error)
+int rt_privileges_keep_least(bool needs_admin, struct rt_error *error)
 {
     struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
     struct __user_cap_data_struct sets[2] = {{0}};
@@ -75,7 +75,8 @@ int rt_privileges_keep_least(struct rt_error *error)
     if (!result && !held)
         return 0;
     /* Some containers grant BPF only by way of CAP_SYS_ADMIN. */
-    uint64_t kept = held & (held & CAPABILITY(CAP_BPF) ? needed : needed | CAPABILITY(CAP_SYS_ADMIN));
+    uint64_t kept =
+        held & ((held & CAPABILITY(CAP_BPF)) && !needs_admin ? needed : needed | CAPABILITY(CAP_SYS_ADMIN));
     for (int index = 0; index < 2; index++) {
         uint32_t half = (uint32_t)(kept >> 32 * index);
         sets[index] = (struct __user_cap_data_struct){.effective = half, .permitted = half};

@@ -3,6 +3,7 @@
 #define RT_PRIVILEGES_H
 
 #include <rtrace/error.h>
+#include <stdbool.h>
 
 /* For a launched command: under sudo, becomes that user for good, with their HOME and USER. */
 int rt_privileges_give_up(struct rt_error *error);
@@ -10,7 +11,8 @@ int rt_privileges_give_up(struct rt_error *error);
 /* For the recorder, before it touches files: under sudo, becomes that user, and holds its capabilities in
  * reserve. */
 int rt_privileges_set_aside(struct rt_error *error);
-/* After that: takes up the few capabilities that reading a target needs, and drops the rest for good. */
-int rt_privileges_keep_least(struct rt_error *error);
+/* After that: takes up the few capabilities that reading a target needs, and drops the rest for good.
+ * `needs_admin` is for reading the seccomp filters of processes that are yet to be found. */
+int rt_privileges_keep_least(bool needs_admin, struct rt_error *error);
 
 #endif

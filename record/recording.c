@@ -18,7 +18,9 @@
 #include <sys/utsname.h>
 #include <time.h>
 
-static const struct rt_source_type *const source_types[] = {&rt_sampler_source};
+/* The tracer settles last. A thread's events must follow all that it has in earlier chunks, and only a
+ * sample's time can be put off without harm. */
+static const struct rt_source_type *const source_types[] = {&rt_sampler_source, &rt_tracer_source};
 
 /* With no source to set the pace, exits are still noticed this soon. */
 static const uint64_t longest_sleep = 50 * RT_MILLISECOND;
@@ -44,9 +46,12 @@ struct recording {
     unsigned flushes_after_exit;
 };
 
-#define FOR_EACH_SOURCE(recording, call, ...)                       \
-    for (size_t each = 0; each < (recording)->source_count; each++) \
-    (recording)->sources[each].type->call((recording)->sources[each].state, ##__VA_ARGS__)
+#define FOR_EACH_SOURCE(recording, call, ...)                                                           \
+    do {                                                                                                \
+        for (size_t each = 0; each < (recording)->source_count; each++)                                 \
+            if ((recording)->sources[each].type->call)                                                  \
+                (recording)->sources[each].type->call((recording)->sources[each].state, ##__VA_ARGS__); \
+    } while (0)
 
 static void stop(struct recording *recording, const char *reason)
 {
@@ -95,6 +100,11 @@ static void attach_sources(void *context, struct rt_target *target)
     FOR_EACH_SOURCE((struct recording *)context, attach, target);
 }
 
+static void pause_sources(void *context, struct rt_target *target)
+{
+    FOR_EACH_SOURCE((struct recording *)context, pause, target);
+}
+
 static void detach_sources(void *context, struct rt_target *target)
 {
     FOR_EACH_SOURCE((struct recording *)context, detach, target);
@@ -112,6 +122,9 @@ static int open_targets(struct recording *recording, struct rt_error *error)
         result = rt_layout_load(settings->layout, &recording->layout, error);
         recording->tree.layout = &recording->layout;
     }
+    for (size_t index = 0; !result && settings->command && index < RT_COUNT(source_types); index++)
+        if (source_types[index]->prepare_launch)
+            result = source_types[index]->prepare_launch(settings, error);
     if (!result && settings->command) {
         result = rt_launch_fork(&recording->launch, settings->command,
                                 rt_destination_is_stdout(settings->output), error);
@@ -175,7 +188,8 @@ static int open_writer(struct recording *recording, struct rt_error *error)
     for (size_t index = 0; index < RT_COUNT(facts); index++)
         meta[count++] = facts[index];
     for (size_t index = 0; index < recording->source_count; index++)
-        meta[count++] = recording->sources[index].type->describe(recording->sources[index].state);
+        if (recording->sources[index].type->describe)
+            meta[count++] = recording->sources[index].type->describe(recording->sources[index].state);
 
     uint64_t wall = rt_read_clock(CLOCK_REALTIME);
     recording->journal.origin = rt_now();
@@ -218,6 +232,7 @@ static void flush(struct recording *recording)
     uint64_t now = rt_journal_now(journal);
     rt_tree_describe(&recording->tree);
     FOR_EACH_SOURCE(recording, settle);
+    rt_tree_settle(&recording->tree);
     rt_journal_write_losses(journal, now);
     uint32_t epoch = rt_writer_epoch(journal->writer);
     if (rt_writer_flush(journal->writer, now) == 0 && rt_writer_epoch(journal->writer) != epoch)
@@ -291,6 +306,7 @@ static void finish(struct recording *recording)
 {
     struct rt_journal *journal = &recording->journal;
     rt_tree_release(&recording->tree);
+    FOR_EACH_SOURCE(recording, conclude);
     uint64_t now = rt_journal_now(journal);
     rt_journal_write_losses(journal, now);
     rt_writer_finish(journal->writer, now, recording->end_reason);
@@ -340,15 +356,17 @@ static int start(struct recording *recording)
 int rt_recording_run(const struct rt_settings *settings)
 {
     struct recording recording = {.settings = settings, .destination.fd = -1};
-    recording.tree = (struct rt_tree){&recording.journal,
-                                      {follow_in_sources, attach_sources, detach_sources, &recording},
-                                      !settings->no_children};
+    recording.tree =
+        (struct rt_tree){&recording.journal,
+                         {follow_in_sources, attach_sources, pause_sources, detach_sources, &recording},
+                         !settings->no_children,
+                         settings->paused};
     struct rt_error error;
     int status = start(&recording);
     bool has_started = !status;
     if (has_started && rt_destination_keep(&recording.destination, &error))
         rt_say("warning: %s", error.message);
-    if (has_started && rt_privileges_keep_least(&error)) {
+    if (has_started && rt_privileges_keep_least(recording.journal.needs_admin, &error)) {
         rt_say("%s", error.message);
         status = RT_STATUS_FAILED;
     } else if (has_started) {

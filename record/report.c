@@ -40,9 +40,12 @@ void rt_report_status(const struct rt_settings *settings, const struct rt_journa
     char losses[48] = "";
     if (lost)
         snprintf(losses, sizeof losses, ", %s lost", rt_format_count(lost).text);
-    char text[160];
-    snprintf(text, sizeof text, "%.0f s, %s sample%s%s", (double)now / RT_SECOND,
-             rt_format_count(journal->samples).text, plural(journal->samples, "s"), losses);
+    char events[48] = "";
+    if (journal->traced)
+        snprintf(events, sizeof events, ", %s events", rt_format_count(journal->traced).text);
+    char text[208];
+    snprintf(text, sizeof text, "%.0f s, %s sample%s%s%s", (double)now / RT_SECOND,
+             rt_format_count(journal->samples).text, plural(journal->samples, "s"), events, losses);
     if (settings->command) {
         char margin[sizeof text + 16];
         snprintf(margin, sizeof margin, "[rt-record: %s]", text);
@@ -76,6 +79,9 @@ void rt_report_summary(const struct rt_settings *settings, const struct rt_tree 
     const struct rt_journal *journal = tree->journal;
     const char *path = destination->path.size ? rt_buffer_string(&destination->path) : "stdout";
     struct rt_buffer text = {0};
+    if (settings->trace || journal->traced)
+        rt_buffer_printf(&text, "%s event%s and ", rt_format_count(journal->traced).text,
+                         plural(journal->traced, "s"));
     rt_buffer_printf(&text, "%s sample%s of %s thread%s", rt_format_count(journal->samples).text,
                      plural(journal->samples, "s"), rt_format_count(journal->threads).text,
                      plural(journal->threads, "s"));

@@ -74,6 +74,57 @@ static int parse_meta(const char *value, void *field, struct rt_error *error)
     return 0;
 }
 
+static int parse_trace(const char *value, void *field, struct rt_error *error)
+{
+    /* In the order of enum rt_trace_kind. */
+    static const char *const words[] = {"calls", "c-calls", "gc",       "gvl",
+                                        "raise", "alloc",   "retained", "spans"};
+    for (const char *word = value;; word++) {
+        size_t size = strcspn(word, ",");
+        size_t index = 0;
+        while (index < RT_COUNT(words) &&
+               (strlen(words[index]) != size || memcmp(words[index], word, size) != 0))
+            index++;
+        if (index == RT_COUNT(words))
+            return rt_fail(
+                error, -EINVAL,
+                "there is no '%.*s'; expected some of calls,c-calls,gc,gvl,raise,alloc,retained,spans",
+                (int)size, word);
+        *(unsigned *)field |= 1U << index;
+        word += size;
+        if (!*word)
+            return 0;
+    }
+}
+
+static int parse_pattern(const char *value, void *field, struct rt_error *error)
+{
+    struct rt_patterns *patterns = field;
+    if (!*value)
+        return rt_fail(error, -EINVAL,
+                       "expected a method's name, in which * stands for anything: 'Shop::Cart#*'");
+    if (RT_RESERVE(patterns->list, patterns->capacity, patterns->count + 1))
+        return rt_fail_memory(error);
+    patterns->list[patterns->count++] = value;
+    return 0;
+}
+
+static int parse_positive(const char *value, void *field, struct rt_error *error)
+{
+    uint64_t *number = field;
+    if (!rt_parse_count(value, number) || !*number || *number > INT_MAX)
+        return rt_fail(error, -EINVAL, "expected a whole number from 1 to %d", INT_MAX);
+    return 0;
+}
+
+static int parse_on_full(const char *value, void *field, struct rt_error *error)
+{
+    if (strcmp(value, "wait") != 0 && strcmp(value, "drop") != 0)
+        return rt_fail(error, -EINVAL, "expected wait or drop");
+    *(enum rt_on_full *)field = *value == 'w' ? RT_ON_FULL_WAIT : RT_ON_FULL_DROP;
+    return 0;
+}
+
 #define AT(member) offsetof(struct rt_settings, member)
 static const struct rt_option options[] = {
     {"output", 'o', "FILE", rt_option_string, AT(output),
@@ -100,6 +151,23 @@ static const struct rt_option options[] = {
     {0},
 };
 
+static const struct rt_option trace_options[] = {
+    {"trace", 0, "WHAT,...", parse_trace, AT(trace),
+     "load an agent that records each of these exactly:\ncalls, c-calls, gc, gvl, raise, alloc, retained, "
+     "spans"},
+    {"only", 0, "METHOD", parse_pattern, AT(only),
+     "trace what runs under it: 'Shop::Cart#*'; may be repeated"},
+    {"min-duration", 0, "T", rt_option_duration, AT(min_duration), "leave out shorter calls: 50us, 1ms"},
+    {"max-depth", 0, "N", parse_positive, AT(max_depth), "leave out calls that are more than N deep"},
+    {"alloc-every", 0, "N", parse_positive, AT(alloc_every), "trace one object in N"},
+    {"on-full", 0, "wait|drop", parse_on_full, AT(on_full),
+     "when the recorder falls behind\n(default: a command waits, a --pid drops)"},
+    {"paused", 0, NULL, rt_option_flag, AT(paused), "record nothing until the program calls Rtrace.start"},
+    {"trust-seccomp", 0, NULL, rt_option_flag, AT(trust_seccomp),
+     "attach even if a seccomp filter can't be read"},
+    {0},
+};
+
 void rt_settings_print_help(FILE *out)
 {
     fputs("Usage: rt-record [OPTIONS] --pid PID\n"
@@ -107,12 +175,30 @@ void rt_settings_print_help(FILE *out)
           "Records what every thread of a Ruby program does, into one file for rt-analyze and rt-convert.\n"
           "Ctrl-C finishes the file. An existing capture is kept as FILE.old.\n",
           out);
-    rt_options_print(&(struct rt_option_group){"Options", options}, 1, out);
+    rt_options_print((struct rt_option_group[]){{"Options", options}, {"Tracing", trace_options}}, 2, out);
     fputs("\nUnder sudo the command runs as you, but with sudo's environment. To keep your own:\n"
           "  sudo -E env PATH=\"$PATH\" rt-record -o app.rtf -- COMMAND\n"
           "\nExit status: the command's own; otherwise 0, or 125 if rt-record failed, 126 if the command\n"
           "can't be run and 127 if it wasn't found.\n",
           out);
+}
+
+static int check_tracing(const struct rt_settings *settings, struct rt_error *error)
+{
+    unsigned trace = settings->trace;
+    if ((settings->min_duration || settings->max_depth) && !(trace & RT_TRACE_ANY_CALLS))
+        return rt_fail(error, -EINVAL,
+                       "--min-duration and --max-depth choose among calls: add --trace calls");
+    if (settings->only.count && !(trace & (RT_TRACE_ANY_CALLS | RT_TRACE_OBJECTS | RT_TRACE_RAISE)))
+        return rt_fail(error, -EINVAL, "--only chooses among calls, objects and raises: add --trace calls");
+    if (settings->alloc_every && !(trace & RT_TRACE_OBJECTS))
+        return rt_fail(error, -EINVAL, "--alloc-every chooses among objects: add --trace alloc");
+    if (settings->paused && settings->pids.count && !trace)
+        return rt_fail(error, -EINVAL,
+                       "with --pid, Rtrace.start works only through the agent: add --trace spans");
+    if (trace && settings->snapshot)
+        return rt_fail(error, -EINVAL, "--snapshot records nothing, so it can't be used with --trace");
+    return 0;
 }
 
 static int check(const struct rt_settings *settings, struct rt_error *error)
@@ -133,7 +219,7 @@ static int check(const struct rt_settings *settings, struct rt_error *error)
         return rt_fail(error, -EINVAL,
                        "nothing to record: give --pid PID, or a command after --, as in\n"
                        "rt-record -o app.rtf -- ruby app.rb");
-    return 0;
+    return check_tracing(settings, error);
 }
 
 int rt_settings_parse(struct rt_settings *settings, int argc, char **argv, struct rt_error *error)
@@ -144,8 +230,9 @@ int rt_settings_parse(struct rt_settings *settings, int argc, char **argv, struc
     if (!typed)
         return rt_fail_memory(error);
     memcpy(typed, argv, (size_t)argc * sizeof *typed);
-    int count =
-        rt_options_parse(&(struct rt_option_group){"Options", options, settings}, 1, argc, argv, true, error);
+    const struct rt_option_group groups[] = {{"Options", options, settings},
+                                             {"Tracing", trace_options, settings}};
+    int count = rt_options_parse(groups, RT_COUNT(groups), argc, argv, true, error);
     for (int index = 1; count >= 0 && index < argc - count && strcmp(typed[index], "--") != 0; index++) {
         if (index > 1)
             rt_buffer_put_byte(&settings->as_typed, ' ');
@@ -162,6 +249,7 @@ void rt_settings_free(struct rt_settings *settings)
 {
     rt_free(settings->pids.list);
     rt_free(settings->meta.list);
+    rt_free(settings->only.list);
     rt_buffer_free(&settings->as_typed);
 }
 

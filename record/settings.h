@@ -3,6 +3,7 @@
 #define RT_SETTINGS_H
 
 #include "buffer.h"
+#include "kinds.h"
 
 #include <rtrace/capture.h>
 #include <rtrace/error.h>
@@ -21,6 +22,18 @@ struct rt_pairs {
     size_t capacity;
 };
 
+struct rt_patterns {
+    const char **list;
+    size_t count;
+    size_t capacity;
+};
+
+enum rt_on_full {
+    RT_ON_FULL_AUTO,
+    RT_ON_FULL_WAIT,
+    RT_ON_FULL_DROP,
+};
+
 /* Its strings point into argv. */
 struct rt_settings {
     const char *output;
@@ -33,6 +46,14 @@ struct rt_settings {
     struct rt_pairs meta;
     const char *backend; /* NULL to choose */
     const char *layout;  /* a file, or NULL */
+    unsigned trace;      /* enum rt_trace_kind */
+    struct rt_patterns only;
+    uint64_t min_duration;
+    uint64_t max_depth; /* 0 for no limit */
+    uint64_t alloc_every;
+    enum rt_on_full on_full;
+    bool paused;
+    bool trust_seccomp;
     bool no_children;
     bool snapshot;
     bool check;

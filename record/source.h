@@ -6,13 +6,16 @@
 #include "settings.h"
 #include "tree.h"
 
+/* Only `open`, `close` and `drain` must be there. */
 struct rt_source_type {
+    /* Sets the environment variables that a launched command needs. */
+    int (*prepare_launch)(const struct rt_settings *settings, struct rt_error *error);
     /* Checks that it can work here, and takes what needs privileges. The journal has no writer yet. Leaves
      * `*source` NULL if the settings don't ask for it. */
     int (*open)(void **source, const struct rt_settings *settings, struct rt_journal *journal,
                 struct rt_error *error);
     /* Says why not, if it can't serve a Ruby that is already running. */
-    int (*admit)(void *source, const struct rt_target *target, struct rt_error *error);
+    int (*admit)(void *source, struct rt_target *target, struct rt_error *error);
     /* For the capture's metadata: a key, and this source's value for it. */
     struct rt_meta (*describe)(const void *source);
     void (*close)(void *source);
@@ -20,6 +23,8 @@ struct rt_source_type {
     /* A process has joined the tree. It may never run Ruby. */
     void (*follow)(void *source, struct rt_target *target);
     void (*attach)(void *source, struct rt_target *target);
+    /* The `is_paused` of an attached target has changed. */
+    void (*pause)(void *source, struct rt_target *target);
     /* The target's Ruby may already be gone. Writes all that is still held of it. */
     void (*detach)(void *source, struct rt_target *target);
 
@@ -29,8 +34,11 @@ struct rt_source_type {
     void (*settle)(void *source);
     /* After a flush that began a new epoch: the ids that it holds are void. */
     void (*begin_epoch)(void *source);
+    /* After the last detach: writes what can be said only now. */
+    void (*conclude)(void *source);
 };
 
 extern const struct rt_source_type rt_sampler_source;
+extern const struct rt_source_type rt_tracer_source;
 
 #endif

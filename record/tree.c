@@ -63,6 +63,8 @@ static int add(struct rt_tree *tree, pid_t pid, struct rt_target **added, struct
         return rt_fail_memory(error);
     *target = (struct rt_target){.tree = tree, .program_start = time_now(tree)};
     int result = rt_handle_open(&target->handle, pid, error);
+    const struct rt_target *parent = find(tree, target->handle.status.parent);
+    target->is_paused = parent ? parent->is_paused : tree->starts_paused;
     if (result)
         free_target(target);
     else
@@ -207,6 +209,27 @@ void rt_tree_describe(struct rt_tree *tree)
             describe(tree, tree->targets[index]);
 }
 
+void rt_tree_settle(struct rt_tree *tree)
+{
+    for (size_t index = 0; index < tree->count; index++)
+        rt_roll_settle(&tree->targets[index]->roll, false);
+}
+
+void rt_tree_hurry(struct rt_tree *tree)
+{
+    rt_family_hurry(&tree->family);
+    for (size_t index = 0; index < tree->count; index++)
+        tree->targets[index]->next_probe = 0;
+}
+
+void rt_tree_pause(struct rt_target *target, bool is_paused)
+{
+    if (target->is_paused == is_paused)
+        return;
+    target->is_paused = is_paused;
+    target->tree->listener.pause(target->tree->listener.context, target);
+}
+
 struct shortfall_context {
     struct rt_journal *journal;
     const struct rt_ruby *ruby;
@@ -226,6 +249,7 @@ static void attach(struct rt_tree *tree, struct rt_target *target)
     rt_ruby_list_shortfalls(target->ruby, tell_shortfall,
                             &(struct shortfall_context){tree->journal, target->ruby});
     target->is_attached = true;
+    target->roll = (struct rt_roll){tree->journal, target->key};
     tree->listener.attach(tree->listener.context, target);
 }
 
@@ -233,6 +257,7 @@ static void detach(struct rt_tree *tree, struct rt_target *target)
 {
     if (target->is_attached)
         tree->listener.detach(tree->listener.context, target);
+    rt_roll_settle(&target->roll, true);
     rt_ruby_free(target->ruby);
     target->ruby = NULL;
     target->is_attached = false;

@@ -4,7 +4,7 @@
 
 #include "family.h"
 #include "journal.h"
-#include "ruby/ruby.h"
+#include "roll.h"
 
 struct rt_target {
     struct rt_tree *tree;
@@ -14,7 +14,9 @@ struct rt_target {
     bool is_root;         /* the user named it */
     bool is_followed;     /* the sources know of the process */
     bool is_gone;
-    uint32_t key; /* in the capture, from its first Ruby on */
+    bool is_paused; /* the program hasn't called Rtrace.start, or has called Rtrace.stop */
+    uint32_t key;   /* in the capture, from its first Ruby on */
+    struct rt_roll roll;
 
     /* Looking for Ruby, in times of the run. */
     uint64_t program_start;
@@ -27,6 +29,7 @@ struct rt_target {
 struct rt_tree_listener {
     void (*follow)(void *context, struct rt_target *target);
     void (*attach)(void *context, struct rt_target *target);
+    void (*pause)(void *context, struct rt_target *target);
     void (*detach)(void *context, struct rt_target *target);
     void *context;
 };
@@ -36,6 +39,7 @@ struct rt_tree {
     struct rt_journal *journal;
     struct rt_tree_listener listener;
     bool follows_children;
+    bool starts_paused;
     const struct rt_layout *layout; /* from --layout, or NULL */
 
     pid_t helper; /* a child of the recorder's that isn't the command's */
@@ -60,12 +64,18 @@ void rt_tree_note_birth(struct rt_tree *tree);
 /* Adds a descendant that a source has seen being born. May be called by a listener. */
 void rt_tree_add_child(struct rt_tree *tree, pid_t pid);
 
+/* A process waits to be found: the next update looks for children and Rubies. */
+void rt_tree_hurry(struct rt_tree *tree);
+void rt_tree_pause(struct rt_target *target, bool is_paused);
+
 /* Notices children, exits, execs and Rubies that have come up. Returns when it next wants to be called. */
 uint64_t rt_tree_update(struct rt_tree *tree, uint64_t now);
 /* Records the exit of a process whose status is known. */
 void rt_tree_note_exit(struct rt_tree *tree, pid_t pid, int wait_status);
 /* Writes what has changed about the processes, such as a new title. */
 void rt_tree_describe(struct rt_tree *tree);
+/* After the sources have settled: writes the threads' exits. */
+void rt_tree_settle(struct rt_tree *tree);
 /* Detaches from all, at the end of the recording. */
 void rt_tree_release(struct rt_tree *tree);
 

@@ -58,6 +58,22 @@ struct rt_code {
     char text[];
 };
 
+/* How a frame joins a backtrace, after its caller's. */
+enum rt_joining {
+    RT_JOIN_ADDS,
+    RT_JOIN_REPLACES,
+    RT_JOIN_HIDES,
+};
+
+static inline enum rt_joining rt_code_joining(enum rt_method_kind caller_kind, bool caller_is_internal,
+                                              enum rt_method_kind kind, bool is_handler)
+{
+    /* What Ruby's own Ruby code calls on the way to the program's is hidden with it. */
+    if (caller_is_internal && kind == RT_METHOD_C)
+        return RT_JOIN_HIDES;
+    return is_handler && caller_kind == RT_METHOD_RUBY ? RT_JOIN_REPLACES : RT_JOIN_ADDS;
+}
+
 /* Returns NULL if that isn't code, or the entry is another method's. Without an entry, code inside a method
  * gets no class in its name. */
 struct rt_code *rt_code_read(struct rt_ruby *ruby, uint64_t iseq, uint64_t entry);

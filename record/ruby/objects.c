@@ -39,8 +39,8 @@ uint64_t rt_array_entry(const struct rt_ruby *ruby, const struct rt_struct *arra
                : 0;
 }
 
-/* Appends a string's bytes, and gives the index of its encoding. */
-static bool read_string(const struct rt_ruby *ruby, uint64_t value, struct rt_buffer *out,
+/* Appends a string's first `most` bytes, and gives where all of it is and the index of its encoding. */
+static bool read_string(const struct rt_ruby *ruby, uint64_t value, size_t most, struct rt_buffer *out,
                         struct rt_range *source, uint8_t *encoding)
 {
     const struct rt_layout *layout = &ruby->layout;
@@ -54,6 +54,8 @@ static bool read_string(const struct rt_ruby *ruby, uint64_t value, struct rt_bu
                         : rt_struct_word(&string, layout->string_size);
     uint64_t address = is_embedded ? string.address + layout->string_embedded
                                    : rt_struct_word(&string, layout->string_pointer);
+    *source = (struct rt_range){address, address + size};
+    size = RT_MIN(size, most);
     if (size > STRING_LIMIT || !rt_buffer_reserve(out, size))
         return false;
     if (is_embedded && layout->string_embedded + size <= string.size)
@@ -61,7 +63,6 @@ static bool read_string(const struct rt_ruby *ruby, uint64_t value, struct rt_bu
     else if (!rt_memory_read(ruby->pid, address, out->bytes + out->size, size))
         return false;
     out->size += size;
-    *source = (struct rt_range){address, address + size};
     /* The headers that Ruby 2 installs don't have the mask, which has never moved from above the user flags'
      * first ten. */
     *encoding = (uint8_t)(rt_has(layout->string_encoding_mask) ? masked(flags, layout->string_encoding_mask)
@@ -85,9 +86,22 @@ bool rt_name_add_string(struct rt_ruby *ruby, struct rt_name *name, uint64_t str
     size_t from = name->bytes.size;
     struct rt_range unused;
     uint8_t encoding;
-    if (!read_string(ruby, string, &name->bytes, source ? source : &unused, &encoding))
+    if (!read_string(ruby, string, SIZE_MAX, &name->bytes, source ? source : &unused, &encoding))
         return false;
     note_encoding(ruby, name, from, encoding);
+    return true;
+}
+
+bool rt_name_add_start_of_string(struct rt_ruby *ruby, struct rt_name *name, uint64_t string, size_t most)
+{
+    size_t from = name->bytes.size;
+    struct rt_range source;
+    uint8_t encoding;
+    if (!read_string(ruby, string, most, &name->bytes, &source, &encoding))
+        return false;
+    note_encoding(ruby, name, from, encoding);
+    if (source.end - source.start > most)
+        rt_buffer_put_string(&name->bytes, " [truncated]");
     return true;
 }
 
@@ -114,8 +128,8 @@ static const char *look_up_id(struct rt_ruby *ruby, uint64_t id, size_t *size)
         struct rt_buffer text = {0};
         struct rt_range source;
         uint8_t encoding;
-        if (read_string(ruby, string_of_id(ruby, rt_memory_word(ruby->pid, ruby->symbols), id), &text,
-                        &source, &encoding)) {
+        if (read_string(ruby, string_of_id(ruby, rt_memory_word(ruby->pid, ruby->symbols), id), SIZE_MAX,
+                        &text, &source, &encoding)) {
             rt_buffer_put_byte(&text, encoding);
             entry = text.failed ? 0 : rt_interner_add(&ruby->id_names, text.bytes, text.size);
         }

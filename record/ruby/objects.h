@@ -47,6 +47,7 @@ static inline void rt_name_clear(struct rt_name *name)
 
 /* These append, or return false. `source`, unless NULL, gets where the bytes were. */
 bool rt_name_add_string(struct rt_ruby *ruby, struct rt_name *name, uint64_t string, struct rt_range *source);
+bool rt_name_add_start_of_string(struct rt_ruby *ruby, struct rt_name *name, uint64_t string, size_t most);
 bool rt_name_add_id(struct rt_ruby *ruby, struct rt_name *name, uint64_t id);
 
 bool rt_id_is(struct rt_ruby *ruby, uint64_t id, const char *text);

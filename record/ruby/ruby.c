@@ -3,14 +3,18 @@
 #include "budget.h"
 #include "target/memory.h"
 
-void rt_ruby_free(struct rt_ruby *ruby)
+void rt_ruby_free_caches(struct rt_ruby *ruby)
 {
-    if (!ruby)
-        return;
     rt_map_free(&ruby->id_entries);
     rt_interner_free(&ruby->id_names);
     for (size_t index = 0; index < RT_COUNT(ruby->encodings); index++)
         rt_free(ruby->encodings[index]);
+}
+
+void rt_ruby_free(struct rt_ruby *ruby)
+{
+    if (ruby)
+        rt_ruby_free_caches(ruby);
     rt_free(ruby);
 }
 

@@ -33,7 +33,7 @@ struct rt_ruby {
     bool has_class_names;
     bool hides_internal_frames; /* Ruby 4.0 reports its own Ruby code as if it were C */
 
-    /* Caches. */
+    /* Caches, from here to the end. */
     struct rt_map id_entries; /* an ID's entry in id_names */
     struct rt_interner id_names;
     bool encodings_were_sought;
@@ -41,6 +41,7 @@ struct rt_ruby {
 };
 
 void rt_ruby_free(struct rt_ruby *ruby);
+void rt_ruby_free_caches(struct rt_ruby *ruby);
 
 /* A collector's progress. Objects that are alive can't be freed or moved while it stays the same. */
 struct rt_gc_state {

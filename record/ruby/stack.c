@@ -305,11 +305,11 @@ static void push(struct rt_stack_reader *reader, struct rt_code *code, int32_t l
 {
     if (reader->depth) {
         const struct rt_code *caller = reader->sites[reader->depth - 1].code;
-        /* What Ruby's own Ruby code calls on the way to the program's is hidden with it. */
-        if ((caller->is_internal && code->method.kind == RT_METHOD_C) ||
-            (code == caller && code == reader->truncated))
+        enum rt_joining joining =
+            rt_code_joining(caller->method.kind, caller->is_internal, code->method.kind, code->is_handler);
+        if (joining == RT_JOIN_HIDES || (code == caller && code == reader->truncated))
             return;
-        reader->depth -= code->is_handler && caller->method.kind == RT_METHOD_RUBY;
+        reader->depth -= joining == RT_JOIN_REPLACES;
     }
     reader->sites[reader->depth++] = (struct rt_site){code, line};
 }

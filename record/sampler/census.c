@@ -4,7 +4,6 @@
 #include "units.h"
 
 enum {
-    NAME_LIMIT = 4096,
     STOCKS_PER_THOROUGH = 8,
     CATCHES_OF_A_NATIVE_THREAD = 3
 };
@@ -124,18 +123,8 @@ static void read_name(struct rt_census *census, struct rt_census_thread *thread)
     else if (!is_own && thread->account.task &&
              rt_task_read_state(&rt_census_task_of(thread)->task, kernel_name))
         rt_buffer_put_string(&name.bytes, kernel_name);
-    name.bytes.size = RT_MIN(name.bytes.size, NAME_LIMIT);
-
-    const struct rt_buffer *old = &thread->name.bytes;
-    if (!name.bytes.size || (thread->has_own_name && !is_own) ||
-        (name.bytes.size == old->size && memcmp(name.bytes.bytes, old->bytes, old->size) == 0)) {
-        rt_buffer_free(&name.bytes);
-    } else {
-        rt_buffer_free(&thread->name.bytes);
-        thread->name = name;
-        thread->is_described = false;
-    }
-    thread->has_own_name |= is_own;
+    rt_roll_name(thread->entry, (struct rt_text){name.bytes.bytes, name.bytes.size, name.encoding}, is_own);
+    rt_buffer_free(&name.bytes);
 }
 
 static void house(struct rt_census_thread *thread, struct rt_census_task *task)
@@ -153,8 +142,7 @@ static void house(struct rt_census_thread *thread, struct rt_census_task *task)
     task->account.tenant = &thread->account;
     thread->account.task = &task->account;
     thread->tid = task->task.tid;
-    thread->namespace_tid = task->task.namespace_tid;
-    thread->is_described = false;
+    rt_roll_place(thread->entry, task->task.tid, task->task.namespace_tid);
 }
 
 struct rt_census_task *rt_census_refresh_thread(struct rt_census *census, struct rt_census_thread *thread,
@@ -179,6 +167,16 @@ struct rt_census_task *rt_census_refresh_thread(struct rt_census *census, struct
     return task;
 }
 
+/* The tracer may have said when it began, and it may have been sampled before a pause. */
+static void start_at(struct rt_census_thread *thread, uint64_t estimate)
+{
+    struct rt_roll_entry *entry = thread->entry;
+    if (!entry->key)
+        entry->start = RT_MIN(entry->start, estimate);
+    thread->start = RT_MAX(estimate, RT_MAX(entry->start, entry->sampled_until));
+    thread->account.cursor = thread->last_visit = thread->start;
+}
+
 static struct rt_census_thread *add_thread(struct rt_census *census, uint64_t address, uint64_t alive_at)
 {
     struct rt_ledger *ledger = &census->ledger;
@@ -189,9 +187,15 @@ static struct rt_census_thread *add_thread(struct rt_census *census, uint64_t ad
         return NULL;
     /* It started at some time since the last look at the list. */
     uint64_t unseen = alive_at > census->listed_at ? alive_at - census->listed_at : 0;
-    thread->start = thread->account.cursor = thread->last_visit = alive_at - RT_MIN(unseen / 2, ledger->tick);
     thread->last_alive = alive_at;
     thread->ruby.address = address;
+    thread->entry = rt_roll_claim(&census->target->roll, address, RT_HELD_BY_SAMPLER, alive_at);
+    if (!thread->entry) {
+        rt_free(thread);
+        return NULL;
+    }
+    start_at(thread,
+             alive_at - RT_MIN(address ? RT_MIN(unseen / 2, ledger->tick) : ledger->period, alive_at));
     ledger->threads[ledger->thread_count] = &thread->account;
     index_thread(census, ledger->thread_count++);
     if (address) {
@@ -226,7 +230,6 @@ struct rt_census_thread *rt_census_find_thread(struct rt_census *census, uint64_
                  : NULL;
     if (thread && !address) {
         thread->account.is_cpu_only = true;
-        thread->start = thread->account.cursor = time - RT_MIN(time, census->ledger.period);
         house(thread, task);
         read_name(census, thread);
     }
@@ -238,6 +241,7 @@ static void end_thread(struct rt_census *census, struct rt_census_thread *thread
     uint64_t last_alive =
         thread->is_listed ? RT_MAX(thread->last_alive, census->listed_at) : thread->last_alive;
     thread->account.has_ended = true;
+    rt_roll_note_death(thread->entry, now);
     thread->account.end =
         last_alive + RT_MIN(now > last_alive ? (now - last_alive) / 2 : 0, census->ledger.tick);
     if (thread->account.task)
@@ -312,12 +316,12 @@ void rt_census_take_stock(struct rt_census *census, uint64_t now)
         bool is_readable;
         if (thread->account.has_ended)
             continue;
-        if (thread->ruby.address && (is_thorough || !thread->key))
+        if (thread->ruby.address && (is_thorough || !thread->is_written))
             rt_census_refresh_thread(census, thread, &is_readable);
         if (!thread->ruby.address && thread->account.task->has_ended)
             end_thread(census, thread, thread->last_alive);
         /* The kernel's name is set by the thread itself, some time after it starts. */
-        if (!thread->key && !thread->has_own_name)
+        if (!thread->is_written && !thread->entry->has_own_name)
             read_name(census, thread);
     }
 }
@@ -327,7 +331,7 @@ static void free_thread(struct rt_census_thread *thread)
     if (thread->account.task)
         thread->account.task->tenant = NULL;
     rt_free(thread->account.sightings);
-    rt_buffer_free(&thread->name.bytes);
+    rt_roll_release(thread->entry, RT_HELD_BY_SAMPLER, thread->account.cursor);
     rt_free(thread);
 }
 

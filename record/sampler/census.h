@@ -38,12 +38,9 @@ struct rt_census_thread {
     struct rt_task_clocks resting_clocks;
 
     /* For the capture. */
-    uint32_t key;
+    struct rt_roll_entry *entry;
     pid_t tid;
-    pid_t namespace_tid;
-    struct rt_name name;
-    bool has_own_name;
-    bool is_described;
+    bool is_written;
 };
 
 struct rt_census {

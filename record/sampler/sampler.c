@@ -63,7 +63,7 @@ static int open_sampler(void **opened, const struct rt_settings *settings, struc
     return result;
 }
 
-static int admit(void *source, const struct rt_target *target, struct rt_error *error)
+static int admit(void *source, struct rt_target *target, struct rt_error *error)
 {
     const struct sampler *sampler = source;
     return sampler->type->admit ? sampler->type->admit(&target->handle, error) : 0;
@@ -108,6 +108,8 @@ static void attach(void *source, struct rt_target *target)
 {
     struct sampler *sampler = source;
     struct rt_watches *watches = &sampler->watches;
+    if (target->is_paused)
+        return;
     struct rt_watch *watch = RT_RESERVE(watches->list, watches->capacity, watches->count + 1)
                                  ? NULL
                                  : rt_allocate(1, sizeof *watch);
@@ -142,6 +144,11 @@ static void detach(void *source, struct rt_target *target)
         watches->list[index] = watches->list[--watches->count];
         return;
     }
+}
+
+static void pause_or_resume(void *source, struct rt_target *target)
+{
+    (target->is_paused ? detach : attach)(source, target);
 }
 
 static void note_sample(struct sampler *sampler, uint64_t now, uint32_t count)
@@ -194,5 +201,16 @@ static void begin_epoch(void *source)
         rt_watch_begin_epoch(sampler->watches.list[index]);
 }
 
-const struct rt_source_type rt_sampler_source = {open_sampler, admit,  describe, close_sampler, follow,
-                                                 attach,       detach, drain,    settle,        begin_epoch};
+const struct rt_source_type rt_sampler_source = {
+    .open = open_sampler,
+    .admit = admit,
+    .describe = describe,
+    .close = close_sampler,
+    .follow = follow,
+    .attach = attach,
+    .pause = pause_or_resume,
+    .detach = detach,
+    .drain = drain,
+    .settle = settle,
+    .begin_epoch = begin_epoch,
+};

@@ -76,7 +76,7 @@ static uint32_t take_stack(struct rt_watch *watch, bool is_decoded, uint32_t cou
 /* A name is mostly given in a thread's first moments, and a short thread is gone by the settlement. */
 static bool wants_name(const struct rt_census_thread *thread)
 {
-    return thread->ruby.address && !thread->key && !thread->has_own_name && !thread->is_main &&
+    return thread->ruby.address && !thread->is_written && !thread->entry->has_own_name && !thread->is_main &&
            !thread->account.has_ended;
 }
 
@@ -243,30 +243,12 @@ void rt_watch_tick(struct rt_watch *watch, uint32_t count)
     visit_some(watch, is_due ? VISITS_PER_TICK : 0, count);
 }
 
-static void describe(struct rt_watch *watch, struct rt_census_thread *thread)
-{
-    struct rt_journal *journal = watch->census.journal;
-    bool is_new = !thread->key;
-    struct rt_thread described = {thread->key,
-                                  watch->census.target->key,
-                                  (uint32_t)thread->tid,
-                                  (uint32_t)thread->namespace_tid,
-                                  {thread->name.bytes.bytes, thread->name.bytes.size, thread->name.encoding}};
-    thread->key = rt_writer_thread(journal->writer, &described);
-    thread->is_described = true;
-    journal->threads += is_new;
-    if (is_new)
-        rt_writer_event(journal->writer,
-                        &(struct rt_event){RT_EVENT_THREAD_START, thread->key, thread->start});
-}
-
 static void write_sample(void *context, struct rt_thread_account *account, struct rt_event *sample)
 {
     struct rt_watch *watch = context;
     struct rt_census_thread *thread = (struct rt_census_thread *)account;
-    if (!thread->is_described)
-        describe(watch, thread);
-    sample->thread = thread->key;
+    thread->is_written = true;
+    sample->thread = rt_roll_key(&watch->census.target->roll, thread->entry);
     rt_writer_event(watch->census.journal->writer, sample);
     watch->census.journal->samples += sample->sample.count;
 }
@@ -306,15 +288,6 @@ void rt_watch_settle(struct rt_watch *watch, bool is_final)
     rt_census_take_stock(census, now);
     ledger->lost_stack = watch->had_drops ? rt_journal_marker(journal, "[lost]") : 0;
     rt_ledger_settle(ledger, now, is_final, write_sample, watch);
-
-    for (size_t index = 0; index < ledger->thread_count; index++) {
-        struct rt_census_thread *thread = rt_census_thread(census, index);
-        if (thread->key && !thread->is_described)
-            describe(watch, thread);
-        if (thread->key && thread->account.has_ended)
-            rt_writer_event(journal->writer,
-                            &(struct rt_event){RT_EVENT_THREAD_EXIT, thread->key, thread->account.cursor});
-    }
     rt_census_prune(census);
     rt_cache_forget_provisional(&watch->reader.cache);
     journal->lost[RT_LOSS_STALL] += ledger->missed;

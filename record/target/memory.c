@@ -22,6 +22,13 @@ bool rt_memory_read(pid_t pid, uint64_t address, void *into, size_t size)
     return count >= 0 && (size_t)count == size;
 }
 
+bool rt_memory_write(pid_t pid, uint64_t address, const void *bytes, size_t size)
+{
+    struct iovec local = {(void *)bytes, size};
+    struct iovec remote = {(void *)(uintptr_t)address, size};
+    return process_vm_writev(pid, &local, 1, &remote, 1, 0) == (ssize_t)size;
+}
+
 uint64_t rt_memory_word(pid_t pid, uint64_t address)
 {
     uint64_t word;

@@ -21,6 +21,8 @@ struct rt_read {
 
 /* All of the bytes, or false with errno set. */
 bool rt_memory_read(pid_t pid, uint64_t address, void *into, size_t size);
+/* Only attaching the agent writes. */
+bool rt_memory_write(pid_t pid, uint64_t address, const void *bytes, size_t size);
 /* A 64-bit word, or 0 if it can't be read. */
 uint64_t rt_memory_word(pid_t pid, uint64_t address);
 /* Many ranges in few system calls. One that fails doesn't stop the others. Returns whether all were read. */

@@ -2,6 +2,7 @@
 
 #include "budget.h"
 #include "io.h"
+#include "target/mappings.h"
 
 #include <elf.h>
 #include <errno.h>
@@ -17,7 +18,6 @@
 
 /* The target decides these sizes, so each has a bound far above any real file's. */
 enum {
-    MAP_LIMIT = 64 << 20,
     SECTION_LIMIT = 32 << 20,
     SEGMENT_LIMIT = 64,
     DYNAMIC_LIMIT = 256,
@@ -27,48 +27,33 @@ enum {
     PAGE = 4096
 };
 
-static char *next_field(char *field)
-{
-    field += strcspn(field, " ");
-    return field + strspn(field, " ");
-}
+struct listing {
+    int (*visit)(void *context, struct rt_module *module);
+    void *context;
+    char program[PATH_MAX];
+    struct rt_module module;
+};
 
-/* A line is "start-end permissions offset device inode path". */
-static bool parse_mapping(char *line, struct rt_module *module)
+static int visit_mapping(void *context, const struct rt_mapping *mapping)
 {
-    char *offset = next_field(next_field(line));
-    char *inode = next_field(next_field(offset));
-    char *path = next_field(inode);
-    if (*path != '/' || strtoull(offset, NULL, 16) != 0)
-        return false;
-    char *dash;
-    module->first_mapping.start = strtoull(line, &dash, 16);
-    module->first_mapping.end = strtoull(dash + 1, NULL, 16);
-    module->inode = strtoull(inode, NULL, 10);
-    snprintf(module->path, sizeof module->path, "%s", path);
-    return true;
+    struct listing *listing = context;
+    struct rt_module *module = &listing->module;
+    if (mapping->offset)
+        return 0;
+    module->first_mapping = mapping->range;
+    module->inode = mapping->inode;
+    snprintf(module->path, sizeof module->path, "%s", mapping->path);
+    module->is_program = strcmp(module->path, listing->program) == 0;
+    return listing->visit(listing->context, module);
 }
 
 int rt_module_each(const struct rt_handle *process, int (*visit)(void *context, struct rt_module *module),
                    void *context)
 {
-    struct rt_buffer map = {0};
-    int result = rt_read_file(process->directory, "maps", MAP_LIMIT, &map);
-    rt_buffer_put_byte(&map, 0);
-    char program[PATH_MAX] = "";
-    ssize_t size = readlinkat(process->directory, "exe", program, sizeof program - 1);
-    program[size > 0 ? size : 0] = '\0';
-
-    char *rest = map.failed ? NULL : map.bytes;
-    struct rt_module module = {.pid = process->pid};
-    for (char *line; !result && (line = strsep(&rest, "\n"));) {
-        if (!parse_mapping(line, &module))
-            continue;
-        module.is_program = strcmp(module.path, program) == 0;
-        result = visit(context, &module);
-    }
-    rt_buffer_free(&map);
-    return result;
+    struct listing listing = {visit, context, .module.pid = process->pid};
+    ssize_t size = readlinkat(process->directory, "exe", listing.program, sizeof listing.program - 1);
+    listing.program[size > 0 ? size : 0] = '\0';
+    return rt_mappings_each(process, visit_mapping, &listing);
 }
 
 /* Takes over `place`, an O_PATH descriptor. Merely opening a device or a FIFO could block or have effects, so

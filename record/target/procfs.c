@@ -43,6 +43,7 @@ int rt_procfs_status(int at, const char *path, struct rt_status *status)
         .namespace_id = (pid_t)strtol(value_of(text, "\nPid:"), NULL, 10),
         .pending_signals = strtoull(value_of(text, "\nShdPnd:"), NULL, 16),
         .capabilities = strtoull(value_of(text, "\nCapEff:"), NULL, 16),
+        .seccomp = (unsigned)strtoul(value_of(text, "\nSeccomp:"), NULL, 10),
     };
     unsigned long numbers[33];
     size_t count = read_numbers(value_of(text, "\nNSpid:"), numbers, 33);

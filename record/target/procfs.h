@@ -18,6 +18,7 @@ struct rt_status {
     gid_t gids[3];
     uint64_t capabilities;    /* effective */
     uint64_t pending_signals; /* bit 0 is signal 1 */
+    unsigned seccomp;         /* its mode, or 0 */
 };
 
 /* Reads a `status` file. Returns 0 or a negative errno. */

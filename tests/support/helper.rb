@@ -8,6 +8,9 @@ require "minitest/autorun"
 require "open3"
 require "tmpdir"
 
+# Under nohup every program that a test starts would ignore it too.
+trap("HUP", "SYSTEM_DEFAULT")
+
 # The base of every end-to-end test: a scratch directory, and ways to run the built programs in it.
 class ToolTest < Minitest::Test
   ROOT = File.expand_path("../..", __dir__)

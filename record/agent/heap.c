@@ -1,0 +1,245 @@
+/* The hooks for allocation and freeing. Objects that Ruby code can't see are left out. */
+#include "agent/names.h"
+
+#include "budget.h"
+
+enum {
+    FREES_PER_RECORD = 4096
+};
+
+struct places {
+    uint32_t *list;
+    size_t count;
+    size_t capacity;
+};
+
+/* For `retained`, each object has a place, which the recorder knows it by while the collector moves it. */
+static struct {
+    struct rt_map by_address;
+    uint64_t *addresses; /* by place; 0 if it is free */
+    size_t capacity;
+    uint32_t count;
+    /* Both have room for every place, so that freeing never allocates. */
+    struct places unreported;
+    struct places free;
+} objects;
+
+/* One object is taken from each run of `alloc_every`, at random, or a loop's objects could be passed over. */
+static uint32_t run_index;
+static uint32_t chosen_index;
+static uint64_t random_state;
+
+static bool follows_objects(void)
+{
+    return rt_agent.orders.kinds & RT_TRACE_RETAINED;
+}
+
+static void free_objects(void *unused)
+{
+    (void)unused;
+    rt_map_free(&objects.by_address);
+    rt_free(objects.addresses);
+    rt_free(objects.unreported.list);
+    rt_free(objects.free.list);
+    memset(&objects, 0, sizeof objects);
+}
+
+void rt_heap_forget(void)
+{
+    rt_on_own_stack(free_objects, NULL);
+}
+
+static void stop_following(enum rt_remark why)
+{
+    rt_agent.orders.kinds &= ~RT_TRACE_RETAINED;
+    rt_remark(why);
+    rt_heap_forget();
+}
+
+static bool report_frees(void)
+{
+    struct places *unreported = &objects.unreported;
+    while (unreported->count) {
+        size_t count = RT_MIN(unreported->count, FREES_PER_RECORD);
+        const uint32_t *places = unreported->list + unreported->count - count;
+        if (!rt_ring_try(RT_RECORD_FREES, 0, places, count * sizeof *places))
+            return false;
+        memcpy(objects.free.list + objects.free.count, places, count * sizeof *places);
+        objects.free.count += count;
+        unreported->count -= count;
+    }
+    return true;
+}
+
+static void note_free(uint64_t address)
+{
+    uint32_t place = rt_map_get(&objects.by_address, address);
+    if (!place)
+        return;
+    rt_map_remove(&objects.by_address, address);
+    objects.addresses[place] = 0;
+    objects.unreported.list[objects.unreported.count++] = place;
+}
+
+static void on_free(VALUE data, struct ruby_event *event)
+{
+    (void)data;
+    if (!rt_live.is_ours || !objects.count)
+        return;
+    note_free(event->data);
+    if (objects.unreported.count >= FREES_PER_RECORD)
+        report_frees();
+}
+
+void rt_heap_follow_moves(void)
+{
+    if (!rt_live.is_ours)
+        return;
+    /* In two rounds, since an object may have moved to where another was. The map never grows by it. */
+    for (uint32_t place = 1; place <= objects.count; place++)
+        if (objects.addresses[place])
+            rt_map_remove(&objects.by_address, objects.addresses[place]);
+    for (uint32_t place = 1; place <= objects.count; place++) {
+        if (objects.addresses[place]) {
+            objects.addresses[place] = rb_gc_location(objects.addresses[place]);
+            rt_map_put(&objects.by_address, objects.addresses[place], place);
+        }
+    }
+}
+
+struct newcomer {
+    uint64_t address;
+    uint32_t place; /* stays 0 if there is no memory */
+};
+
+static void find_place(void *argument)
+{
+    struct newcomer *object = argument;
+    size_t needed = (size_t)objects.count + 2;
+    if (needed > UINT32_MAX || RT_RESERVE(objects.addresses, objects.capacity, needed) ||
+        RT_RESERVE(objects.unreported.list, objects.unreported.capacity, needed) ||
+        RT_RESERVE(objects.free.list, objects.free.capacity, needed))
+        return;
+    uint32_t place = objects.free.count ? objects.free.list[--objects.free.count] : ++objects.count;
+    objects.addresses[place] = object->address;
+    if (rt_map_put(&objects.by_address, object->address, place) == 0)
+        object->place = place;
+}
+
+static bool is_chosen(void)
+{
+    uint32_t every = rt_agent.orders.alloc_every;
+    if (every <= 1)
+        return true;
+    if (run_index >= every)
+        run_index = 0;
+    if (!run_index) {
+        random_state = random_state * 6364136223846793005 + 1442695040888963407;
+        chosen_index = (uint32_t)((random_state >> 32) * every >> 32);
+    }
+    return run_index++ == chosen_index;
+}
+
+/* Up to 3.2 a new Ractor allocates before it has a frame, and Ruby crashes if any hook of the collector's is
+ * on then, even an empty one. */
+static bool crashes_with_ractors(void)
+{
+    return &rb_cRactor && strverscmp(RT_RUBY->version, "3.3") < 0;
+}
+
+static void make_way_for_ractor(void)
+{
+    unsigned kinds = rt_agent.orders.kinds;
+    /* What another Ractor's collections free is never reported here. */
+    if (kinds & RT_TRACE_RETAINED)
+        stop_following(RT_REMARK_RACTOR_ENDED_RETAINED);
+    rb_remove_event_hook(on_free);
+    if (!crashes_with_ractors())
+        return;
+    if (kinds & RT_TRACE_ALLOC)
+        rt_remark(RT_REMARK_RACTOR_ENDED_ALLOC);
+    if (kinds & RT_TRACE_GC)
+        rt_remark(RT_REMARK_RACTOR_ENDED_GC);
+    rt_agent.orders.kinds &= ~(RT_TRACE_ALLOC | RT_TRACE_GC);
+    rt_collector_unhook();
+    rt_heap_unhook();
+}
+
+void rt_heap_check_for_ractors(void)
+{
+    const struct rt_ruby *ruby = RT_RUBY;
+    if (rt_has(ruby->layout.vm_ractors) &&
+        rt_word(ruby->main_ractor + ruby->layout.ractor_node) != ruby->vm + ruby->layout.vm_ractors)
+        make_way_for_ractor();
+}
+
+static void record_object(uint64_t context, uint64_t address, VALUE klass)
+{
+    if (!rt_context_enter(context, 0) || !rt_frames_send_stack(context))
+        return;
+    uint32_t name = rt_names_get(RT_KEY_CLASS, klass, 0, false)->id;
+    struct newcomer object = {address};
+    if (follows_objects()) {
+        report_frees();
+        rt_on_own_stack(find_place, &object);
+        if (!object.place)
+            stop_following(RT_REMARK_NO_MEMORY);
+    }
+    if (!rt_ring_put(RT_RECORD_ALLOC, rt_stamp(), name, &object.place,
+                     object.place ? sizeof object.place : 0))
+        note_free(address);
+}
+
+static void on_new(VALUE data, struct ruby_event *event)
+{
+    (void)data;
+    if (!rt_event_is_understood(event) || !rt_context_is_main_ractor(event->context))
+        return;
+    uint64_t address = event->data;
+    uint32_t type = rt_word(address) & RT_LAYOUT->type_mask;
+    VALUE klass = rt_word(address + 8);
+    /* Up to 3.0 Ruby frees some objects without a word. */
+    if (objects.count && rt_live.is_ours)
+        note_free(address);
+    if (!klass || type == RT_LAYOUT->type_internal || type == RUBY_T_ICLASS)
+        return;
+    if (type == RT_LAYOUT->type_data && &rb_cRactor && rb_class_inherited_p(klass, rb_cRactor) == RUBY_TRUE) {
+        /* A forked child needs its own channel to say so. */
+        rt_connection_check();
+        make_way_for_ractor();
+    }
+    if ((rt_agent.orders.kinds & RT_TRACE_OBJECTS) && !rt_agent.orders.is_paused && is_chosen())
+        record_object(event->context, address, klass);
+}
+
+void rt_heap_hook(void)
+{
+    const struct rt_orders *orders = &rt_agent.orders;
+    random_state += rt_stamp();
+    if (follows_objects())
+        rt_hook(on_free, RUBY_EVENT_FREEOBJ);
+    if (follows_objects() ||
+        (!orders->is_paused &&
+         ((orders->kinds & RT_TRACE_ALLOC) || ((orders->kinds & RT_TRACE_GC) && crashes_with_ractors()))))
+        rt_hook(on_new, RUBY_EVENT_NEWOBJ);
+}
+
+void rt_heap_unhook(void)
+{
+    rb_remove_event_hook(on_new);
+    rb_remove_event_hook(on_free);
+}
+
+void rt_heap_settle(void)
+{
+    if (!follows_objects())
+        return;
+    /* The names would keep their classes alive. */
+    rt_names_forget();
+    size_t before = rb_gc_count();
+    if (objects.count)
+        rb_gc_start();
+    /* Finalizers have run, and may have done anything. */
+    if (rt_live.channel && follows_objects() && report_frees())
+        rt_ring_try(RT_RECORD_SETTLED, !objects.count || rb_gc_count() != before, NULL, 0);
+}

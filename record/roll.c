@@ -1,0 +1,179 @@
+#include "roll.h"
+
+#include "budget.h"
+#include "ruby/threads.h"
+#include "units.h"
+
+#include <stdio.h>
+
+enum {
+    NAME_LIMIT = 4096
+};
+/* A thread is still listed for a moment after its last event. */
+static const uint64_t afterlife = 5 * RT_MILLISECOND;
+
+static struct rt_roll_entry *find(const struct rt_roll *roll, uint64_t address)
+{
+    uint32_t position = address ? rt_map_get(&roll->by_address, address) : 0;
+    return position ? roll->entries[position - 1] : NULL;
+}
+
+static struct rt_roll_entry *add(struct rt_roll *roll, uint64_t address, uint64_t time)
+{
+    struct rt_roll_entry *previous = find(roll, address);
+    if (previous)
+        rt_roll_note_death(previous, time);
+    struct rt_roll_entry *entry =
+        RT_RESERVE(roll->entries, roll->capacity, roll->count + 1) ? NULL : rt_allocate(1, sizeof *entry);
+    if (!entry || (address && rt_map_put(&roll->by_address, address, (uint32_t)roll->count + 1))) {
+        roll->journal->is_out_of_memory = true;
+        rt_free(entry);
+        return NULL;
+    }
+    *entry = (struct rt_roll_entry){address, .start = time, .end = time, .dead_by = UINT64_MAX};
+    return roll->entries[roll->count++] = entry;
+}
+
+static struct rt_roll_entry *hold(struct rt_roll_entry *entry, enum rt_holder holder, uint64_t time)
+{
+    if (entry) {
+        entry->holders |= holder;
+        entry->start = entry->key ? entry->start : RT_MIN(entry->start, time);
+    }
+    return entry;
+}
+
+struct rt_roll_entry *rt_roll_claim(struct rt_roll *roll, uint64_t address, enum rt_holder holder,
+                                    uint64_t time)
+{
+    struct rt_roll_entry *entry = find(roll, address);
+    bool is_same = entry && !(entry->holders & holder) && time - RT_MIN(time, afterlife) <= entry->dead_by;
+    return hold(is_same ? entry : add(roll, address, time), holder, time);
+}
+
+struct rt_roll_entry *rt_roll_claim_new(struct rt_roll *roll, uint64_t address, uint64_t time, uint64_t since)
+{
+    struct rt_roll_entry *entry = find(roll, address);
+    bool is_same =
+        entry && !(entry->holders & RT_HELD_BY_TRACER) && entry->start >= since && time <= entry->dead_by;
+    return hold(is_same ? entry : add(roll, address, time), RT_HELD_BY_TRACER, time);
+}
+
+void rt_roll_release(struct rt_roll_entry *entry, enum rt_holder holder, uint64_t end)
+{
+    entry->holders &= ~holder;
+    entry->end = RT_MAX(entry->end, end);
+    if (holder == RT_HELD_BY_SAMPLER)
+        entry->sampled_until = end;
+}
+
+void rt_roll_note_death(struct rt_roll_entry *entry, uint64_t time)
+{
+    entry->dead_by = RT_MIN(entry->dead_by, time);
+}
+
+void rt_roll_name(struct rt_roll_entry *entry, struct rt_text name, bool is_own)
+{
+    name.size = RT_MIN(name.size, NAME_LIMIT);
+    if (!name.size || (entry->has_own_name && !is_own))
+        return;
+    entry->has_own_name = is_own;
+    if (entry->name.size == name.size && memcmp(entry->name.bytes, name.bytes, name.size) == 0)
+        return;
+    rt_buffer_clear(&entry->name);
+    rt_buffer_put(&entry->name, name.bytes, name.size);
+    snprintf(entry->encoding, sizeof entry->encoding, "%s", name.encoding ? name.encoding : "");
+    entry->is_described = false;
+}
+
+void rt_roll_place(struct rt_roll_entry *entry, pid_t tid, pid_t namespace_tid)
+{
+    if (!namespace_tid || (entry->tid == tid && entry->namespace_tid == namespace_tid))
+        return;
+    entry->tid = tid;
+    entry->namespace_tid = namespace_tid;
+    entry->is_described = false;
+}
+
+uint32_t rt_roll_key(struct rt_roll *roll, struct rt_roll_entry *entry)
+{
+    if (entry->is_described)
+        return entry->key;
+    struct rt_journal *journal = roll->journal;
+    bool is_new = !entry->key;
+    struct rt_thread thread = {
+        entry->key,
+        roll->process,
+        (uint32_t)entry->tid,
+        (uint32_t)entry->namespace_tid,
+        {entry->name.bytes, entry->name.size, *entry->encoding ? entry->encoding : NULL}};
+    entry->key = rt_writer_thread(journal->writer, &thread);
+    entry->is_described = true;
+    journal->threads += is_new;
+    if (is_new)
+        rt_writer_event(journal->writer, &(struct rt_event){RT_EVENT_THREAD_START, entry->key, entry->start});
+    return entry->key;
+}
+
+static void read_name(struct rt_roll_entry *entry, struct rt_ruby *ruby)
+{
+    struct rt_ruby_thread thread;
+    struct rt_name name = {0};
+    if (rt_ruby_read_thread(ruby, entry->address, &thread) && rt_is_pointer(thread.name) &&
+        rt_name_add_string(ruby, &name, thread.name, NULL))
+        rt_roll_name(entry, (struct rt_text){name.bytes.bytes, name.bytes.size, name.encoding}, true);
+    rt_buffer_free(&name.bytes);
+}
+
+size_t rt_roll_take_attendance(struct rt_roll *roll, struct rt_ruby *ruby)
+{
+    struct rt_scheduler scheduler = {0};
+    struct rt_addresses listed = {0};
+    struct rt_map alive = {0};
+    bool is_read =
+        rt_scheduler_read(&scheduler, ruby) && rt_scheduler_list_threads(&scheduler, ruby, &listed);
+    for (size_t index = 0; is_read && index < listed.count; index++)
+        is_read = rt_map_put(&alive, listed.list[index], 1) == 0;
+    uint64_t now = rt_journal_now(roll->journal);
+    for (size_t index = 0; is_read && index < roll->count; index++) {
+        struct rt_roll_entry *entry = roll->entries[index];
+        if (!entry->address || entry->dead_by != UINT64_MAX)
+            continue;
+        if (!rt_map_get(&alive, entry->address))
+            rt_roll_note_death(entry, now);
+        else if (entry->holders == RT_HELD_BY_TRACER)
+            read_name(entry, ruby);
+    }
+    size_t ractors = is_read ? scheduler.ractor_count : 0;
+    rt_map_free(&alive);
+    rt_free(listed.list);
+    rt_scheduler_free(&scheduler);
+    return ractors;
+}
+
+void rt_roll_settle(struct rt_roll *roll, bool is_final)
+{
+    rt_map_free(&roll->by_address);
+    size_t kept = 0;
+    for (size_t index = 0; index < roll->count; index++) {
+        struct rt_roll_entry *entry = roll->entries[index];
+        if (entry->key)
+            rt_roll_key(roll, entry);
+        if (!is_final && (entry->holders || (entry->address && entry->dead_by == UINT64_MAX))) {
+            roll->entries[kept++] = entry;
+            if (entry->address && rt_map_put(&roll->by_address, entry->address, (uint32_t)kept))
+                roll->journal->is_out_of_memory = true;
+            continue;
+        }
+        if (entry->key)
+            rt_writer_event(roll->journal->writer,
+                            &(struct rt_event){RT_EVENT_THREAD_EXIT, entry->key, entry->end});
+        rt_buffer_free(&entry->name);
+        rt_free(entry);
+    }
+    roll->count = kept;
+    if (is_final) {
+        rt_free(roll->entries);
+        *roll = (struct rt_roll){roll->journal, roll->process};
+    }
+}

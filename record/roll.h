@@ -1,0 +1,66 @@
+/* The threads of one process, as the capture knows them. The sampler and the tracer each find threads in
+ * their own way and at their own time; here they get the same key for the same thread, and its start and exit
+ * are written once. */
+#ifndef RT_ROLL_H
+#define RT_ROLL_H
+
+#include "journal.h"
+#include "ruby/objects.h"
+
+enum rt_holder {
+    RT_HELD_BY_SAMPLER = 1,
+    RT_HELD_BY_TRACER = 2,
+};
+
+struct rt_roll_entry {
+    uint64_t address; /* 0 for a thread that isn't Ruby's */
+    unsigned holders;
+    uint64_t start;
+    uint64_t end;           /* the latest that it is known to have lived */
+    uint64_t dead_by;       /* UINT64_MAX until it is known to be dead */
+    uint64_t sampled_until; /* before a pause */
+
+    uint32_t key; /* 0 until something is written of it */
+    pid_t tid;
+    pid_t namespace_tid;
+    struct rt_buffer name;
+    char encoding[32]; /* empty for UTF-8 */
+    bool has_own_name;
+    bool is_described;
+};
+
+/* Zeroed but for the first two members is empty. */
+struct rt_roll {
+    struct rt_journal *journal;
+    uint32_t process; /* its key */
+    struct rt_roll_entry **entries;
+    size_t count;
+    size_t capacity;
+    struct rt_map by_address; /* the latest there: an index plus 1 */
+};
+
+/* The thread that was at this address at this time, which is the holder's until released. NULL if memory ran
+ * out. */
+struct rt_roll_entry *rt_roll_claim(struct rt_roll *roll, uint64_t address, enum rt_holder holder,
+                                    uint64_t time);
+/* The same, for the tracer, of a thread that begins now and so can't have been there before `since`. */
+struct rt_roll_entry *rt_roll_claim_new(struct rt_roll *roll, uint64_t address, uint64_t time,
+                                        uint64_t since);
+void rt_roll_release(struct rt_roll_entry *entry, enum rt_holder holder, uint64_t end);
+void rt_roll_note_death(struct rt_roll_entry *entry, uint64_t time);
+
+/* A name that the program gave is replaced only by another such. */
+void rt_roll_name(struct rt_roll_entry *entry, struct rt_text name, bool is_own);
+void rt_roll_place(struct rt_roll_entry *entry, pid_t tid, pid_t namespace_tid);
+/* Writes the thread's start if this is its first use. */
+uint32_t rt_roll_key(struct rt_roll *roll, struct rt_roll_entry *entry);
+
+/* Reads which threads are alive, and the names that the sampler doesn't. Returns how many Ractors there
+ * are, or 0 if it couldn't. */
+size_t rt_roll_take_attendance(struct rt_roll *roll, struct rt_ruby *ruby);
+
+/* After the sources have settled: writes what has changed, and the exits of the dead that nobody holds. With
+ * `is_final`, of all, and frees the roll's memory. */
+void rt_roll_settle(struct rt_roll *roll, bool is_final);
+
+#endif
