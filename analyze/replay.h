@@ -1,7 +1,8 @@
-/* Inside the analysis: follows each thread through its events, and reduces them all to one thing, the
+/* Inside the analysis: follows each thread through its events, and reduces most of them to one thing, the
  * stretch: a thread spent this interval in this stack. The profile and the timeline are both made of
- * stretches. states.c gets them from samples and changes of state, and calls.c from calls. Failures are kept
- * in `failure`, or in the names' `failed`, for the reading loop to find. */
+ * stretches. states.c gets them from samples and changes of state, and calls.c from calls. The other events
+ * go to objects.c, collector.c, spans.c and remarks.c. Failures are kept in `failure`, or in the names'
+ * `failed`, for the reading loop to find. */
 #ifndef RT_REPLAY_H
 #define RT_REPLAY_H
 
@@ -66,14 +67,15 @@ struct rt_replay {
     struct rt_needs needs;
     struct rt_resolver resolver;
     int failure;
-    enum rt_origin origin;    /* of the profile so far */
-    bool is_default;          /* the profile's kind depends on the events that turn up */
-    struct rt_pauses *pauses; /* by thread if the selection picks threads, else all in the first */
-    size_t pause_capacity;
+    enum rt_origin origin;              /* of the profile so far */
+    bool is_default;                    /* the profile's kind depends on the events that turn up */
     uint32_t nodes_kept;                /* by the last condensing */
     struct rt_transitions *transitions; /* made on first use */
     struct rt_buffer decoded;           /* scratch space */
     struct rt_buffer escaped;
+
+    struct rt_pauses *pauses; /* by thread if the selection picks threads, else all in the first */
+    size_t pause_capacity;
 
     struct rt_sweep *sweep; /* NULL unless spans are to be added up */
     uint64_t span_count;
@@ -91,17 +93,17 @@ struct rt_replay {
     uint32_t other_spans;
 
     /* The current run. */
-    struct rt_run_summary *run;
     bool sampled;
+    struct rt_run_summary *run;
     uint64_t since;
     uint64_t until;
     size_t first_thread; /* in the summary, of which `threads` mirrors the rest */
     struct rt_thread_replay *threads;
     size_t thread_capacity;
-    uint32_t recent_key; /* a thread's events come many in a row */
-    struct rt_thread_replay *recent_thread;
-    struct rt_gap *gaps;
+    struct rt_thread_replay *recent_thread; /* a thread's events come many in a row */
+    uint32_t recent_key;
     uint32_t gap_count;
+    struct rt_gap *gaps;
     size_t gap_capacity;
     bool is_restated; /* an epoch has begun since the last gap, at this time */
     uint64_t restated_at;

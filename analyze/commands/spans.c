@@ -208,7 +208,7 @@ static int put_span_text(const struct rt_report *report, const struct rt_span_su
         rt_buffer_printf(out, "; %s unfinished, open for %s", rt_format_count(sum->unfinished).text,
                          rt_format_duration(sum->unfinished_time).text);
     rt_buffer_put_byte(out, '\n');
-    if (!durations->total)
+    if (!durations->count || !durations->total)
         return 0;
     put_equation(out, sum);
     put_source_text(out, &sum->split);

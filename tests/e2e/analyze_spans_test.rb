@@ -143,6 +143,48 @@ class AnalyzeSpansTest < OfflineTest
     assert_match(/No spans.*Rtrace.span/, tool!("rt-analyze", "spans", shop_capture).out)
   end
 
+  # Three threads pass the GVL around. The model looks at each millisecond on its own.
+  def random_threads(seed)
+    random = Random.new(seed)
+    expected = Hash.new(0)
+    capture(epoch: 100) do
+      threads = Array.new(3) { |index| thread(100 + index) }
+      open = threads.map { {} }
+      400.times do |time|
+        flush(time) if (time % 50).zero?
+        holder = random.rand(4)
+        threads.each_with_index do |key, index|
+          on(key)
+          now = index == holder ? :cpu : %i[gvl_wait blocked].sample(random: random)
+          state(time, now) if seed.even?
+          sample(time, time + 1, ["code #{time % 3}"], state: now)
+          id = random.rand(12)
+          if open[index].key?(id)
+            span_end(time, id)
+            open[index].delete(id).each { |part| expected[["span #{id % 2}", part]] += 1 }
+          elsif id < 4
+            span_begin(time, id, "span #{id % 2}")
+            open[index][id] = []
+          end
+          parts = now == :gvl_wait && holder < 3 ? [now.to_s, "code #{time % 3}"] : [now.to_s]
+          open[index].each_value { |list| list.concat(parts) }
+        end
+      end
+      finish(400)
+    end
+    expected
+  end
+
+  def test_random_threads_match_a_model
+    4.times do |seed|
+      expected = random_threads(seed)
+      found = spans("app.rtf").flat_map do |name, span|
+        (split(span).to_a + holders(span)).map { |part| [[name, part.first], part.last] }
+      end
+      assert_equal expected, found.to_h, "seed #{seed}"
+    end
+  end
+
   # Every span has a name of its own, and waits for half of its time. Samples come a chunk late.
   def test_memory_is_bounded_however_many_spans_and_names
     capture do

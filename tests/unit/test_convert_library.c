@@ -48,7 +48,7 @@ static FILE *write_capture(void)
         uint32_t stack = push_frame(writer, push_frame(writer, 0, "main", 1), name, 2);
         rt_writer_event(writer, EVENT(1, time, FIBER, .fiber = {random_below(&seed, 3)}));
         rt_writer_event(writer, EVENT(1, time + 1, CALL, .call = {named_method(writer, name)}));
-        rt_writer_event(writer, EVENT(1, time + 5, GC, .gc = {.duration = 2}));
+        rt_writer_event(writer, EVENT(1, time + 5, GC, .gc = {.duration = 2, .stack = stack}));
         uint32_t text = rt_writer_string(writer, rt_text_of(name));
         rt_writer_event(writer, EVENT(1, time + 6, SPAN_BEGIN, .span_begin = {.id = time, .name = text}));
         if (time >= 20)
@@ -114,6 +114,14 @@ static void starve(FILE *capture, FILE *sink, const struct rt_converter *convert
     }
 }
 
+static int count_findings(struct rt_conversion *conversion)
+{
+    const struct rt_analysis *analysis = conversion->analysis;
+    rt_buffer_printf(&conversion->output->buffer, "%*s",
+                     (int)(analysis->spans.count + analysis->pauses.all.pauses), "");
+    return 0;
+}
+
 static void running_out_of_memory_is_an_error_and_leaks_nothing(void **state)
 {
     (void)state;
@@ -125,6 +133,11 @@ static void running_out_of_memory_is_an_error_and_leaks_nothing(void **state)
         starve(capture, sink, *converter, RT_PROFILE_CPU);
         starve(capture, sink, *converter, RT_PROFILE_RAISE);
     }
+    /* What rt-analyze asks for besides a profile. */
+    starve(capture, sink, &(struct rt_converter){.needs.spans = true, .write = count_findings},
+           RT_PROFILE_DEFAULT);
+    starve(capture, sink, &(struct rt_converter){.needs.pauses = true, .write = count_findings},
+           RT_PROFILE_DEFAULT);
     fclose(capture);
     fclose(sink);
 }
