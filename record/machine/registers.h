@@ -10,4 +10,7 @@ uint64_t rt_machine_thread_pointer(pid_t tid);
 /* Whether it is in, or on its way out of, a system call that does nothing but wait. */
 bool rt_machine_is_in_wait(pid_t tid);
 
+/* Whether it was running its own code, rather than making a system call. */
+bool rt_machine_was_interrupted(pid_t tid);
+
 #endif

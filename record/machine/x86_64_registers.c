@@ -33,3 +33,9 @@ bool rt_machine_is_in_wait(pid_t tid)
         return false;
     }
 }
+
+bool rt_machine_was_interrupted(pid_t tid)
+{
+    struct user_regs_struct registers;
+    return ptrace(PTRACE_GETREGS, tid, NULL, &registers) == 0 && (int64_t)registers.orig_rax < 0;
+}

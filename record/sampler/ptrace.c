@@ -16,6 +16,7 @@ struct halting {
     struct rt_census_task *task;
     uint64_t halted_at;
     bool was_just_woken;
+    bool was_computing;
     struct rt_catch caught;
 };
 
@@ -57,6 +58,8 @@ static void copy_thread(void *context)
     rt_task_read_clocks(&halting->task->task, &caught->clocks);
     halting->was_just_woken =
         caught->clocks.queued > halting->task->clocks.queued && rt_machine_is_in_wait(caught->tid);
+    halting->was_computing =
+        caught->clocks.queued > halting->task->clocks.queued && rt_machine_was_interrupted(caught->tid);
     uint64_t pthread = tenant ? 0 : rt_machine_thread_pointer(caught->tid);
     uint64_t address = tenant ? tenant->ruby.address : 0;
     if (!tenant && ruby->context_offset) {
@@ -102,9 +105,14 @@ static void catch_task(struct rt_watch *watch, struct rt_census_task *task, bool
     }
     /* The kernel calls a thread running while it is only queued. If it has been since before this tick,
      * or since it woke, rather than pushed aside by the recorder, then it is not where its CPU time goes. */
-    if (halting.was_just_woken ||
-        (halting.halted_at &&
-         halting.caught.clocks.queued > queued_before + (halting.halted_at - watch->last_tick) + wake_time))
+    bool was_queued =
+        halting.halted_at &&
+        halting.caught.clocks.queued > queued_before + (halting.halted_at - watch->last_tick) + wake_time;
+    /* But halts set the rhythm of threads that share a processor, and one may run only between the ticks.
+     * Where it was preempted is then a fair sample of the CPU time that nothing stands for yet. */
+    bool is_overlooked =
+        halting.was_computing && task->account.cpu_owed >= (int64_t)(task->account.claimed + 2 * nominal);
+    if (halting.was_just_woken || (was_queued && !is_overlooked))
         return;
     rt_watch_add_catch(watch, &halting.caught);
 }

@@ -38,6 +38,17 @@ class RecordPtraceTest < RecordingTest
                     JSON.parse(result.out)["share"] + 0.005
   end
 
+  # Halts decide who runs next, and can keep one of them off the processor at every tick.
+  def test_busy_threads_that_share_a_processor_are_both_seen
+    need since?("3.0"), "Ractors"
+    processor = File.read("/proc/self/status")[/Cpus_allowed_list:\s*(\d+)/, 1]
+    execute("taskset", "-c", processor, *recorder("-o", "app.rtf", "-r", 499, "--", *ruby("schedulers", "ractors")))
+    %w[light heavy].each do |name|
+      own = folded("app.rtf", "--thread", name)
+      assert_operator seconds_in(own, "Object##{name}"), :>, 0.9 * seconds_in(own)
+    end
+  end
+
   # At this rate the thread is halted for a good part of the time, so many of these land in a halt.
   def test_the_target_runs_on_whenever_the_recorder_is_stopped
     pid, = start(*ruby("states"))
