@@ -4,6 +4,7 @@
 #include "chart.h"
 #include "fail.h"
 #include "replay.h"
+#include "traced.h"
 #include "units.h"
 
 #include <fcntl.h>
@@ -67,6 +68,19 @@ static int start_chunk(struct reading *reading, const struct rt_chunk *chunk)
     return replay->sweep && !replay->failure ? rt_sweep_start_chunk(replay->sweep, chunk->last_time) : 0;
 }
 
+static void note_traced(struct reading *reading, const struct rt_run *run)
+{
+    struct rt_analysis *analysis = reading->analysis;
+    analysis->traces_gc |= rt_run_traces(run, "gc");
+    for (enum rt_profile_kind kind = RT_PROFILE_CALLS; kind < RT_PROFILE_KIND_COUNT; kind++) {
+        if (rt_run_traces(run, rt_profile_type(kind)->trace) ||
+            (kind == RT_PROFILE_CALLS && rt_run_traces(run, "c-calls"))) {
+            analysis->recorded[kind] = true;
+            rt_replay_offer(&reading->replay, kind);
+        }
+    }
+}
+
 static void start_epoch(struct reading *reading, const struct rt_run *run)
 {
     struct rt_replay *replay = &reading->replay;
@@ -75,6 +89,7 @@ static void start_epoch(struct reading *reading, const struct rt_run *run)
     reading->is_first_chunk = false;
     replay->sampled = run->sample_period != 0;
     rt_replay_restate(replay, reading->chunk_begin);
+    note_traced(reading, run);
 }
 
 /* How many events of the recording this one stands for. */
@@ -207,9 +222,10 @@ static void list_recorded(struct rt_analysis *analysis)
     bool *recorded = analysis->recorded;
     recorded[RT_PROFILE_WALL] = recorded[RT_PROFILE_CPU];
     recorded[RT_PROFILE_CALL_COUNT] = recorded[RT_PROFILE_CALLS];
-    recorded[RT_PROFILE_ALLOC] = events[RT_EVENT_ALLOC];
-    recorded[RT_PROFILE_RETAINED] = events[RT_EVENT_RETAINED];
-    recorded[RT_PROFILE_RAISE] = events[RT_EVENT_RAISE];
+    recorded[RT_PROFILE_ALLOC] |= events[RT_EVENT_ALLOC] != 0;
+    recorded[RT_PROFILE_RETAINED] |= events[RT_EVENT_RETAINED] != 0;
+    recorded[RT_PROFILE_RAISE] |= events[RT_EVENT_RAISE] != 0;
+    analysis->traces_gc |= events[RT_EVENT_GC] != 0;
 }
 
 static int finish(struct reading *reading)

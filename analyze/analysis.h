@@ -69,7 +69,8 @@ struct rt_analysis {
     uint64_t spans_without_begin; /* ends of spans that were never seen to begin, whatever the selection */
     uint64_t spans_without_name;  /* those that became "[other spans]" */
     uint32_t merged;              /* the location "[merged]" */
-    bool recorded[RT_PROFILE_KIND_COUNT]; /* the captures have the events for it, whatever the selection */
+    bool recorded[RT_PROFILE_KIND_COUNT]; /* it was traced, or there are events for it */
+    bool traces_gc;
 };
 
 /* Damage is no failure: the summary lists it. Free the analysis with rt_analysis_free. */

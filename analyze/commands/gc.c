@@ -4,11 +4,6 @@
 
 #include <inttypes.h>
 
-static bool was_traced(const struct rt_analysis *analysis)
-{
-    return analysis->summary.events[RT_EVENT_GC];
-}
-
 static void add_figures(struct rt_text_table *table, const struct rt_pause_sum *sum, uint64_t whole)
 {
     rt_text_table_add(table, rt_format_duration(sum->time).text);
@@ -62,11 +57,10 @@ static int write_text(const struct rt_report *report)
     const struct rt_distribution *durations = &analysis->pauses.durations;
     struct rt_buffer *out = &report->output->buffer;
     if (!all->pauses) {
-        rt_buffer_put_string(out,
-                             was_traced(analysis)
-                                 ? "No GC pauses.\n"
-                                 : "GC wasn't traced in this capture; record with rt-record --trace gc.\n"
-                                   "rt-analyze threads estimates the time in GC from samples.\n");
+        rt_buffer_put_string(
+            out, analysis->traces_gc ? "No GC pauses.\n"
+                                     : "GC wasn't traced in this capture; record with rt-record --trace gc.\n"
+                                       "rt-analyze threads estimates the time in GC from samples.\n");
         return 0;
     }
     rt_buffer_printf(out, "Collections:  %s (%s major)\n", rt_format_count(all->cycles).text,
@@ -132,7 +126,7 @@ static int write_json(const struct rt_report *report)
 {
     const struct rt_pauses *pauses = &report->analysis->pauses;
     struct rt_buffer *out = &report->output->buffer;
-    rt_buffer_printf(out, "{\n  \"traced\": %s,\n  ", was_traced(report->analysis) ? "true" : "false");
+    rt_buffer_printf(out, "{\n  \"traced\": %s,\n  ", report->analysis->traces_gc ? "true" : "false");
     put_sum_json(out, &pauses->all);
     rt_buffer_put_string(out, ",\n  ");
     rt_put_percentiles_json(out, &pauses->durations);

@@ -9,6 +9,7 @@
 
 #define PART_COUNT (RT_STATE_COUNT + 1) /* the last is unknown */
 #define HOLDERS_IN_TEXT 5
+#define FEWEST_SAMPLES 3
 #define FRAMES_IN_JSON 64
 
 /* A function that ran while a span waited for the GVL, or else a thread that held it. */
@@ -126,13 +127,29 @@ static void put_equation(struct rt_buffer *out, const struct rt_span_sum *sum)
     }
 }
 
-static void put_source_text(struct rt_buffer *out, const struct rt_split *split)
+static uint64_t longest_period(const struct rt_summary *summary)
 {
+    uint64_t period = 0;
+    for (size_t index = 0; index < summary->run_count; index++)
+        period = RT_MAX(period, summary->runs[index].sample_period);
+    return period;
+}
+
+static void put_source_text(struct rt_buffer *out, const struct rt_span_sum *sum, uint64_t period)
+{
+    const struct rt_split *split = &sum->split;
+    /* A sample's share of a short span may belong to what the thread did just before or after it. */
+    bool is_rough = sum->durations.total / sum->durations.count / FEWEST_SAMPLES < period;
     if (split->exact && split->sampled)
         rt_buffer_printf(out, "  (%s traced, the rest from samples)\n",
                          rt_format_share(split->exact, split->exact + split->sampled).text);
+    else if (split->refined > split->exact / 1000)
+        rt_buffer_printf(out, "  (traced; %s from samples)\n",
+                         split->refined > split->states[RT_STATE_RUNNABLE] ? "GC and runnable" : "runnable");
     else if (split->exact)
-        rt_buffer_put_string(out, split->refined ? "  (traced; CPU divided by samples)\n" : "  (traced)\n");
+        rt_buffer_put_string(out, "  (traced)\n");
+    else if (split->sampled && is_rough)
+        rt_buffer_printf(out, "  (a rough guess, from samples %s apart)\n", rt_format_duration(period).text);
     else
         rt_buffer_put_string(out, split->sampled ? "  (from samples)\n" : "  (no states were recorded)\n");
 }
@@ -211,7 +228,7 @@ static int put_span_text(const struct rt_report *report, const struct rt_span_su
     if (!durations->count || !durations->total)
         return 0;
     put_equation(out, sum);
-    put_source_text(out, &sum->split);
+    put_source_text(out, sum, longest_period(&report->analysis->summary));
     /* A wait too short to show in the equation needs no explaining. */
     return sum->split.states[RT_STATE_GVL_WAIT] > durations->total / 1000 ? put_holders_text(report, sum) : 0;
 }
@@ -301,8 +318,9 @@ static int write_json(const struct rt_report *report)
     const struct rt_span_sums *sums = &report->analysis->spans;
     struct rt_buffer *out = &report->output->buffer;
     int result = 0;
-    rt_buffer_printf(out, "{\n  \"unmatched_ends\": %" PRIu64 ",\n  \"spans\": [",
-                     report->analysis->spans_without_begin);
+    rt_buffer_printf(
+        out, "{\n  \"sample_period_ns\": %" PRIu64 ",\n  \"unmatched_ends\": %" PRIu64 ",\n  \"spans\": [",
+        longest_period(&report->analysis->summary), report->analysis->spans_without_begin);
     for (size_t index = 0; !result && index < rt_report_rows(report, sums->count); index++) {
         rt_json_next_item(out, index);
         result = put_span_json(report, &sums->items[index]);

@@ -19,7 +19,7 @@ static void name_row(const struct rt_analysis *analysis, const struct rt_outline
         rt_buffer_printf(cell, "+%" PRIu32 " ", row->depth - indent);
     rt_buffer_printf(cell, "%*s%s", (int)(2 * indent), "", rt_buffer_string(label));
     if (row->levels > 1)
-        rt_buffer_printf(cell, "  (recursive, %s deep)", rt_format_count(row->levels).text);
+        rt_buffer_printf(cell, "  (nested %s deep)", rt_format_count(row->levels).text);
 }
 
 static int list_text(const struct rt_report *report, const struct rt_outline *outline)

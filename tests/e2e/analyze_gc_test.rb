@@ -45,6 +45,15 @@ class AnalyzeGcTest < OfflineTest
     assert_match(/no pause matches/, tool!("rt-analyze", "gc", "app.rtf", "--focus", "none").err)
   end
 
+  def test_nothing_happened_is_not_nobody_looked
+    need File.executable?(program("rt-record")), "rt-record"
+    tool!("rt-record", "-o", "app.rtf", "-r", 0, "--trace=raise,gc", "--", "ruby", "--disable-gems", "-e",
+          "1")
+    assert analyze("gc", "app.rtf")["traced"]
+    assert_equal ["raise", 0], analyze("top", "app.rtf", "--profile", "raise").values_at("profile", "total")
+    assert_fails(/--trace alloc/, "rt-analyze", "top", "app.rtf", "--profile", "alloc")
+  end
+
   def test_it_says_when_gc_was_not_traced
     assert_match(/GC wasn't traced.*--trace gc/, tool!("rt-analyze", "gc", shop_capture).out)
     assert_equal [false, 0], analyze("gc", "app.rtf").values_at("traced", "count")

@@ -81,6 +81,21 @@ class AnalyzeSpansTest < OfflineTest
                     "50.0 waiting for the GVL + 15.0 unknown  (from samples)"
   end
 
+  def test_it_says_where_samples_had_to_do
+    capture do
+      span(0, 20, "short")
+      span(20, 100, "mixed") { state(40, :cpu) }
+      span(100, 200, "preempted")
+      sample(0, 150, ["a"])
+      sample(150, 200, ["a"], state: :runnable)
+      finish(200)
+    end
+    assert_equal ["traced; runnable from samples", "75.0% traced, the rest from samples",
+                  "a rough guess, from samples 10.0 ms apart"],
+                 tool!("rt-analyze", "spans", "app.rtf").out.scan(/\((.*)\)$/).flatten
+    assert_equal({ "cpu" => 50, "runnable" => 50 }, split(spans("app.rtf")["preempted"]))
+  end
+
   def test_the_printed_parts_add_up
     capture(period: 0) do
       span(0, 100, "thirds") do

@@ -14,7 +14,7 @@ class AnalyzeTreeTest < OfflineTest
 
         TOTAL            SELF  CALLS  FUNCTION
       80.0 ms  80.0%  30.0 ms      1  main
-      35.0 ms  35.0%  30.0 ms      3    fib  (recursive, 2 deep)
+      35.0 ms  35.0%  30.0 ms      3    fib  (nested 2 deep)
       5.00 ms   5.0%  5.00 ms      -      [gc]
       15.0 ms  15.0%  15.0 ms      1    Enumerator#next
          0 ns   0.0%        -      1    outer
