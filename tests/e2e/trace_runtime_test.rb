@@ -1,0 +1,119 @@
+# frozen_string_literal: true
+
+require "tracing"
+
+# The collector, objects, Ractors and the GVL, against Ruby's own counters.
+class TraceRuntimeTest < TracingTest
+  def test_counts_of_collections_equal_rubys
+    reported = trace("gc", "garbage")
+    before, after = reported.values_at("before", "after")
+    starts = events(:gc).select { |pause| pause[:flags].anybits?(2) && pause[:cycle].between?(before[0] + 1, after[0]) }
+    assert_equal (before[0] + 1..after[0]).to_a, (starts.map { |pause| pause[:cycle] })
+    assert_equal after[1] - before[1], (starts.count { |pause| pause[:flags].anybits?(1) })
+    assert_equal (events(:gc).count { |pause| pause[:flags].anybits?(2) }), analyze("gc", "app.rtf")["count"]
+
+    by_reason = starts.group_by { |pause| pause[:reason][/\w+/] }
+    assert_operator by_reason["method"].size, :>=, 5
+    assert(by_reason["newobj"].any? { |pause| pause.stack.map(&:name).include?("Known#drops") })
+    assert_includes by_reason["malloc"].map { |pause| pause.stack.last.name }, "String#*"
+    full = by_reason["method"].first
+    assert_operator [full[:mark], full[:sweep]].min, :>, 0
+    assert_operator full[:mark] + full[:sweep], :<=, full[:duration]
+  end
+
+  def test_a_pause_lasts_as_long_as_the_program_measures
+    result = record!("--trace", "gc", "--", *script(<<~RUBY))
+      GC.start
+      kept = Array.new(300_000) { Object.new }
+      GC.start
+      start = wall_clock
+      GC.start
+      report(took: wall_clock - start, cycle: GC.count, size: kept.size)
+    RUBY
+    took, cycle = JSON.parse(result.out).values_at("took", "cycle")
+    paused = events(:gc).select { |pause| pause[:cycle] == cycle }.sum { |pause| pause[:duration] }.fdiv(SECOND)
+    assert_operator paused, :<=, took
+    assert_operator paused, :>, 0.0003
+  end
+
+  def test_counts_of_objects_allocated_and_retained
+    trace("alloc,retained", "objects")
+    allocated = totals("--classes", profile: "alloc")
+    assert_equal [5000, 40_000], allocated.values_at("[Known::Kept]", "[Known::Dropped]")
+    retained = totals("--classes", profile: "retained")
+    # The collector takes any word on the machine's stack for a reference.
+    assert_includes 600..605, retained["[Known::Kept]"]
+    assert_operator retained["[Known::Dropped]"], :<=, 5
+    line = File.readlines(fixture("traced")).index { |text| text.include?("Kept.new") } + 1
+    kept = counts("--lines", "--classes", profile: "alloc").keys.grep(/\[Known::Kept\]\z/)
+    assert_equal 1, kept.size
+    assert_match(/Object#objects .*;block in Known#keeps \(#{Regexp.escape(fixture('traced'))}:#{line}\)/, kept[0])
+    assert_empty info["notices"]
+  end
+
+  def test_one_object_in_n_stands_for_n
+    trace_source("alloc", "class A; end; class B; end; 50_000.times { A.new; B.new }", "--alloc-every", 50)
+    allocated = totals("--classes", profile: "alloc")
+    assert_in_delta 100_000, allocated["[A]"] + allocated["[B]"], 100
+    # Six standard deviations.
+    assert_in_delta 50_000, allocated["[A]"], 6750
+    assert_in_delta 2000, info["events"]["alloc"], 20
+  end
+
+  def test_an_allocation_has_the_stack_that_ruby_reports
+    result = record!("--trace", "alloc", "--", *script(<<~RUBY))
+      class Mark; end
+      def deep(n, &block); n.zero? ? block.call : deep(n - 1, &block); end
+      def handles; raise "x"; rescue; "a" =~ /a/; [1].each { Mark.allocate; report(caller_locations(0).map(&:lineno)) }; end
+      deep(3) { instance_eval { handles } }
+      deep(9000) { Mark.allocate }
+    RUBY
+    shallow, deep = events(:alloc).select { |event| event[:class] == "Mark" }.map(&:stack)
+    names = shallow.map(&:name)
+    assert_equal ["<main>", *["Object#deep"] * 4, "block in <main>", "BasicObject#instance_eval",
+                  "block (2 levels) in <main>", "Object#handles", "Array#each", "block in Object#handles",
+                  "Class#allocate"], names
+    assert_equal JSON.parse(result.out).uniq.reverse, shallow.map(&:line).reject(&:zero?).reverse.uniq.reverse
+    assert_equal ["<main>", "Class#allocate"], [deep.first.name, deep.last.name]
+    assert_equal(1, deep.count { |frame| frame.name == "[truncated]" })
+  end
+
+  def test_garbage_is_not_passed_off_as_retained_in_silence
+    trace_source("retained", "class A; end; 100.times { A.new }; exit!(0)")
+    assert_told(/includes garbage/)
+    assert_equal 0, info["events"].fetch("alloc", 0)
+  end
+
+  if VERSION >= Gem::Version.new("3.0")
+    def test_counts_beside_ractors_which_do_not_crash
+      ["calls,gc,alloc,retained", "gc"].each do |words|
+        trace(words, "ractors")
+        assert_told(/crash Ruby up to 3.2 if the collector is traced/) unless since?("3.3")
+        next if words == "gc"
+
+        assert_told(/what it retains isn't known/)
+        assert_equal 2, totals["Known#leaf"]
+        assert_equal since?("3.3") ? 100_100 : 5100, totals("--classes", profile: "alloc")["[Known::Dropped]"]
+      end
+    end
+  end
+
+  def test_counts_of_turns_at_the_gvl
+    result = record!("--trace", "gvl,calls", "-r", 0, "--", *script(<<~RUBY))
+      spinner = named_thread("spinner") { loop { count_to(1000) } }
+      napper = named_thread("napper") { Thread.pass; start = wall_clock; 4.times { sleep 0.01 }; wall_clock - start }
+      report(took: napper.value)
+      spinner.kill.join
+    RUBY
+    assert_operator totals["Object#count_to"], :>, 0
+    return assert_told(/no hook for the GVL/) unless since?("3.2")
+
+    # Each time it wakes, it waits out the spinner's turn of 100 ms.
+    napper = threads["napper"]
+    assert_includes 0.04..JSON.parse(result.out)["took"], napper["blocked_ns"].fdiv(SECOND)
+    assert_operator napper["gvl_wait_ns"], :>, 0.3 * SECOND
+    states = events(:thread_state).select { |event| event.thread.name == "napper" }.map { |event| event[:state] }
+    assert_operator states.each_cons(3).count(%i[blocked gvl_wait cpu]), :>=, 4
+    assert_equal 3, info["threads"].size
+  end
+end
