@@ -193,15 +193,17 @@ static int make_loadable(struct rt_conversion *conversion)
 {
     const struct rt_profile *profile = &conversion->analysis->profile;
     struct rt_buffer *note = &conversion->note;
+    enum rt_origin origin = rt_profile_type(profile->kind)->origin;
     size_t shortened = 0;
-    int result = conversion->full ? 0
-                                  : rt_simplify(conversion->analysis,
-                                                (struct rt_size_limit){MOST_STACKS, MOST_FRAMES}, &shortened);
+    int result = origin == RT_FROM_CALLS ? rt_conversion_limit_depth(conversion) : 0;
+    if (!result && !conversion->full)
+        result =
+            rt_simplify(conversion->analysis, (struct rt_size_limit){MOST_STACKS, MOST_FRAMES}, &shortened);
     if (shortened)
-        rt_buffer_printf(note,
-                         "merged the callers of the %s lightest stacks, so that speedscope can load the file",
-                         rt_format_count(shortened).text);
-    else if (!profile->step_limit && rt_profile_type(profile->kind)->origin == RT_FROM_SAMPLES)
+        rt_buffer_printf(
+            note, "%smerged the callers of the %s lightest stacks, so that speedscope can load the file",
+            note->size ? "; " : "", rt_format_count(shortened).text);
+    else if (!profile->step_limit && origin == RT_FROM_SAMPLES)
         rt_buffer_put_string(
             note, "merged equal stacks, so that speedscope can load the file: they are not in time order");
     return result;

@@ -318,9 +318,11 @@ static int write_json(const struct rt_report *report)
     const struct rt_span_sums *sums = &report->analysis->spans;
     struct rt_buffer *out = &report->output->buffer;
     int result = 0;
-    rt_buffer_printf(
-        out, "{\n  \"sample_period_ns\": %" PRIu64 ",\n  \"unmatched_ends\": %" PRIu64 ",\n  \"spans\": [",
-        longest_period(&report->analysis->summary), report->analysis->spans_without_begin);
+    rt_buffer_printf(out, "{\n  \"sample_period_ns\": %" PRIu64 ",\n",
+                     longest_period(&report->analysis->summary));
+    rt_buffer_printf(out, "  \"unmatched_ends\": %" PRIu64 ",\n", report->analysis->spans_without_begin);
+    rt_buffer_printf(out, "  \"omitted_names\": %zu,\n  \"spans\": [",
+                     sums->count - rt_report_rows(report, sums->count));
     for (size_t index = 0; !result && index < rt_report_rows(report, sums->count); index++) {
         rt_json_next_item(out, index);
         result = put_span_json(report, &sums->items[index]);

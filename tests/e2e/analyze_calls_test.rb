@@ -228,7 +228,7 @@ class AnalyzeCallsTest < OfflineTest
         flush(time) if (time % 40).zero?
         on(threads.sample(random: random))
         stack = Array.new(random.rand(4)) { %w[a b c].sample(random: random) }
-        case random.rand(14)
+        case random.rand(17)
         when 0..3 then enter(time, stack.last || "d")
         when 4..6 then leave(time)
         when 7 then fiber(time, random.rand(3))
@@ -236,6 +236,9 @@ class AnalyzeCallsTest < OfflineTest
         when 9 then gc([time - random.rand(9), 0].max, time, stack)
         when 10 then state(time, CaptureScript::STATES.sample(random: random))
         when 11 then lost(time, 1, "lost", thread: threads.first)
+        when 12 then span_begin(time, random.rand(3), "span")
+        when 13 then span_end(time, random.rand(3), unfinished: stack.empty?)
+        when 14 then stack.empty? ? state(time, :unknown) : raised(time, "Error", stack)
         else sample(time - 1, time, stack, state: CaptureScript::STATES.sample(random: random))
         end
       end
@@ -247,6 +250,9 @@ class AnalyzeCallsTest < OfflineTest
   def test_any_mix_of_events_gives_one_answer
     8.times do |seed|
       random_events(seed)
+      span = analyze("spans", "app.rtf")["spans"].first
+      assert_includes 0..span["total_ns"], span["unknown_ns"]
+      assert_equal span["gvl_wait_ns"], pluck(span["gvl_holders"], "wait_ns").sum + span["unknown_holder_ns"]
       %w[calls wall].each do |profile|
         arguments = ["app.rtf", "--profile", profile, "--ignore", "d"]
         stacks = stacks_in_ms(*arguments)

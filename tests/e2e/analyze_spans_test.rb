@@ -154,6 +154,7 @@ class AnalyzeSpansTest < OfflineTest
       %w[app.rtf] => { "a" => 200, "b" => 2 } }.each do |selection, counts|
       assert_equal counts, spans("app.rtf", *selection).transform_values { |span| span["count"] }, selection
     end
+    assert_equal 1, analyze("spans", "app.rtf", "-n", 1)["omitted_names"]
     assert_match(/no span matches/, tool!("rt-analyze", "spans", "app.rtf", "--focus", "c").err)
     assert_match(/No spans.*Rtrace.span/, tool!("rt-analyze", "spans", shop_capture).out)
   end

@@ -63,11 +63,11 @@ class ConvertTraceTest < OfflineTest
     assert_equal [1010, 10_001], [stacks.size, stacks.values.sum]
     assert_equal 1, stacks[["main", *["again"] * 999, "[merged]", *["again"] * 7, "leaf"]]
     assert_equal [10_001], folded("app.rtf", "--full").keys.map(&:size)
-    [%w[pprof], %w[flamegraph --reverse]].each do |format|
+    [%w[pprof], %w[speedscope], %w[flamegraph --reverse]].each do |format|
       result = tool!("rt-convert", "app.rtf", "--profile", "call-count", "-o", "-", "--to", *format,
                      binmode: true)
       assert_match(/note: merged the middle of 8,993 stacks/, result.err)
-      assert_includes format.one? ? Zlib.gunzip(result.out) : result.out, "merged the middle"
+      assert_includes format == %w[pprof] ? Zlib.gunzip(result.out) : result.out, "merged the middle"
     end
   end
 
