@@ -225,6 +225,7 @@ static void list_recorded(struct rt_analysis *analysis)
     recorded[RT_PROFILE_ALLOC] |= events[RT_EVENT_ALLOC] != 0;
     recorded[RT_PROFILE_RETAINED] |= events[RT_EVENT_RETAINED] != 0;
     recorded[RT_PROFILE_RAISE] |= events[RT_EVENT_RAISE] != 0;
+    recorded[RT_PROFILE_SPANS] |= events[RT_EVENT_SPAN_BEGIN] || events[RT_EVENT_SPAN_END];
     analysis->traces_gc |= events[RT_EVENT_GC] != 0;
 }
 
@@ -250,12 +251,12 @@ static int finish(struct reading *reading)
         result = rt_sweep_finish(reading->replay.sweep, &analysis->spans);
     if (!result && reading->request->needs.timeline == RT_TIMELINE_ALL && is_count(profile->kind))
         result = rt_chart_counts(analysis);
-    else if (!result && reading->request->needs.timeline && !is_count(profile->kind))
+    else if (!result && reading->replay.needs.timeline && !is_count(profile->kind))
         result = rt_timeline_finish(&analysis->timeline, &analysis->summary,
                                     reading->replay.origin == RT_FROM_CALLS);
     else
         rt_timeline_free(&analysis->timeline);
-    return result;
+    return !result && profile->kind == RT_PROFILE_SPANS ? rt_span_profile_finish(&reading->replay) : result;
 }
 
 static int run(struct reading *reading, struct rt_error *error)

@@ -111,6 +111,10 @@ int rt_profile_steps_by_thread(const struct rt_profile *profile, size_t thread_c
 
 void rt_profile_describe(const struct rt_profile *profile, struct rt_buffer *out)
 {
+    static const char *const counted[] = {[RT_FROM_SAMPLES] = "sample",
+                                          [RT_FROM_CALLS] = "call",
+                                          [RT_FROM_OBJECTS] = "object",
+                                          [RT_FROM_SPANS] = "span"};
     const struct rt_profile_type *type = rt_profile_type(profile->kind);
     if (rt_profile_is_empty(profile)) {
         rt_buffer_printf(out, "%s: none%s", type->title,
@@ -120,8 +124,8 @@ void rt_profile_describe(const struct rt_profile *profile, struct rt_buffer *out
     }
     rt_buffer_printf(out, "%s: %s", type->title, rt_format_value(profile->total, type->unit).text);
     if (type->unit != RT_UNIT_COUNT && profile->count)
-        rt_buffer_printf(out, " in %s %s%s", rt_format_count(profile->count).text,
-                         type->origin == RT_FROM_CALLS ? "call" : "sample", profile->count == 1 ? "" : "s");
+        rt_buffer_printf(out, " in %s %s%s", rt_format_count(profile->count).text, counted[type->origin],
+                         profile->count == 1 ? "" : "s");
     else if (profile->kind == RT_PROFILE_ALLOC && profile->count != profile->total)
         rt_buffer_printf(out, ", estimated from %s", rt_format_count(profile->count).text);
 }

@@ -5,6 +5,17 @@
 
 #include <string.h>
 
+static void prepare_profile(struct rt_replay *replay)
+{
+    struct rt_profile *profile = &replay->analysis->profile;
+    replay->origin = rt_profile_type(profile->kind)->origin;
+    /* The order of calls and spans is the timeline's business, and objects have none. */
+    if (replay->origin != RT_FROM_SAMPLES)
+        profile->step_limit = 0;
+    if (replay->origin == RT_FROM_SPANS && rt_needs_profile(&replay->needs) && !replay->needs.timeline)
+        replay->needs.timeline = RT_TIMELINE_EXACT;
+}
+
 int rt_replay_init(struct rt_replay *replay, struct rt_analysis *analysis, const struct rt_needs *needs,
                    struct rt_error *error)
 {
@@ -13,10 +24,9 @@ int rt_replay_init(struct rt_replay *replay, struct rt_analysis *analysis, const
     struct rt_names *names = &analysis->names;
     *replay = (struct rt_replay){.analysis = analysis,
                                  .needs = *needs,
-                                 .origin = rt_profile_type(analysis->profile.kind)->origin,
+
                                  .is_default = analysis->profile.kind == RT_PROFILE_DEFAULT};
-    if (replay->origin != RT_FROM_SAMPLES)
-        analysis->profile.step_limit = 0;
+    prepare_profile(replay);
     replay->gc = rt_names_add_marker(names, "[gc]", RT_CATEGORY_GC);
     replay->gvl_wait = rt_names_add_marker(names, "[gvl wait]", RT_CATEGORY_WAITING);
     replay->unknown = rt_names_add_marker(names, "[unknown]", RT_CATEGORY_OTHER);
@@ -154,23 +164,19 @@ static struct rt_thread_replay *find_thread(struct rt_replay *replay, uint32_t k
 void rt_replay_offer(struct rt_replay *replay, enum rt_profile_kind kind)
 {
     /* Last of all comes the CPU time that changes of state and pauses give, which has next to no stacks. */
-    static const int preference[RT_PROFILE_KIND_COUNT] = {[RT_PROFILE_CALLS] = 5,
-                                                          [RT_PROFILE_CPU] = 4,
-                                                          [RT_PROFILE_ALLOC] = 3,
-                                                          [RT_PROFILE_RETAINED] = 2,
-                                                          [RT_PROFILE_RAISE] = 1};
+    static const int preference[RT_PROFILE_KIND_COUNT] = {
+        [RT_PROFILE_CALLS] = 6,    [RT_PROFILE_CPU] = 5,   [RT_PROFILE_ALLOC] = 4,
+        [RT_PROFILE_RETAINED] = 3, [RT_PROFILE_RAISE] = 2, [RT_PROFILE_SPANS] = 1};
     struct rt_profile *profile = &replay->analysis->profile;
     enum rt_origin origin = rt_profile_type(kind)->origin;
     if (!replay->is_default || preference[kind] <= preference[profile->kind] ||
-        (origin == RT_FROM_OBJECTS && (replay->sampled || replay->needs.timeline == RT_TIMELINE_ALL)))
+        ((origin == RT_FROM_OBJECTS || origin == RT_FROM_SPANS) &&
+         (replay->sampled || replay->needs.timeline == RT_TIMELINE_ALL)))
         return;
     if (origin != RT_FROM_SAMPLES || replay->origin != RT_FROM_SAMPLES)
         rt_profile_clear(profile);
-    /* The order of calls is the timeline's business, and objects have none. */
-    if (origin != RT_FROM_SAMPLES)
-        profile->step_limit = 0;
     profile->kind = kind;
-    replay->origin = origin;
+    prepare_profile(replay);
 }
 
 static void add_to_profile(struct rt_replay *replay, struct rt_thread_replay *thread,

@@ -208,5 +208,6 @@ void rt_collector_event(struct rt_replay *replay, struct rt_thread_replay *threa
 /* These come once the threads are selected, and return 0 or a negative errno. */
 int rt_objects_finish(struct rt_replay *replay);
 int rt_collector_finish(struct rt_replay *replay);
+int rt_span_profile_finish(struct rt_replay *replay);
 
 #endif

@@ -18,12 +18,13 @@ static const struct rt_profile_type types[RT_PROFILE_KIND_COUNT] = {
                              "a list of retained objects", "retained"},
     [RT_PROFILE_RAISE] = {"raise", "Exceptions raised", RT_UNIT_COUNT, RT_FROM_OBJECTS, "traced exceptions",
                           "raise"},
+    [RT_PROFILE_SPANS] = {"spans", "Time in spans", RT_UNIT_NANOSECONDS, RT_FROM_SPANS, "spans", "spans"},
 };
 
 /* Profiles of events that this version of the format has no kinds for. */
 static const char *const reserved[] = {"malloc", "leaked", "syscalls", "probes"};
 
-#define PROFILE_NAMES "cpu, wall, calls, call-count, alloc, retained or raise"
+#define PROFILE_NAMES "cpu, wall, calls, call-count, alloc, retained, raise or spans"
 
 const struct rt_profile_type *rt_profile_type(enum rt_profile_kind kind)
 {

@@ -15,6 +15,7 @@ enum rt_profile_kind {
     RT_PROFILE_ALLOC,
     RT_PROFILE_RETAINED,
     RT_PROFILE_RAISE,
+    RT_PROFILE_SPANS,
     RT_PROFILE_KIND_COUNT,
 };
 
@@ -23,6 +24,7 @@ enum rt_origin {
     RT_FROM_SAMPLES,
     RT_FROM_CALLS,
     RT_FROM_OBJECTS, /* events that each have a stack and a class */
+    RT_FROM_SPANS,
 };
 
 enum rt_unit {

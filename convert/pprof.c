@@ -199,7 +199,7 @@ static void add_header(struct encoder *encoder, const char *note)
         [RT_PROFILE_CPU] = "samples",         [RT_PROFILE_WALL] = "samples",
         [RT_PROFILE_CALLS] = "calls",         [RT_PROFILE_CALL_COUNT] = "calls",
         [RT_PROFILE_ALLOC] = "alloc_objects", [RT_PROFILE_RETAINED] = "inuse_objects",
-        [RT_PROFILE_RAISE] = "exceptions"};
+        [RT_PROFILE_RAISE] = "exceptions",    [RT_PROFILE_SPANS] = "spans"};
     const struct rt_summary *summary = &encoder->analysis->summary;
     const struct rt_run_summary *run = &summary->runs[0];
     enum rt_profile_kind kind = encoder->analysis->profile.kind;

@@ -252,7 +252,7 @@ static int put_document(struct exporter *exporter, struct rt_conversion *convers
     rt_buffer_put_string(out, "{\"$schema\":\"https://www.speedscope.app/file-format-schema.json\","
                               "\"exporter\":\"rtrace " RT_VERSION "\",\"profiles\":[");
     int result = exporter->analysis->profile.kind == RT_PROFILE_CALLS ? 0 : put_sampled(exporter, conversion);
-    if (!result)
+    if (!result && exporter->analysis->profile.kind != RT_PROFILE_SPANS)
         result = put_evented(exporter, conversion);
     if (exporter->was_too_deep)
         rt_buffer_printf(&conversion->note, "%smerged the frames below depth %d, which speedscope can't load",

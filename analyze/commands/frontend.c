@@ -276,6 +276,9 @@ void rt_frontend_warn(const struct rt_analysis *analysis, const struct rt_needs 
     if (analysis->spans_without_name)
         rt_say("warning: there are more than %s names of spans; %s spans are called [other spans]",
                rt_format_count(RT_MOST_SPAN_NAMES).text, rt_format_count(analysis->spans_without_name).text);
+    if (analysis->profile.kind == RT_PROFILE_SPANS && analysis->timeline.crowded_out)
+        rt_say("warning: the profile lacks %s spans that overlap %s others; rt-analyze spans counts all",
+               rt_format_count(analysis->timeline.crowded_out).text, rt_format_count(RT_SPAN_TRACKS).text);
     if (finds_nothing(analysis, needs) && rt_selection_narrows(&analysis->selection))
         explain_emptiness(analysis, needs);
     if (analysis->selection.classes && rt_profile_type(analysis->profile.kind)->origin != RT_FROM_OBJECTS)

@@ -137,6 +137,15 @@ class AnalyzeSpansTest < OfflineTest
     assert_equal({ "blocked" => 2, "unknown" => 9 }, split(spans("tail.rtf")["GET /users/:id"]))
   end
 
+  def test_spans_as_a_profile
+    assert_equal({ "GET /cart" => 4, "GET /cart;query" => 3, "other fiber" => 4, "late [unfinished]" => 1 },
+                 stacks_in_ms(traced_capture, "--profile", "spans"))
+    assert_equal({ "GET /cart" => 4, "GET /cart;query" => 2 },
+                 stacks_in_ms("traced.rtf", *%w[--profile spans --since 2ms --focus GET --thread main]))
+    assert_match(/\ATime in spans: 12.0 ms in 4 spans$/,
+                 tool!("rt-analyze", "tree", "traced.rtf", "--profile", "spans").out)
+  end
+
   def test_percentiles_and_selections
     capture(period: 0) do
       (1..100).to_a.shuffle(random: Random.new(1)).each_with_index do |length, index|

@@ -102,7 +102,7 @@ class ConsumersTest < OfflineTest
   end
 
   def test_pprof_agrees
-    (timed_cases + counted_cases).each do |arguments|
+    (timed_cases + counted_cases + [[traced_capture, "--profile", "spans"]]).each do |arguments|
       assert_equal without_idle(top(*arguments)), without_idle(pprof_costs(convert("pprof", *arguments))),
                    arguments
     end

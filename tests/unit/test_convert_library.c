@@ -132,6 +132,7 @@ static void running_out_of_memory_is_an_error_and_leaks_nothing(void **state)
         starve(capture, sink, *converter, RT_PROFILE_DEFAULT);
         starve(capture, sink, *converter, RT_PROFILE_CPU);
         starve(capture, sink, *converter, RT_PROFILE_RAISE);
+        starve(capture, sink, *converter, RT_PROFILE_SPANS);
     }
     /* What rt-analyze asks for besides a profile. */
     starve(capture, sink, &(struct rt_converter){.needs.spans = true, .write = count_findings},
