@@ -71,11 +71,16 @@ test-programs: all $(UNIT_TESTS) $(TEST_TOOLS)
 consumers:
 	@tests/consumers/install
 
-## make bench            the recorder's cost beside rbspy's; needs root and micromamba
+## make bench            the costs beside rbspy's and ruby-prof's; BENCH=sampling or BENCH=tracing for half
+BENCH ?= sampling tracing
 bench:
 	@scripts/packages install build bench
-	@$(MAKE) --no-print-directory -s -j$$(nproc) all
-	@RT_BUILD=$(abspath $(BUILD)) ruby tests/bench/bench.rb
+	@$(MAKE) --no-print-directory -s -j$$(nproc) all $(BUILD)/tests/hook.so
+	@for part in $(BENCH); do RT_BUILD=$(abspath $(BUILD)) ruby tests/bench/$$part.rb || exit; done
+
+$(BUILD)/tests/hook.so: tests/bench/hook.c
+	@mkdir -p $(@D)
+	$(COMPILE) $(FLAGS_record) -shared -fPIC $< -o $@
 
 C_FILES = $(shell find base format analyze convert record bpf tests -name node_modules -prune -o -name '*.[ch]' -print)
 SHELL_FILES = $(shell grep -rlE '^#!/(bin/sh|usr/bin/env bash)' .ci scripts tests --exclude-dir=node_modules)

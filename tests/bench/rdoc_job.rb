@@ -3,6 +3,8 @@
 # The benchmarks' workload: RDoc turns the standard library's comments into HTML, 50 extra frames deep.
 # For each line on stdin it does one job and answers with the seconds that took:
 #   "batch"   a fixed sample of the comments, about a tenth of a second's worth
+#   "fib"     fib(26), which is nothing but calls
+#   "events"  nothing; the answer is how many events hook.c has counted
 #   a number  the whole library, round and round, for that many seconds
 
 require "rdoc"
@@ -25,6 +27,10 @@ rescue StandardError
   nil # a few comments aren't valid markup
 end
 
+def fib(number)
+  number < 2 ? number : fib(number - 1) + fib(number - 2)
+end
+
 def now
   Process.clock_gettime(Process::CLOCK_MONOTONIC)
 end
@@ -38,9 +44,12 @@ batch = comments.select { |comment| comment.size < 2000 }.sample(150, random: Ra
 puts "ready"
 
 $stdin.each_line(chomp: true) do |job|
+  next puts(hooked_events) if job == "events"
+
   start = now
   case job
   when "batch" then batch.each { |comment| convert(comment) }
+  when "fib" then fib(26)
   else comments.cycle { |comment| now - start > Float(job) ? break : convert(comment) }
   end
   puts now - start

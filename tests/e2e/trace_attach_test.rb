@@ -47,7 +47,8 @@ class TraceAttachTest < TracingTest
   end
 
   def test_a_process_that_sleeps_throughout_is_left_asleep
-    pid, _, output = start(*script("puts; start = wall_clock; sleep 1; puts wall_clock - start >= 1"))
+    pid, _, output = start(*script("puts; start = wall_clock; sleep 1.5; puts wall_clock - start >= 1.5"))
+    wait_until("it sleeps") { File.read("/proc/#{pid}/status").match?(/^State:\s+S/) }
     record!("--trace", "calls", "--pid", pid, "-d", 0.1)
     assert_told(/didn't get to run Ruby code/)
     assert_equal "true\n", output.gets
@@ -59,9 +60,9 @@ class TraceAttachTest < TracingTest
     pid, = start(*script(<<~RUBY), in: input)
       def forked; end
       puts
-      sleep 0.01 until defined?(RtraceAgent)
+      sleep 0.01 until Object.const_defined?(:RtraceAgent)
       Process.wait(fork { 5.times { forked } })
-      system(#{RUBY.inspect}, "--disable-gems", "-e", "def fresh; end; sleep 0.01 until defined?(RtraceAgent); 6.times { fresh }")
+      system(#{RUBY.inspect}, "--disable-gems", "-e", "def fresh; end; sleep 0.01 until Object.const_defined?(:RtraceAgent); 6.times { fresh }")
     RUBY
     record!("--trace", "calls", "--pid", pid, "-d", 60)
     go.close
@@ -73,7 +74,7 @@ class TraceAttachTest < TracingTest
       class Kept; end
       class Dropped; end
       puts
-      sleep 0.01 until defined?(RtraceAgent)
+      sleep 0.01 until Object.const_defined?(:RtraceAgent)
       kept = Array.new(70) { Kept.new }
       File.write("made", kept.size)
       loop { Dropped.new; sleep 0.0002 }

@@ -30,7 +30,7 @@ module Rtrace
     # Requests that differ only in an id are one kind. The query is left out, since it may hold secrets.
     def path_name(env)
       path = (env["SCRIPT_NAME"].to_s.b + env["PATH_INFO"].to_s.b).gsub(ID, ":id")
-      "#{env['REQUEST_METHOD']} #{path}".force_encoding(Encoding::UTF_8)
+      [env["REQUEST_METHOD"], path].join(" ").force_encoding(Encoding::UTF_8)
     end
 
     def route_name(env)

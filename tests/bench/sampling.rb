@@ -4,47 +4,12 @@
 #   RT_SECONDS   the length of each cost measurement (default 30)
 #   RT_PAIRS     how many pairs of windows measure the target's slowdown (default 400)
 
-require "fileutils"
-require "json"
-require "tmpdir"
 require "zlib"
+require_relative "common"
 
-ROOT = File.expand_path("../..", __dir__)
-BIN = File.join(ENV.fetch("RT_BUILD", File.join(ROOT, "build")), "bin")
 SECONDS = Integer(ENV.fetch("RT_SECONDS", 30))
 PAIRS = Integer(ENV.fetch("RT_PAIRS", 400))
-abort "The benchmarks need root, for BPF" unless Process.uid.zero?
-
-def conda_package(name, version)
-  IO.popen(["#{ROOT}/scripts/conda-package", name, version], &:read).chomp.tap do |prefix|
-    exit 1 if prefix.empty?
-  end
-end
-
 RBSPY = File.join(conda_package("rbspy", "0.45.0"), "bin/rbspy")
-
-# A running rdoc_job.rb.
-class Job
-  def initialize(ruby)
-    @io = IO.popen([ruby, File.join(__dir__, "rdoc_job.rb")], "r+")
-    @io.gets or abort "#{ruby} can't run the workload"
-  end
-
-  def pid
-    @io.pid
-  end
-
-  # Runs the job, and the block beside it. Returns the seconds that the job took.
-  def run(job)
-    @io.puts(job)
-    yield if block_given?
-    Float(@io.gets)
-  end
-
-  def close
-    @io.close
-  end
-end
 
 Cost = Struct.new(:core_share, :megabytes, :bytes_per_sample)
 
@@ -126,10 +91,6 @@ end
 
 def interval(loss)
   format("%<loss>.2f%% (%<low>.2f to %<high>.2f)", loss: loss[0], low: loss[1], high: loss[2])
-end
-
-def row(what, ours, peer, ratio, target, met)
-  puts "| #{[what, ours, peer, ratio, target, met ? 'met' : 'MISSED'].join(' | ')} |"
 end
 
 def percent(share)
