@@ -45,7 +45,12 @@ check-e2e: all $(TEST_TOOLS)
 
 ## make test-all         the tests, the linters, the sanitizers, the guest and every Ruby
 test-all: test
-	@for target in lint check-sanitized test-guest test-rubies; do $(MAKE) --no-print-directory $$target || exit; done
+	@for target in lint check-sanitized test-guest test-attach test-rubies; do $(MAKE) --no-print-directory $$target || exit; done
+
+## make test-attach      200 rounds of attaching the agent, and a recorder killed at each step of it
+.PHONY: test-attach
+test-attach:
+	@RT_THOROUGH=1 $(MAKE) --no-print-directory check-e2e END_TO_END=tests/e2e/trace_attach_test.rb
 
 ## make test-guest       the recorder on Debian 12's own kernel, under qemu
 .PHONY: test-guest
@@ -94,12 +99,13 @@ $(BUILD)/tidy/%.ok: %.c $(BUILD)/objects/%.o .clang-tidy
 
 tidy: $(TIDY_STAMPS)
 
-## make lint             clang-format, clang-tidy, rubocop, shellcheck, eslint and tsc
+## make lint             clang-format, clang-tidy, rubocop, rbs, shellcheck, eslint and tsc
 lint:
 	@scripts/packages install build test lint
 	clang-format --dry-run --Werror $(C_FILES)
 	@$(MAKE) --no-print-directory -s -j$$(nproc) tidy consumers
 	rubocop --cache false
+	ruby -e 'load Gem.bin_path("rbs", "rbs")' -- -I ruby/sig validate --silent
 	shellcheck $(SHELL_FILES)
 	npm run --silent lint
 

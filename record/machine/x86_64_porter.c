@@ -5,6 +5,7 @@
 
 #include <cpuid.h>
 #include <elf.h>
+#include <errno.h>
 #include <linux/audit.h>
 #include <signal.h>
 #include <string.h>
@@ -107,8 +108,11 @@ _Static_assert(offsetof(struct stack, frame) % 16 == 8, "a function starts with 
 static size_t save_state(pid_t tid, uint8_t state[STATE_LIMIT])
 {
     struct iovec area = {state, STATE_LIMIT};
-    if (ptrace(PTRACE_GETREGSET, tid, (void *)NT_X86_XSTATE, &area) || area.iov_len < STATE_LEAST)
-        return 0;
+    if (ptrace(PTRACE_GETREGSET, tid, (void *)NT_X86_XSTATE, &area)) {
+        /* A processor without XSAVE has only the first part. */
+        area.iov_len = STATE_HEADER;
+        return errno == ENODEV && ptrace(PTRACE_GETREGSET, tid, (void *)NT_PRFPREG, &area) == 0 ? STATE_HEADER : 0;
+    }
     uint64_t parts;
     memcpy(&parts, state + STATE_HEADER, sizeof parts);
     uint32_t size = STATE_LEAST;

@@ -133,6 +133,24 @@ class TraceCallsTest < TracingTest
     @children.delete(Integer(pid))
   end
 
+  def test_a_target_that_scribbles_on_its_ring_ends_only_its_own_trace
+    3.times do |seed|
+      result = record!("--trace", "calls,gc,gvl,alloc,retained", "--", *script(<<~RUBY))
+        start = File.read("/proc/self/maps")[/^\\h+(?=.*rtrace-channel)/].hex
+        random = Random.new(#{seed})
+        recorder = Process.ppid
+        Process.kill("STOP", recorder)
+        300.times { [Object.new].map(&:to_s) }
+        File.open("/proc/self/mem", "r+b") { |memory| 4000.times { memory.pwrite(random.bytes(2), start + 4096 + random.rand(1 << 20)) } }
+        Process.kill("CONT", recorder)
+        puts "alive"
+      RUBY
+      assert_equal "alive\n", result.out
+      assert_told(/made no sense/)
+      tool!("rt-analyze", "verify", "app.rtf")
+    end
+  end
+
   def test_only_max_depth_and_min_duration
     trace("calls", "mixed", "--only", "Known#cat*", "--only", "Known#naps", "--only", "Nothing#*")
     assert_equal({ "Known#naps" => 3, "Known#catches" => 1, "Known#catches;Known#leaf" => 1 },
