@@ -9,7 +9,7 @@
 #include "ruby/discover.h"
 #include "sampler/backend.h"
 #include "target/halt.h"
-#include "tree.h"
+#include "trace/inject.h"
 #include "units.h"
 
 #include <fcntl.h>
@@ -170,7 +170,7 @@ static void put_identity(struct check *check, const struct rt_handle *handle)
 
 /* `failure` says why there is no Ruby in or under it, or is NULL. False if it would keep a recording from
  * starting. */
-static bool check_target(struct check *check, const struct rt_target *target, const struct rt_error *failure)
+static bool check_target(struct check *check, struct rt_target *target, const struct rt_error *failure)
 {
     const struct rt_handle *handle = &target->handle;
     struct rt_error error;
@@ -186,6 +186,9 @@ static bool check_target(struct check *check, const struct rt_target *target, co
     const struct rt_backend_type *type = choose_backend(check);
     bool is_served = type && (!type->admit || !type->admit(handle, &error));
     put_row(check, "back end", "%s", is_served ? type->name : "none");
+    if (check->settings->trace)
+        is_served &= put_outcome(check, "may be traced",
+                                 rt_injection_check(target, check->settings->trust_seccomp, &error), &error);
     return is_served;
 }
 

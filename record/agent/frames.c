@@ -101,7 +101,7 @@ static bool read_frame(uint64_t at, struct sent_frame *frame)
 {
     const struct rt_layout *layout = RT_LAYOUT;
     uint32_t magic = rt_frame_magic(at);
-    if (magic == layout->magic_dummy || magic == layout->magic_ifunc)
+    if (rt_frame_is_hidden(layout, magic, rt_word(at + layout->frame_pc)))
         return false;
     bool is_c = magic == layout->magic_cfunc;
     *frame =

@@ -111,7 +111,8 @@ static size_t save_state(pid_t tid, uint8_t state[STATE_LIMIT])
     if (ptrace(PTRACE_GETREGSET, tid, (void *)NT_X86_XSTATE, &area)) {
         /* A processor without XSAVE has only the first part. */
         area.iov_len = STATE_HEADER;
-        return errno == ENODEV && ptrace(PTRACE_GETREGSET, tid, (void *)NT_PRFPREG, &area) == 0 ? STATE_HEADER : 0;
+        return errno == ENODEV && ptrace(PTRACE_GETREGSET, tid, (void *)NT_PRFPREG, &area) == 0 ? STATE_HEADER
+                                                                                                : 0;
     }
     uint64_t parts;
     memcpy(&parts, state + STATE_HEADER, sizeof parts);

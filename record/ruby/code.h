@@ -58,6 +58,13 @@ struct rt_code {
     char text[];
 };
 
+/* Whether no backtrace shows it. A top frame that runs nothing is the one in which an extension is loaded. */
+static inline bool rt_frame_is_hidden(const struct rt_layout *layout, uint32_t magic, uint64_t pc)
+{
+    return magic == layout->magic_dummy || magic == layout->magic_ifunc ||
+           (magic == layout->magic_top && !pc);
+}
+
 /* How a frame joins a backtrace, after its caller's. */
 enum rt_joining {
     RT_JOIN_ADDS,

@@ -212,7 +212,7 @@ static void look_ahead(struct rt_stack_reader *reader, const struct rt_stack_cop
     size_t read_count = 0;
     for (struct rt_raw_frame *frame = reader->raw; frame < reader->raw + count; frame++) {
         uint32_t magic = magic_of(layout, frame);
-        if (!magic || magic == layout->magic_dummy || magic == layout->magic_ifunc)
+        if (!magic || rt_frame_is_hidden(layout, magic, frame->pc))
             continue;
         frame->holder = first_holder(layout, copy, frame->environment);
         if (rt_cache_expect(&reader->cache, iseq_of(layout, frame), frame->holder))
@@ -319,7 +319,7 @@ static void add_frame(struct rt_stack_reader *reader, const struct rt_stack_copy
 {
     const struct rt_layout *layout = &reader->cache.ruby->layout;
     uint32_t magic = magic_of(layout, frame);
-    if (magic == layout->magic_dummy || magic == layout->magic_ifunc)
+    if (rt_frame_is_hidden(layout, magic, frame->pc))
         return;
     struct rt_code *code = magic ? code_of(reader, copy, frame, magic) : NULL;
     bool has_pc =

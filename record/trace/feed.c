@@ -84,8 +84,6 @@ static bool take_text(struct rt_feed *feed, enum rt_record kind)
     struct rt_text text = text_of(feed, &record);
     if (kind == RT_RECORD_THREAD_END) {
         rt_roll_name(feed->thread->entry, text, true);
-        /* Even one that did nothing that is traced has started and exited. */
-        rt_traced_key(&feed->threads, feed->thread);
         feed->thread->has_ended = true;
         return true;
     }
@@ -125,6 +123,9 @@ static bool take_context(struct rt_feed *feed, unsigned flags)
         feed->threads.since = feed->time;
     feed->is_paused = false;
     feed->thread = rt_traced_find(&feed->threads, &record, flags & RT_CONTEXT_NEW_THREAD, feed->time);
+    /* Even one that does nothing that is traced has started, and will exit. */
+    if (feed->thread)
+        rt_traced_key(&feed->threads, feed->thread);
     if (feed->thread && (feed->settings->trace & RT_TRACE_ANY_CALLS))
         rt_fibers_switch(&feed->fibers, feed->thread, record.context, flags, feed->time);
     return feed->thread;

@@ -1,6 +1,7 @@
 # frozen_string_literal: true
 
-# Measures --trace beside an empty hook and ruby-prof, and prints one table. docs/performance.md has the method.
+# Measures --trace beside an empty hook and ruby-prof, and prints one table.
+# docs/performance.md has the method.
 #   RT_ROUNDS   how often each program does each job (default 41)
 
 require_relative "common"
@@ -35,9 +36,11 @@ end
 # The programs take turns, so that the machine's moods fall on all alike.
 def added_per_event(jobs, work, events)
   rounds = Array.new(ROUNDS) do |round|
-    jobs.to_a.rotate(round).to_h { |name, job| [name, job.run(work).tap { sleep 0.01 }] }
+    jobs.to_a.rotate(round).to_h.transform_values { |job| job.run(work).tap { sleep 0.01 } }
   end
-  jobs.keys.to_h { |name| [name, rounds.map { |times| times[name] - times[:plain] }.sort[ROUNDS / 2] * 1e9 / events] }
+  jobs.keys.to_h do |name|
+    [name, rounds.map { |times| times[name] - times[:plain] }.sort[ROUNDS / 2] * 1e9 / events]
+  end
 end
 
 def compare_cost(ruby, name)
@@ -67,14 +70,16 @@ def measure_size
     size = facts["bytes"].fdiv(events_in(facts))
     lost = facts["lost"].fetch("trace_ring_full", 0)
     row "RDoc, `#{words}`: bytes an event", size.round(2), "", "", 0.7, size <= 0.7
-    row "RDoc, `#{words}`: lost of #{events_in(facts) / 1_000_000} million, with `--on-full drop`", lost, "", "", 0, lost.zero?
+    row "RDoc, `#{words}`: lost of #{events_in(facts) / 1_000_000} million, with `--on-full drop`",
+        lost, "", "", 0, lost.zero?
   end
 end
 
 # Seconds and megabytes, of the best of three runs.
 def usage_of(*command)
   Array.new(3) do
-    system("/usr/bin/time", "-o", "usage", "-f", "%e %M", *command, %i[out err] => "log") or abort File.read("log")
+    system("/usr/bin/time", "-o", "usage", "-f", "%e %M", *command, %i[out err] => "log") or
+      abort File.read("log")
     File.read("usage").split.then { |seconds, kilobytes| [Float(seconds), Integer(kilobytes) / 1000.0] }
   end.min
 end
@@ -88,18 +93,20 @@ def usage_at(events, batches)
   abort "#{batches} batches made too few events" if events_in(info) < events
   seconds, top = usage_of("#{BIN}/rt-analyze", "top", "bench.rtf")
   converters = %w[pprof chrome].to_h do |format|
-    ["`rt-convert --to #{format}`", usage_of("#{BIN}/rt-convert", "bench.rtf", "--to", format, "-o", File::NULL)[1]]
+    _, megabytes = usage_of("#{BIN}/rt-convert", "bench.rtf", "--to", format, "-o", File::NULL)
+    ["`rt-convert --to #{format}`", megabytes]
   end
   [events_in(info) / seconds / 1e6, { "`rt-record`" => recorder, "`rt-analyze top`" => top, **converters }]
 end
 
 def measure_growth
   in_batch = count_events(RbConfig.ruby)["batch"]
-  (_, small), (speed, large) = [10e6, 100e6].map { |events| usage_at(events, (events / in_batch).ceil) }
+  (_, small), (speed, large) = [1e7, 1e8].map { |events| usage_at(events, (events / in_batch).ceil) }
   row "RDoc: million events a second that `rt-analyze top` reads", speed.round, "", "", 50, speed >= 50
   small.each do |program, megabytes|
     row "#{program}: memory at 100 million events, beside 10 million", "#{large[program].round} MB",
-        "#{megabytes.round} MB", (large[program] / megabytes).round(2), "1.1", large[program] <= 1.1 * megabytes
+        "#{megabytes.round} MB", (large[program] / megabytes).round(2), "1.1",
+        large[program] <= 1.1 * megabytes
   end
 end
 

@@ -42,7 +42,8 @@ class RecordPtraceTest < RecordingTest
   def test_busy_threads_that_share_a_processor_are_both_seen
     need since?("3.0"), "Ractors"
     processor = File.read("/proc/self/status")[/Cpus_allowed_list:\s*(\d+)/, 1]
-    execute("taskset", "-c", processor, *recorder("-o", "app.rtf", "-r", 499, "--", *ruby("schedulers", "ractors")))
+    execute("taskset", "-c", processor,
+            *recorder("-o", "app.rtf", "-r", 499, "--", *ruby("schedulers", "ractors")))
     %w[light heavy].each do |name|
       own = folded("app.rtf", "--thread", name)
       assert_operator seconds_in(own, "Object##{name}"), :>, 0.9 * seconds_in(own)

@@ -23,11 +23,13 @@ class TraceApiTest < TracingTest
       Rtrace.span("open") { exit!(0) }
     RUBY
     spans = analyze("spans", "app.rtf")["spans"].to_h { |span| [span["name"], span] }
-    assert_equal({ "outer" => 3, "in\\x00ner" => 3, "fails" => 1, "open" => 0 }, spans.transform_values { |span| span["count"] })
+    assert_equal({ "outer" => 3, "in\\x00ner" => 3, "fails" => 1, "open" => 0 },
+                 spans.transform_values { |span| span["count"] })
     assert_operator spans["outer"]["p50_ns"], :>=, 0.0195 * SECOND
     assert_equal [0.5, 1.5, 2.5], (events(:counter).map { |event| event[:value] })
     assert_equal ["rescued"], (events(:mark).map { |event| event[:name] })
-    assert_equal ["\u{e9}", "#{'x' * 16_384} [truncated]"], (events(:log).map { |event| event[:text].encode("UTF-8") })
+    assert_equal ["\u{e9}", "#{'x' * 16_384} [truncated]"],
+                 (events(:log).map { |event| event[:text].encode("UTF-8") })
     assert_equal 0, info["events"].fetch("call", 0)
   end
 
@@ -74,9 +76,13 @@ class TraceApiTest < TracingTest
   end
 
   def test_spans_of_a_process_that_is_attached_to_later
-    pid, = start(*with_library("puts; STDOUT.flush; Rtrace.span('before') { sleep 0.01 until Rtrace.started? }; 4.times { Rtrace.span('after') {} }"))
+    pid, = start(*with_library(<<~RUBY))
+      Rtrace.span("before") { puts; STDOUT.flush; sleep 0.01 until Rtrace.started? }
+      4.times { Rtrace.span("after") {} }
+    RUBY
     record!("--trace", "spans", "--pid", pid, "-d", 60)
-    assert_equal [["after", 4]], (analyze("spans", "app.rtf")["spans"].map { |span| span.values_at("name", "count") })
+    assert_equal [["after", 4]],
+                 (analyze("spans", "app.rtf")["spans"].map { |span| span.values_at("name", "count") })
   end
 
   def test_the_rack_middleware_names_requests

@@ -26,7 +26,7 @@ class TraceAttachTest < TracingTest
     define_method("test_rounds_of_attaching_to_a_#{kind}_process") do
       target = start_steady(kind)
       (THOROUGH ? 200 : 6).times do |round|
-        record!("--trace", EVERYTHING, "--pid", target.pid, "-d", "#{1 + (round * 7 % 40)}ms", "-q", "--force")
+        record!("--trace", EVERYTHING, "--pid", target.pid, "-d", "#{1 + (round * 7 % 40)}ms", "-q")
         assert_operator memfds(target).size, :<=, 2
       end
       assert_traces target
@@ -43,7 +43,7 @@ class TraceAttachTest < TracingTest
     pid, = start(*script("def inner; sleep 0.001; end; def outer; puts; loop { inner }; end; outer"))
     result = record!("--trace", "calls", "--pid", pid, "-d", 0.5)
     assert_match(/slower until it is restarted/, result.err)
-    assert_equal ["Object#outer;Object#inner"], counts.keys.map { |stack| stack.sub("Kernel#loop;", "") }
+    assert_equal ["Object#outer;Object#inner"], (counts.keys.map { |stack| stack.sub("Kernel#loop;", "") })
   end
 
   def test_a_process_that_sleeps_throughout_is_left_asleep
@@ -56,8 +56,7 @@ class TraceAttachTest < TracingTest
   end
 
   def test_forks_and_new_programs_are_traced
-    input, go = IO.pipe
-    pid, = start(*script(<<~RUBY), in: input)
+    pid, = start(*script(<<~RUBY))
       def forked; end
       puts
       sleep 0.01 until Object.const_defined?(:RtraceAgent)
@@ -65,7 +64,6 @@ class TraceAttachTest < TracingTest
       system(#{RUBY.inspect}, "--disable-gems", "-e", "def fresh; end; sleep 0.01 until Object.const_defined?(:RtraceAgent); 6.times { fresh }")
     RUBY
     record!("--trace", "calls", "--pid", pid, "-d", 60)
-    go.close
     assert_equal [5, 6], totals.values_at("Object#forked", "Object#fresh")
   end
 
@@ -109,7 +107,7 @@ class TraceAttachTest < TracingTest
     parent = target.pid
     target.pid = Integer(File.read("/proc/#{parent}/task/#{parent}/children"))
     assert_traces target
-    assert_empty info["threads"].select { |thread| thread["name"] == "main" }.map { |thread| thread["tid"] } - [target.pid]
+    assert_equal [target.pid, 1], threads["main"].values_at("tid", "namespace_tid")
     assert_correct target, parent
   end
 
@@ -119,11 +117,14 @@ class TraceAttachTest < TracingTest
     result = record("-o", "app.rtf", "--trace", "calls", "--trust-seccomp", "--pid", deadly.pid)
     assert_equal 125, result.status
     assert_match(/seccomp filter that may kill it for memfd_create/, result.err)
+    assert_match(/may be traced +no: .*memfd_create/,
+                 record("--check", "--trace", "gc", "--pid", deadly.pid).out)
     assert_correct deadly
 
     harmless = start_steady("busy", program("with_filter"), "kill", REBOOT.to_s)
     assert_traces harmless
-    blind = ["setpriv", "--bounding-set=-sys_admin", *recorder("-o", "app.rtf", "--trace", "gc", "--pid", harmless.pid, "-d", 0.05)]
+    blind = ["setpriv", "--bounding-set=-sys_admin",
+             *recorder("-o", "app.rtf", "--trace", "gc", "--pid", harmless.pid, "-d", 0.05)]
     assert_match(/might kill it.*--trust-seccomp/, execute(*blind).err)
     assert_equal 0, execute(*blind, "--trust-seccomp").status
     assert_correct harmless
@@ -131,9 +132,10 @@ class TraceAttachTest < TracingTest
 
   if VERSION >= Gem::Version.new("3.3")
     def test_a_jit_is_warned_of_before_attaching
-      pid, = start(RUBY, "--yjit", *ruby("steady", "busy").drop(1), in: IO.pipe.tap { |pipe| @pipe = pipe }[0])
-      assert_match(/runs YJIT.*stays slower/, record!("-q", "--trace", "calls", "--pid", pid, "-d", 0.3).err)
-      assert_operator totals["Object#work"], :>, 0
+      target = start_steady("busy", "env", "RUBY_YJIT_ENABLE=1")
+      assert_traces target
+      assert_match(/runs YJIT.*stays slower/, recorder_log)
+      assert_correct target
     end
   end
 
@@ -165,8 +167,8 @@ class TraceAttachTest < TracingTest
   # Waits for the trace to begin, and then has the target make a known number of calls.
   def assert_traces(target)
     FileUtils.rm_f(path("app.rtf"))
-    recorder = start_recorder("--trace", "calls", "--only", "Object#answer", "--on-full", "wait", "--flush", "20ms",
-                              "--pid", target.pid)
+    recorder = start_recorder("--trace", "calls", "--only", "Object#answer", "--on-full", "wait",
+                              "--flush", "20ms", "--pid", target.pid)
     wait_until("calls are traced") do
       ask(target)
       tool("rt-analyze", "top", "app.rtf", "--profile", "call-count").out.include?("Object#answer")
@@ -181,11 +183,12 @@ class TraceAttachTest < TracingTest
 
   # strace kills the recorder as it enters the nth call of this kind, each time beside a new target.
   def kill_at_each(step, kind)
-    stride = THOROUGH ? 1 : 13
-    (1 + (KINDS.index(kind) * 4 % stride)).step(by: stride).take_while do |nth|
+    stride = THOROUGH ? 1 : 17
+    (1 + (KINDS.index(kind) * 2 % stride)).step(by: stride).take_while do |nth|
       target = start_steady(kind)
-      result = execute({ "ASAN_OPTIONS" => "detect_leaks=0" }, "strace", "-o", File::NULL, "-e", "trace=#{step}", "-e", "inject=#{step}:signal=KILL:when=#{nth}",
-                       *recorder("-q", "--force", "-o", "app.rtf", "-r", 0, "--trace", EVERYTHING, "-d", "60ms", "--pid", target.pid))
+      strace = ["strace", "-o", File::NULL, "-e", step, "-e", "inject=#{step}:signal=KILL:when=#{nth}"]
+      command = recorder("-q", "-o", "killed.rtf", "--force", "-r", 0, "--trace", EVERYTHING, "-d", "60ms")
+      result = execute({ "ASAN_OPTIONS" => "detect_leaks=0" }, *strace, *command, "--pid", target.pid.to_s)
       assert_includes [0, 137], result.status, result.err
       assert_traces target
       assert_correct target

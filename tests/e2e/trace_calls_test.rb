@@ -8,23 +8,23 @@ class TraceCallsTest < TracingTest
     expected = { "rescues" => 10, "rescues;fails_below" => 10, "rescues;fails_below;fails" => 10,
                  "rescues;leaf" => 10, "catches" => 10, "catches;throws" => 10, "catches;leaf" => 10,
                  "breaks" => 10, "breaks;leaf" => 10, "uses_made" => 10, "uses_made;made" => 10,
-                 "uses_made;made;leaf" => 10, "uses_made;made_fails" => 10, "uses_made;made_fails;fails" => 10,
-                 "uses_made;leaf" => 10 }
+                 "uses_made;made;leaf" => 10, "uses_made;made_fails" => 10,
+                 "uses_made;made_fails;fails" => 10, "uses_made;leaf" => 10 }
     ["calls", "calls,c-calls"].each do |words|
       trace(words, "unwinding")
       assert_equal expected, known_counts, words
       assert_nothing_lost
       assert_equal(*info["events"].values_at("call", "return"))
     end
-    assert_equal 10, counts.select { |stack, _| stack.match?(/Known#catches;Kernel#catch;Array#map;Known#throws\z/) }.values.sum
+    assert_equal 10, count_of(/Known#catches;Kernel#catch;Array#map;Known#throws\z/)
   end
 
   def test_counts_equal_those_of_a_tracepoint
     work = 'require "optparse"; require "erb"; ERB.new("<%= [3, 1].sort.map(&:to_s).inspect %>" * 9).result'
     counting = "seen = Hash.new(0); TracePoint.new(:call, :c_call) { |event| seen[event.method_id] += 1 }" \
                ".enable { work }; seen.each { |name, count| puts [name, count].join(' ') }"
-    expected = execute(RUBY, "--disable-gems", "-W0", "-e", "def work; #{work}; end; #{counting}").out.lines
-                                                                                                 .to_h(&:split)
+    counted = execute(RUBY, "--disable-gems", "-W0", "-e", "def work; #{work}; end; #{counting}")
+    expected = counted.out.lines.to_h(&:split)
     trace_source("calls,c-calls", "def work; #{work}; end; work", "--only", "Object#work")
     seen = Hash.new(0)
     totals.each { |name, count| seen[name.sub(/\A(?:[A-Z][\w:]*)[#.]/, "")] += count }
@@ -45,8 +45,8 @@ class TraceCallsTest < TracingTest
 
   def test_counts_in_a_stack_for_each_fiber
     trace("calls,c-calls", "fibers")
-    assert_equal({ "produces" => 2, "produces;left" => 3, "produces;right" => 3, "waits" => 1000, "twice" => 600,
-                   "twice;leaf" => 1200 }, known_counts)
+    assert_equal({ "produces" => 2, "produces;left" => 3, "produces;right" => 3, "waits" => 1000,
+                   "twice" => 600, "twice;leaf" => 1200 }, known_counts)
     assert_empty(counts.keys.grep(/Object#fibers.*Known#/))
   end
 
@@ -58,8 +58,8 @@ class TraceCallsTest < TracingTest
     end
     assert_equal 200, totals["Known#twice"]
     assert_equal 0, totals("--thread", "main")["Known#twice"]
-    threads = events(:call).select { |call| call[:method].name == "Known#twice" }.map { |call| call.thread.key }
-    assert_equal 200, threads.uniq.size
+    calls = events(:call).select { |call| call[:method].name == "Known#twice" }
+    assert_equal 200, calls.map { |call| call.thread.key }.uniq.size
     assert_equal(*info["events"].values_at("thread_start", "thread_exit"))
     assert_operator info["threads"].size, :<, 210
     assert_equal(1, info["threads"].count { |thread| thread["name"] == "main" })
@@ -72,7 +72,7 @@ class TraceCallsTest < TracingTest
     pids["children"].zip(expected) { |pid, calls| assert_equal calls, own_totals("--pid", pid) }
     assert_equal({ "Known#twice" => 1, "Known#breaks" => 7, "Known#leaf" => 9, "Object#replaced" => 8 },
                  own_totals("--pid", pids["parent"]))
-    assert_equal 3, counts.select { |stack, _| stack.match?(/\AObject#family;.*Known#left\z/) }.values.sum
+    assert_equal 3, count_of(/\AObject#family;.*Known#left\z/)
     assert_empty info["notices"]
   end
 
@@ -90,9 +90,7 @@ class TraceCallsTest < TracingTest
 
   def test_a_command_waits_rather_than_lose_calls
     source = "def step; end; puts; STDOUT.flush; STDIN.gets; n = 0; (step; n += 1) while n < 1_500_000"
-    input, go = IO.pipe
-    recorder, = start(*recorder("-o", "app.rtf", "--trace", "calls", "--", RUBY, "--disable-gems", "-e", source),
-                      in: input, err: path("recorder.log"))
+    recorder, _, _, go = start_traced(source)
     Process.kill("STOP", recorder)
     go.puts
     sleep 0.7
@@ -104,33 +102,28 @@ class TraceCallsTest < TracingTest
 
   def test_dropped_calls_are_counted_and_the_stack_is_found_again
     source = "def step; end; def inner; end; def outer; puts; STDOUT.flush; STDIN.gets; n = 0; " \
-             "(step; n += 1) while n < 1_000_000; puts; STDOUT.flush; STDIN.gets; 5.times { inner }; end; outer"
-    input, go = IO.pipe
-    recorder, _, output = start(*recorder("-o", "app.rtf", "--trace", "calls", "--on-full", "drop", "--only", "Object#*",
-                                          "--", RUBY, "--disable-gems", "-e", source),
-                                in: input, err: path("recorder.log"))
+             "(step; n += 1) while n < 1_000_000; puts; STDOUT.flush; STDIN.gets; " \
+             "5.times { inner }; end; outer"
+    recorder, _, output, go = start_traced(source, "--on-full", "drop", "--only", "Object#*")
     Process.kill("STOP", recorder)
     go.puts
     Timeout.timeout(60) { output.gets }
     Process.kill("CONT", recorder)
-    wait_until("the loss is written") { tool("rt-analyze", "info", "app.rtf").out.include?("trace_ring_full") }
+    wait_until("it is written") { tool("rt-analyze", "info", "app.rtf").out.include?("trace_ring_full") }
     go.puts
     assert_equal 0, finish(recorder)
     assert_in_delta 2_000_000, (2 * totals["Object#step"]) + info["lost"]["trace_ring_full"], 1
-    assert_equal 5, counts.select { |stack, _| stack.match?(/\AObject#outer;(Integer#times;)?Object#inner\z/) }.values.sum
+    assert_equal 5, count_of(/\AObject#outer;(Integer#times;)?Object#inner\z/)
     assert_operator totals(profile: "calls")["[lost]"], :>, 0
   end
 
   def test_a_command_carries_on_when_the_recorder_dies
     source = "def step; end; puts $$; STDOUT.flush; STDIN.gets; n = 0; (step; n += 1) while n < 2_000_000; " \
-             "Process.wait(fork { step }); system(RbConfig.ruby, '-e1'); puts :done"
-    input, go = IO.pipe
-    recorder, pid, output = start(*recorder("-o", "app.rtf", "--trace", "calls", "--", RUBY, "-e", source), in: input)
-    @children << Integer(pid)
+             "Process.wait(fork { step }); puts system('#{RUBY}', '-e1')"
+    recorder, _, output, go = start_traced(source)
     Process.kill("KILL", recorder)
     go.puts
-    assert_equal "done\n", Timeout.timeout(60) { output.gets }
-    @children.delete(Integer(pid))
+    assert_equal "true\n", Timeout.timeout(60) { output.read }
   end
 
   def test_a_target_that_scribbles_on_its_ring_ends_only_its_own_trace
@@ -162,7 +155,8 @@ class TraceCallsTest < TracingTest
     assert_equal 3, counts.keys.map { |stack| stack.count(";") + 1 }.max
 
     trace("calls,c-calls", "mixed", "--only", "Known#*", "--min-duration", "25ms")
-    assert_equal({ "Known#naps" => 3, "Known#naps;Kernel#sleep" => 3 }, counts.select { |stack, _| stack.include?("naps") })
+    assert_equal({ "Known#naps" => 3, "Known#naps;Kernel#sleep" => 3 },
+                 counts.select { |stack, _| stack.include?("naps") })
     assert_operator counts.values.sum, :<, 20
     assert_operator totals(profile: "calls")["Kernel#sleep"], :>=, 0.065 * SECOND
   end
@@ -184,7 +178,8 @@ class TraceCallsTest < TracingTest
     assert_operator times[1], :<=, finish + 5e-6
     assert_operator times[1] - times[0], :>=, 0.2
     assert_equal 1, capture.threads.size
-    assert_in_delta times[1] - times[0], seconds_in(folded("app.rtf", "--profile", "wall"), "Object#nap"), 0.05
+    assert_in_delta times[1] - times[0],
+                    seconds_in(folded("app.rtf", "--profile", "wall"), "Object#nap"), 0.05
   end
 
   def test_raises_have_their_class_and_stack
@@ -192,13 +187,16 @@ class TraceCallsTest < TracingTest
     raises = events(:raise)
     assert_equal ["Known::Failure"] * 20, (raises.map { |event| event[:class] })
     line = File.readlines(fixture("traced")).index { |text| text.include?("raise Failure") } + 1
-    assert_equal [["Known#fails", line]], raises.map { |event| [event.stack.last.name, event.stack.last.line] }.uniq
+    assert_equal [["Known#fails", line]],
+                 raises.map { |event| [event.stack.last.name, event.stack.last.line] }.uniq
   end
 
   def test_bad_options_name_the_cure
-    { %w[--trace call] => /no 'call'; expected some of calls,/, %w[--trace gc --max-depth 3] => /add --trace calls/,
-      %w[--only X] => /add --trace calls/, %w[--trace calls --alloc-every 5] => /add --trace alloc/,
-      %w[--trace alloc --alloc-every 0] => /from 1 to/, %w[--on-full no] => /wait or drop/ }.each do |options, cure|
+    cures = { %w[--trace call] => /no 'call'; expected some of calls,/, %w[--on-full no] => /wait or drop/,
+              %w[--trace gc --max-depth 3] => /add --trace calls/, %w[--only X] => /add --trace calls/,
+              %w[--trace calls --alloc-every 5] => /add --trace alloc/,
+              %w[--trace alloc --alloc-every 0] => /from 1 to/ }
+    cures.each do |options, cure|
       result = record(*options, "--", "true")
       assert_equal 125, result.status
       assert_match cure, result.err
@@ -214,7 +212,8 @@ class TraceCallsTest < TracingTest
 
   # The stacks of Known's methods alone, without their class.
   def known_counts(*selection)
-    folded("app.rtf", "--profile", "call-count", *selection).each_with_object(Hash.new(0)) do |(stack, count), sums|
+    stacks = folded("app.rtf", "--profile", "call-count", *selection)
+    stacks.each_with_object(Hash.new(0)) do |(stack, count), sums|
       sums[stack.grep(/\AKnown#/).join(";").gsub("Known#", "")] += count if stack.last.start_with?("Known#")
     end
   end

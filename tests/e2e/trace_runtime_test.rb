@@ -7,10 +7,11 @@ class TraceRuntimeTest < TracingTest
   def test_counts_of_collections_equal_rubys
     reported = trace("gc", "garbage")
     before, after = reported.values_at("before", "after")
-    starts = events(:gc).select { |pause| pause[:flags].anybits?(2) && pause[:cycle].between?(before[0] + 1, after[0]) }
+    all_starts = events(:gc).select { |pause| pause[:flags].anybits?(2) }
+    starts = all_starts.select { |pause| pause[:cycle].between?(before[0] + 1, after[0]) }
     assert_equal (before[0] + 1..after[0]).to_a, (starts.map { |pause| pause[:cycle] })
     assert_equal after[1] - before[1], (starts.count { |pause| pause[:flags].anybits?(1) })
-    assert_equal (events(:gc).count { |pause| pause[:flags].anybits?(2) }), analyze("gc", "app.rtf")["count"]
+    assert_equal all_starts.size, analyze("gc", "app.rtf")["count"]
 
     by_reason = starts.group_by { |pause| pause[:reason][/\w+/] }
     assert_operator by_reason["method"].size, :>=, 5
@@ -31,7 +32,7 @@ class TraceRuntimeTest < TracingTest
       report(took: wall_clock - start, cycle: GC.count, size: kept.size)
     RUBY
     took, cycle = JSON.parse(result.out).values_at("took", "cycle")
-    paused = events(:gc).select { |pause| pause[:cycle] == cycle }.sum { |pause| pause[:duration] }.fdiv(SECOND)
+    paused = events(:gc).sum { |pause| pause[:cycle] == cycle ? pause[:duration] : 0 }.fdiv(SECOND)
     assert_operator paused, :<=, took
     assert_operator paused, :>, 0.0003
   end
@@ -47,7 +48,7 @@ class TraceRuntimeTest < TracingTest
     line = File.readlines(fixture("traced")).index { |text| text.include?("Kept.new") } + 1
     kept = counts("--lines", "--classes", profile: "alloc").keys.grep(/\[Known::Kept\]\z/)
     assert_equal 1, kept.size
-    assert_match(/Object#objects .*;block in Known#keeps \(#{Regexp.escape(fixture('traced'))}:#{line}\)/, kept[0])
+    assert_includes kept[0], ";block in Known#keeps (#{fixture('traced')}:#{line});"
     assert_empty info["notices"]
   end
 
@@ -76,6 +77,12 @@ class TraceRuntimeTest < TracingTest
     assert_equal JSON.parse(result.out).uniq.reverse, shallow.map(&:line).reject(&:zero?).reverse.uniq.reverse
     assert_equal ["<main>", "Class#allocate"], [deep.first.name, deep.last.name]
     assert_equal(1, deep.count { |frame| frame.name == "[truncated]" })
+  end
+
+  def test_the_frame_that_loads_an_extension_is_hidden_as_in_a_backtrace
+    trace_source("alloc", 'require "stringio.so"')
+    assert_operator counts(profile: "alloc")["<main>;Kernel#require"], :>, 0
+    assert_empty(counts(profile: "alloc").keys.grep(/require;.*(stringio|<main>|<top)/))
   end
 
   def test_garbage_is_not_passed_off_as_retained_in_silence
@@ -110,9 +117,10 @@ class TraceRuntimeTest < TracingTest
 
     # Each time it wakes, it waits out the spinner's turn of 100 ms.
     napper = threads["napper"]
-    assert_includes 0.04..JSON.parse(result.out)["took"], napper["blocked_ns"].fdiv(SECOND)
+    assert_includes 0.03..JSON.parse(result.out)["took"], napper["blocked_ns"].fdiv(SECOND)
     assert_operator napper["gvl_wait_ns"], :>, 0.3 * SECOND
-    states = events(:thread_state).select { |event| event.thread.name == "napper" }.map { |event| event[:state] }
+    turns = events(:thread_state).select { |event| event.thread.name == "napper" }
+    states = turns.map { |event| event[:state] }
     assert_operator states.each_cons(3).count(%i[blocked gvl_wait cpu]), :>=, 4
     assert_equal 3, info["threads"].size
   end

@@ -1,7 +1,7 @@
 # frozen_string_literal: true
 
-# Works, sleeps or does both in threads, and checks every result, until its stdin closes. For each line there it
-# calls `answer` and prints a line.
+# Works, sleeps or does both in threads, and checks every result, until its stdin closes. For each
+# line there it calls `answer` and prints a line.
 
 require_relative "common"
 
@@ -10,7 +10,7 @@ TEXT = Array.new(4096) { |index| (index % 251).chr }.join.freeze
 # Uses the vector registers, floating point and the allocator, where a clumsy interruption would show.
 def work
   raise "wrong bytes" unless (TEXT * 8).byteslice(4096 * 7, 4096) == TEXT
-  raise "wrong sum" unless (1..100).sum { |number| Math.sqrt(number * number) }.eql?(5050.0)
+  raise "wrong sum" unless (1..100).sum { |number| Math.sqrt(number * number) }.to_s == "5050.0"
 end
 
 def nap(seconds)
@@ -36,7 +36,7 @@ puts "ready"
 case ARGV.fetch(0)
 when "busy"
   server = Thread.new { serve }
-  work while server.alive?
+  [work, Thread.pass] while server.alive?
 when "sleeping"
   serve
 else

@@ -6,8 +6,8 @@ require_relative "common"
 
 # Each method's name says what it does.
 class Known
-  class Kept; end
-  class Dropped; end
+  Kept = Class.new
+  Dropped = Class.new
   class Failure < StandardError; end
 
   def leaf; end
@@ -45,7 +45,7 @@ class Known
   end
 
   def breaks
-    [1, 2].each { return leaf }
+    [1, 2].each { |number| return leaf if number == 1 }
   end
 
   define_method(:made) { leaf }
@@ -124,7 +124,7 @@ def fibers
 end
 
 def threads
-  Array.new(4) { |index| named_thread("worker #{index}") { KNOWN.fib(18 + index) && Thread.pass } }.each(&:join)
+  Array.new(4) { |index| named_thread("worker #{index}") { KNOWN.fib(18 + index) } }.each(&:join)
   200.times do |round|
     Thread.new { KNOWN.twice }.join
     GC.start if (round % 20).zero?

@@ -37,7 +37,20 @@ class TracingTest < RecordingTest
   end
 
   def assert_told(pattern)
-    assert_match pattern, info["notices"].map { |notice| notice.is_a?(Hash) ? notice["text"] : notice }.join("\n")
+    assert_match pattern, info["notices"].join("\n")
+  end
+
+  # The calls whose stack, as "a;b", matches.
+  def count_of(pattern)
+    counts.sum { |stack, count| stack.match?(pattern) ? count : 0 }
+  end
+
+  # Starts a traced command that prints a line and then reads one. Returns the recorder's pid, that
+  # first line, the rest of the output, and the command's input.
+  def start_traced(source, *options)
+    input, go = IO.pipe
+    command = recorder("-o", "app.rtf", "--trace", "calls", *options, "--", RUBY, "--disable-gems", "-e")
+    [*start(*command, source, in: input, err: path("recorder.log")), go]
   end
 
   def agent_in?(pid)

@@ -1,4 +1,5 @@
-/* Runs a command under a seccomp filter with one rule.   with_filter kill|refuse SYSTEM_CALL_NUMBER COMMAND... */
+/* Runs a command under a seccomp filter with one rule.   with_filter kill|refuse SYSTEM_CALL_NUMBER
+ * COMMAND... */
 #include <errno.h>
 #include <linux/audit.h>
 #include <linux/filter.h>
@@ -25,7 +26,8 @@ int main(int argc, char **argv)
         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
     };
     struct sock_fprog program = {sizeof code / sizeof *code, code};
-    if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 && prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) == 0)
+    if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 &&
+        prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) == 0)
         execvp(argv[3], argv + 3);
     perror("with_filter");
     return 1;

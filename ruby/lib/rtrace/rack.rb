@@ -35,7 +35,9 @@ module Rtrace
 
     def route_name(env)
       route = env["action_dispatch.request.path_parameters"]
-      route.is_a?(Hash) && route[:controller] ? "#{route[:controller]}##{route[:action]}" : env["sinatra.route"]
+      return env["sinatra.route"] unless route.is_a?(Hash) && route[:controller]
+
+      "#{route[:controller]}##{route[:action]}"
     end
   end
 end

@@ -3,7 +3,7 @@
 module Rtrace
   # Runs rt-record on this process, for Rtrace.record.
   class Recorder
-    PATIENCE = 30
+    LOOKS = 15_000 # half a minute
 
     def initialize(path, **options)
       options = { on_full: "wait" }.merge(options)
@@ -38,7 +38,7 @@ module Rtrace
 
     # The one beside this library, as built or installed, or else the first on the PATH.
     def program
-      folders = [File.expand_path("../../../bin", __dir__), *ENV.fetch("PATH", "").split(File::PATH_SEPARATOR)]
+      folders = [File.expand_path("../../../bin", __dir__), *ENV.fetch("PATH", "").split(":")]
       found = folders.map { |folder| File.join(folder, "rt-record") }.find { |file| File.executable?(file) }
       found ? File.realpath(found) : raise(Error, "rt-record isn't on the PATH")
     end
@@ -51,14 +51,15 @@ module Rtrace
 
     # In a group of its own, so that Ctrl-C reaches only the program, whose `ensure` finishes the file.
     def launch
-      @pid = Process.spawn([program, "rt-record"], *@arguments, "--pid=#{Process.pid}", in: File::NULL, pgroup: true)
-      deadline = Process.clock_gettime(Process::CLOCK_MONOTONIC) + PATIENCE
-      until RtraceAgent.take
-        reap(Process::WNOHANG)
-        raise Error, "rt-record didn't start recording" if Process.clock_gettime(Process::CLOCK_MONOTONIC) > deadline
+      @pid = Process.spawn([program, "rt-record"], *@arguments, "--pid=#{Process.pid}",
+                           in: File::NULL, pgroup: true)
+      LOOKS.times do
+        return if RtraceAgent.take
+        break if reap(Process::WNOHANG)
 
         sleep 0.002
       end
+      raise Error, "rt-record didn't start recording"
     end
 
     def finish
