@@ -11,11 +11,11 @@ $(BUILD)/bin/rt-record $(BUILD)/bin/rt-layout: $(LIBRECORD) $(LIBRTRACE)
 	@mkdir -p $(@D)
 	$(LINK) $(filter %.o,$^) $(LIBRECORD) $(LIBRTRACE) -Wl,--as-needed $(LIBS_record) $(LIBS_format) -o $@
 
-# Each table becomes one C string.
+# Each table becomes one C string. Of two for one version the later is tried first, so those for musl lead.
 $(BUILD)/objects/record/ruby/layout.o: $(RECORD_GENERATED)/layouts.inc
 $(RECORD_GENERATED)/layouts.inc: record/ruby/layouts $(wildcard record/ruby/layouts/*.layout)
 	@mkdir -p $(@D)
-	for table in $$(ls $</*.layout | sort -V); do sed 's/.*/"&\\n"/' "$$table"; echo ,; done > $@
+	for table in $$(ls $</*+musl.layout | sort -V; ls $</*[0-9].layout | sort -V); do sed 's/.*/"&\\n"/' "$$table"; echo ,; done > $@
 
 # The kernel's <asm/...> headers are in the host's multiarch folder, where clang doesn't look for BPF.
 FLAGS_bpf := -target bpf -Ibpf -idirafter /usr/include/$(shell $(CC) -print-multiarch 2>/dev/null)
@@ -32,6 +32,7 @@ $(RECORD_GENERATED)/%.bpf.inc: $(BUILD)/objects/bpf/%.bpf.o
 # symbol, and is built without the sanitizers, fortification and the 64-bit aliases of file functions.
 AGENT_FOLDER := $(BUILD)/lib/rtrace
 AGENT_SOURCES := $(wildcard record/agent/*.c) record/machine/x86_64_inside.c record/target/memory.c \
+	record/target/own_filters.c \
 	$(addprefix record/ruby/,classes.c code.c encodings.c lines.c objects.c ruby.c) \
 	$(addprefix base/,budget.c buffer.c interner.c io.c map.c units.c)
 PROGRAMS += $(AGENT_FOLDER)/rtrace_agent.so $(patsubst ruby/lib/%,$(AGENT_FOLDER)/%,$(shell find ruby/lib -name '*.rb'))

@@ -2,6 +2,9 @@
 #ifndef RT_KINDS_H
 #define RT_KINDS_H
 
+/* The agent's path, for a launched command. */
+#define RT_AGENT_VARIABLE "RTRACE_AGENT"
+
 enum rt_trace_kind {
     RT_TRACE_CALLS = 1 << 0,
     RT_TRACE_C_CALLS = 1 << 1,

@@ -32,10 +32,14 @@ static void describe_exec_failure(const char *program, struct refusal *refusal)
         rt_error_set(&refusal->error, "%s: command not found", program);
 }
 
-static _Noreturn void run_child(int channel, char **command, bool stdout_is_taken)
+static _Noreturn void run_child(int channel, char **command, bool stdout_is_taken, const char *needed_file)
 {
     struct refusal refusal = {RT_STATUS_FAILED};
     int result = rt_privileges_give_up(&refusal.error);
+    if (!result && needed_file && access(needed_file, R_OK))
+        result = rt_fail(&refusal.error, -EACCES,
+                         "the command runs as you, and you can't read %s; move rtrace to where you can",
+                         needed_file);
     char go;
     if (rt_read_some(channel, &go, 1) != 1)
         _exit(RT_STATUS_FAILED);
@@ -49,7 +53,8 @@ static _Noreturn void run_child(int channel, char **command, bool stdout_is_take
     _exit(refusal.status);
 }
 
-int rt_launch_fork(struct rt_launch *launch, char **command, bool stdout_is_taken, struct rt_error *error)
+int rt_launch_fork(struct rt_launch *launch, char **command, bool stdout_is_taken, const char *needed_file,
+                   struct rt_error *error)
 {
     int channel[2];
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, channel))
@@ -57,7 +62,7 @@ int rt_launch_fork(struct rt_launch *launch, char **command, bool stdout_is_take
     pid_t pid = fork();
     if (pid == 0) {
         close(channel[0]);
-        run_child(channel[1], command, stdout_is_taken);
+        run_child(channel[1], command, stdout_is_taken, needed_file);
     }
     int result = pid < 0 ? rt_fail(error, -EIO, "can't start the command: %s", strerror(errno)) : 0;
     close(channel[1]);

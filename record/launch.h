@@ -23,8 +23,10 @@ struct rt_launch {
     struct rt_bystander bystander;
 };
 
-/* With `stdout_is_taken`, the command's stdout goes to stderr. */
-int rt_launch_fork(struct rt_launch *launch, char **command, bool stdout_is_taken, struct rt_error *error);
+/* With `stdout_is_taken`, the command's stdout goes to stderr. It isn't run unless it can read `needed_file`,
+ * if that isn't NULL. */
+int rt_launch_fork(struct rt_launch *launch, char **command, bool stdout_is_taken, const char *needed_file,
+                   struct rt_error *error);
 /* Lets it exec. Returns 0 once it has, or the exit status that says why it couldn't. */
 int rt_launch_release(struct rt_launch *launch, struct rt_error *error);
 /* Makes a command that wasn't released exit without running, and waits for that. */

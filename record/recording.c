@@ -13,6 +13,7 @@
 #include "units.h"
 
 #include <signal.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
 #include <sys/utsname.h>
@@ -126,8 +127,9 @@ static int open_targets(struct recording *recording, struct rt_error *error)
         if (source_types[index]->prepare_launch)
             result = source_types[index]->prepare_launch(settings, error);
     if (!result && settings->command) {
-        result = rt_launch_fork(&recording->launch, settings->command,
-                                rt_destination_is_stdout(settings->output), error);
+        result =
+            rt_launch_fork(&recording->launch, settings->command, rt_destination_is_stdout(settings->output),
+                           settings->trace || settings->paused ? getenv(RT_AGENT_VARIABLE) : NULL, error);
         result = result ? result : rt_tree_add_launched(&recording->tree, recording->launch.pid, error);
     }
     /* Each thread takes two descriptors. The command was forked with the limit that it should have. */

@@ -164,7 +164,7 @@ static const struct rt_option trace_options[] = {
      "when the recorder falls behind\n(default: a command waits, a --pid drops)"},
     {"paused", 0, NULL, rt_option_flag, AT(paused), "record nothing until the program calls Rtrace.start"},
     {"trust-seccomp", 0, NULL, rt_option_flag, AT(trust_seccomp),
-     "attach even if a seccomp filter can't be read"},
+     "trace even under a seccomp filter that can't be read"},
     {0},
 };
 

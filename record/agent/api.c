@@ -3,6 +3,7 @@
 
 #include "io.h"
 
+#include <math.h>
 #include <sys/prctl.h>
 #include <unistd.h>
 
@@ -55,13 +56,34 @@ static bool is_started(void)
     return is_in_main_ractor() && rt_connection_check() && !rt_agent.orders.is_paused;
 }
 
+/* An argument that can't be converted must not raise in a program just because somebody records it. */
+static VALUE unknown_text(VALUE data, VALUE exception)
+{
+    (void)data;
+    (void)exception;
+    return rb_str_new_cstr("[unknown]");
+}
+
+struct conversion {
+    VALUE object;
+    double number;
+};
+
+static VALUE convert_number(VALUE argument)
+{
+    struct conversion *conversion = (struct conversion *)argument;
+    conversion->number = rb_num2dbl(conversion->object);
+    return RUBY_TRUE;
+}
+
 /* `to_s` may run any code, so it comes before anything is begun. */
 static bool put(enum rt_record kind, uint64_t number, VALUE object)
 {
     if (!is_started())
         return false;
-    VALUE string =
-        kind == RT_RECORD_SPAN_END && object == RT_LAYOUT->nil ? RUBY_FALSE : rb_obj_as_string(object);
+    VALUE string = kind == RT_RECORD_SPAN_END && object == RT_LAYOUT->nil
+                       ? RUBY_FALSE
+                       : rb_rescue(rb_obj_as_string, object, unknown_text, RUBY_FALSE);
     return rt_context_enter(rt_context_current(), 0) && rt_api_put_text(kind, number, string);
 }
 
@@ -98,9 +120,10 @@ static VALUE counter(VALUE self, VALUE name, VALUE value)
     (void)self;
     if (!is_started())
         return RUBY_FALSE;
-    double number = rb_num2dbl(value);
+    struct conversion conversion = {value, NAN};
+    rb_rescue(convert_number, (VALUE)&conversion, unknown_text, RUBY_FALSE);
     uint64_t bits;
-    memcpy(&bits, &number, sizeof bits);
+    memcpy(&bits, &conversion.number, sizeof bits);
     return rt_truth(put(RT_RECORD_COUNTER, bits, name));
 }
 
@@ -159,6 +182,7 @@ static VALUE finish(VALUE self)
     rt_close(&offered_fd);
     if (is_in_main_ractor() && rt_connection_check())
         rt_connection_leave(RT_STAGE_DONE);
+    prctl(PR_SET_PTRACER, 0, 0, 0, 0);
     return RUBY_TRUE;
 }
 

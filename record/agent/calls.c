@@ -58,64 +58,73 @@ static __attribute__((noinline)) void call_slowly(struct ruby_event *event)
         put_call(event, name);
 }
 
-static void on_call(VALUE data, struct ruby_event *event)
+static void on_call(struct ruby_event *event)
 {
-    (void)data;
-    const struct rt_key *key = is_fast(event)
-                                   ? rt_key_find(&rt_keys, rt_word(event->frame + RT_LAYOUT->frame_iseq),
-                                                 rt_holder_at(rt_frame_ep(event->frame)) + 1)
-                                   : NULL;
-    if (key && key->id)
-        put_call(event, key->id);
+    rt_machine_probe_stack();
+    uint64_t entry = is_fast(event) ? rt_holder_at(rt_frame_ep(event->frame)) : 0;
+    uint32_t name = 0;
+    if (entry && rt_flags_are_internal(RT_RUBY, rt_word(entry), RT_LAYOUT->internal_entry))
+        name = rt_key_find(&rt_keys,
+                           rt_key_for(RT_KEY_CALL, rt_word(event->frame + RT_LAYOUT->frame_iseq), entry))
+                   ->id;
+    if (name)
+        put_call(event, name);
     else
         call_slowly(event);
+}
+
+static inline struct rt_key c_key_of(const struct ruby_event *event)
+{
+    return (struct rt_key){0, event->owner, event->id, RT_KEY_C_METHOD};
 }
 
 static __attribute__((noinline)) void c_call_slowly(struct ruby_event *event)
 {
     if (!enter(event, event->frame))
         return;
-    uint32_t name = rt_names_get(RT_KEY_C_CALL, event->owner, event->id, false)->id;
+    uint32_t name = rt_names_get(c_key_of(event), 0, false)->id;
     if (!rt_agent.is_broken)
         put_c_call(event, name);
 }
 
-static void on_c_call(VALUE data, struct ruby_event *event)
+static void on_c_call(struct ruby_event *event)
 {
-    (void)data;
-    const struct rt_key *key = is_fast(event) ? rt_key_find(&rt_keys, event->owner, event->id) : NULL;
-    if (key && key->id)
-        put_c_call(event, key->id);
+    rt_machine_probe_stack();
+    uint32_t name = is_fast(event) ? rt_key_find(&rt_keys, c_key_of(event))->id : 0;
+    if (name)
+        put_c_call(event, name);
     else
         c_call_slowly(event);
 }
 
-static void on_return(VALUE data, struct ruby_event *event)
+static void on_return(struct ruby_event *event)
 {
-    (void)data;
     /* Only for define_method does Ruby pass the method's name. */
     if (is_fast(event) || enter(event, 0))
         rt_ring_put_call(RT_RECORD_RETURN, event->id != 0, position_of(event));
 }
 
-static void on_c_return(VALUE data, struct ruby_event *event)
+static void on_c_return(struct ruby_event *event)
 {
-    (void)data;
     if (is_fast(event) || enter(event, 0))
         rt_ring_put_call(RT_RECORD_C_RETURN, rt_frame_magic(event->frame) == RT_LAYOUT->magic_cfunc,
                          position_of(event));
 }
 
+/* A hook's frames are the deepest, so that is where a program that overflows its machine stack would do it.
+ * Ruby then jumps out past its own clean-up, and no hook runs on that thread again, the program's included.
+ * So each call probes further down, where the overflow is raised cleanly, a few frames early. */
 static void on_event(VALUE data, struct ruby_event *event)
 {
+    (void)data;
     if (event->kind == RUBY_EVENT_CALL)
-        on_call(data, event);
+        on_call(event);
     else if (event->kind == RUBY_EVENT_RETURN)
-        on_return(data, event);
+        on_return(event);
     else if (event->kind == RUBY_EVENT_C_CALL)
-        on_c_call(data, event);
+        on_c_call(event);
     else
-        on_c_return(data, event);
+        on_c_return(event);
 }
 
 static void on_raise(VALUE data, struct ruby_event *event)
@@ -125,7 +134,7 @@ static void on_raise(VALUE data, struct ruby_event *event)
         !rt_frames_send_stack(event->context))
         return;
     VALUE klass = rt_is_pointer(event->data) ? rb_class_real(rt_word(event->data + 8)) : 0;
-    uint32_t name = rt_names_get(RT_KEY_CLASS, klass, 0, false)->id;
+    uint32_t name = rt_names_of_class(klass);
     rt_ring_put(RT_RECORD_RAISE, rt_stamp(), name, NULL, 0);
 }
 

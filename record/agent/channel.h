@@ -23,6 +23,13 @@
  * recorder's pid. */
 #define RT_DOORBELL_VARIABLE "RTRACE_RECORDER"
 
+/* How many seccomp filters a launched process may have and still be traced: those of the recorder's own. */
+#define RT_FILTERS_VARIABLE "RTRACE_FILTERS"
+
+/* What an agent sends to the doorbell. */
+#define RT_RING_OFFER 'o'
+#define RT_RING_GAVE_UP '!'
+
 #define RT_CHANNEL_SEALS (F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL)
 
 enum {
@@ -49,6 +56,7 @@ struct rt_orders {
     bool uses_ticks; /* times are the processor's counter, not CLOCK_MONOTONIC */
     bool follows_forks;
     bool is_paused;
+    bool trusts_seccomp;
     char doorbell[RT_DOORBELL_SIZE];
     struct rt_ruby ruby; /* without its caches */
 };
@@ -65,12 +73,13 @@ enum rt_stage {
 
 /* Things for the recorder to tell the user. */
 enum rt_remark {
-    RT_REMARK_RACTOR_ENDED_ALLOC = 1,
-    RT_REMARK_RACTOR_ENDED_GC = 2,
-    RT_REMARK_RACTOR_ENDED_RETAINED = 4,
+    RT_REMARK_MET_RACTOR = 1, /* these two end `alloc` and `retained` */
+    RT_REMARK_NEAR_OVERFLOW = 2,
+    RT_REMARK_ENDED_GC = 4, /* for the same reason */
     RT_REMARK_NO_GVL_HOOK = 8,
     RT_REMARK_UNKNOWN_HOOKS = 16,
     RT_REMARK_NO_MEMORY = 32,
+    RT_REMARK_UNREADABLE_NAMES = 64,
 };
 
 /* A record is one slot, and for the kinds from RT_RECORD_NAME on, a payload in the slots that follow. */

@@ -3,6 +3,7 @@
 
 #include "budget.h"
 #include "machine/porter.h"
+#include "target/own_filters.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -22,6 +23,7 @@ EXPORTED struct rt_door RT_AGENT_DOOR;
 
 static enum rt_stage parting_stage; /* while `is_leaving` */
 static bool is_settling;
+static uint64_t trusted_filters;
 
 void rt_remark(enum rt_remark remark)
 {
@@ -127,8 +129,9 @@ static void follow_fork(void)
     is_settling = false;
     forget_everything();
     RT_RUBY->pid = getpid();
-    int fd =
-        rt_agent.orders.follows_forks && !rt_agent.is_leaving ? rt_offer_to(rt_agent.orders.doorbell) : -1;
+    int fd = rt_agent.orders.follows_forks && !rt_agent.is_leaving
+                 ? rt_offer_to(rt_agent.orders.doorbell, trusted_filters)
+                 : -1;
     use_channel(fd < 0 ? NULL : claim(fd));
     if (rt_live.channel) {
         /* The recorder assumed the parent's state, which may have changed since the fork. */
@@ -208,8 +211,10 @@ bool rt_connection_pause(bool is_paused)
     unhook_all_but_heap();
     rt_heap_unhook();
     rt_agent.orders.is_paused = is_paused;
-    if (is_paused)
+    if (is_paused) {
         rt_ring_put(RT_RECORD_PAUSE, rt_stamp(), 0, NULL, 0);
+        rt_names_forget();
+    }
     /* The recorder starts or stops its samples meanwhile. */
     uint32_t switches = ++channel->switches;
     for (struct rt_patience patience = {0}; channel->switches_seen != switches;)
@@ -247,6 +252,7 @@ bool rt_connection_take(int fd, bool is_at_start)
     rt_connection_leave(RT_STAGE_GAVE_UP);
     rt_ruby_free_caches(RT_RUBY);
     rt_agent.orders = channel->orders;
+    trusted_filters = rt_agent.orders.trusts_seccomp ? UINT64_MAX : rt_own_filter_count();
     RT_RUBY->pid = getpid();
     rt_agent.thread_data_offset = find_thread_data(RT_RUBY);
     if (!rt_agent.thread_data_offset || madvise(&rt_live, sizeof rt_live, MADV_WIPEONFORK)) {
@@ -333,7 +339,9 @@ void Init_rtrace_agent(void)
         (variable[size] && !(rt_parse_count(variable + size + 1, &parent) && parent == (uint64_t)getppid())))
         return;
     memcpy(doorbell, variable, size);
-    int fd = rt_offer_to(doorbell);
+    const char *filters = getenv(RT_FILTERS_VARIABLE);
+    uint64_t trusted = 0;
+    int fd = rt_offer_to(doorbell, filters && rt_parse_count(filters, &trusted) ? trusted : 0);
     if (fd >= 0)
         rt_connection_take(fd, true);
 }

@@ -35,13 +35,18 @@ uint64_t rt_entry_at(uint64_t ep, bool climbs)
     }
 }
 
+static uint32_t c_method_name(uint64_t entry)
+{
+    return rt_names_get(rt_key_for(RT_KEY_C_METHOD, 0, entry), 0, false)->id;
+}
+
 uint32_t rt_frames_call_name(uint64_t frame)
 {
     uint64_t entry = rt_entry_at(rt_frame_ep(frame), true);
     uint32_t magic = rt_frame_magic(frame);
     if (magic == RT_LAYOUT->magic_cfunc)
-        return rt_names_get(RT_KEY_C_CODE, entry, 0, false)->id;
-    return rt_names_get(RT_KEY_CALL, rt_word(frame + RT_LAYOUT->frame_iseq), entry + 1,
+        return c_method_name(entry);
+    return rt_names_get(rt_key_for(RT_KEY_CALL, rt_word(frame + RT_LAYOUT->frame_iseq), entry), entry,
                         magic == RT_LAYOUT->magic_block)
         ->id;
 }
@@ -87,9 +92,9 @@ bool rt_frames_send_open_calls(uint64_t context, uint64_t frame)
 static struct rt_site_record site_of(const struct sent_frame *frame)
 {
     if (!frame->iseq)
-        return (struct rt_site_record){frame->entry ? rt_names_get(RT_KEY_C_CODE, frame->entry, 0, false)->id
-                                                    : RT_NAME_TRUNCATED};
-    const struct rt_key *key = rt_names_get(RT_KEY_CODE, frame->iseq, frame->entry, false);
+        return (struct rt_site_record){frame->entry ? c_method_name(frame->entry) : RT_NAME_TRUNCATED};
+    const struct rt_key *key =
+        rt_names_get(rt_key_for(RT_KEY_CODE, frame->iseq, frame->entry), frame->entry, false);
     const struct rt_code *code = key->code;
     bool has_pc = code && frame->pc >= code->instructions.start && frame->pc <= code->instructions.end;
     return (struct rt_site_record){

@@ -140,28 +140,25 @@ static bool is_chosen(void)
     return run_index++ == chosen_index;
 }
 
-/* Up to 3.2 a new Ractor allocates before it has a frame, and Ruby crashes if any hook of the collector's is
- * on then, even an empty one. */
-static bool crashes_with_ractors(void)
+/* Up to 3.2 any hook of the collector's sends every allocation down the path that NEWOBJ does. */
+static bool gc_hook_is_as_risky(void)
 {
     return &rb_cRactor && strverscmp(RT_RUBY->version, "3.3") < 0;
 }
 
-static void make_way_for_ractor(void)
+/* That path crashes beside Ractors in 3.1, 3.2 and 3.4, even with an empty hook. It also holds the VM's lock,
+ * which a machine stack overflow there never gives back. */
+static void back_off(enum rt_remark why)
 {
-    unsigned kinds = rt_agent.orders.kinds;
-    /* What another Ractor's collections free is never reported here. */
-    if (kinds & RT_TRACE_RETAINED)
-        stop_following(RT_REMARK_RACTOR_ENDED_RETAINED);
-    rb_remove_event_hook(on_free);
-    if (!crashes_with_ractors())
+    unsigned risky = RT_TRACE_OBJECTS | (gc_hook_is_as_risky() ? RT_TRACE_GC : 0);
+    if (!(rt_agent.orders.kinds & risky))
         return;
-    if (kinds & RT_TRACE_ALLOC)
-        rt_remark(RT_REMARK_RACTOR_ENDED_ALLOC);
-    if (kinds & RT_TRACE_GC)
-        rt_remark(RT_REMARK_RACTOR_ENDED_GC);
-    rt_agent.orders.kinds &= ~(RT_TRACE_ALLOC | RT_TRACE_GC);
-    rt_collector_unhook();
+    if (rt_agent.orders.kinds & risky & RT_TRACE_GC) {
+        rt_remark(RT_REMARK_ENDED_GC);
+        rt_collector_unhook();
+    }
+    rt_agent.orders.kinds &= ~risky;
+    stop_following(why);
     rt_heap_unhook();
 }
 
@@ -170,14 +167,14 @@ void rt_heap_check_for_ractors(void)
     const struct rt_ruby *ruby = RT_RUBY;
     if (rt_has(ruby->layout.vm_ractors) &&
         rt_word(ruby->main_ractor + ruby->layout.ractor_node) != ruby->vm + ruby->layout.vm_ractors)
-        make_way_for_ractor();
+        back_off(RT_REMARK_MET_RACTOR);
 }
 
 static void record_object(uint64_t context, uint64_t address, VALUE klass)
 {
     if (!rt_context_enter(context, 0) || !rt_frames_send_stack(context))
         return;
-    uint32_t name = rt_names_get(RT_KEY_CLASS, klass, 0, false)->id;
+    uint32_t name = rt_names_of_class(rb_class_real(klass));
     struct newcomer object = {address};
     if (follows_objects()) {
         report_frees();
@@ -201,14 +198,15 @@ static void on_new(VALUE data, struct ruby_event *event)
     /* Up to 3.0 Ruby frees some objects without a word. */
     if (objects.count && rt_live.is_ours)
         note_free(address);
-    if (!klass || type == RT_LAYOUT->type_internal || type == RUBY_T_ICLASS)
-        return;
-    if (type == RT_LAYOUT->type_data && &rb_cRactor && rb_class_inherited_p(klass, rb_cRactor) == RUBY_TRUE) {
+    bool is_visible = klass && type != RT_LAYOUT->type_internal && type != RUBY_T_ICLASS;
+    bool is_ractor = is_visible && type == RT_LAYOUT->type_data && &rb_cRactor &&
+                     rb_class_inherited_p(klass, rb_cRactor) == RUBY_TRUE;
+    if (is_ractor || (&rb_cRactor && ruby_stack_check())) {
         /* A forked child needs its own channel to say so. */
         rt_connection_check();
-        make_way_for_ractor();
+        back_off(is_ractor ? RT_REMARK_MET_RACTOR : RT_REMARK_NEAR_OVERFLOW);
     }
-    if ((rt_agent.orders.kinds & RT_TRACE_OBJECTS) && !rt_agent.orders.is_paused && is_chosen())
+    if (is_visible && (rt_agent.orders.kinds & RT_TRACE_OBJECTS) && !rt_agent.orders.is_paused && is_chosen())
         record_object(event->context, address, klass);
 }
 
@@ -220,7 +218,7 @@ void rt_heap_hook(void)
         rt_hook(on_free, RUBY_EVENT_FREEOBJ);
     if (follows_objects() ||
         (!orders->is_paused &&
-         ((orders->kinds & RT_TRACE_ALLOC) || ((orders->kinds & RT_TRACE_GC) && crashes_with_ractors()))))
+         ((orders->kinds & RT_TRACE_ALLOC) || ((orders->kinds & RT_TRACE_GC) && gc_hook_is_as_risky()))))
         rt_hook(on_new, RUBY_EVENT_NEWOBJ);
 }
 

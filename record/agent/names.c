@@ -13,7 +13,9 @@ static const uint64_t longest_pin = 30 * RT_SECOND;
 
 static struct rt_key no_slots[1];
 struct rt_keys rt_keys = {no_slots};
+static uint32_t last_id;
 static uint64_t first_named_at;
+static bool is_forgotten;
 
 void rt_on_own_stack(void (*function)(void *argument), void *argument)
 {
@@ -23,14 +25,18 @@ void rt_on_own_stack(void (*function)(void *argument), void *argument)
     errno = saved_errno;
 }
 
+/* Ruby calls this again at the end of an incremental marking, so no key outlives its class. */
 void rt_names_mark(void)
 {
-    for (const struct rt_key *key = rt_keys.slots; key <= rt_keys.slots + rt_keys.mask; key++) {
-        if (key->object)
-            rb_gc_mark(key->object);
-        if (key->detail && key->kind != RT_KEY_C_CALL)
-            rb_gc_mark(key->detail & ~(uint64_t)1);
+    for (struct rt_key *key = rt_keys.slots; key <= rt_keys.slots + rt_keys.mask; key++) {
+        if (key->is_pinned) {
+            rb_gc_mark(key->iseq);
+            rb_gc_mark(key->owner);
+        } else if (key->kind != RT_KEY_EMPTY) {
+            key->kind = RT_KEY_DROPPED;
+        }
     }
+    rt_frames_forget();
 }
 
 static void free_keys(void *unused)
@@ -47,33 +53,43 @@ void rt_names_forget(void)
 {
     rt_on_own_stack(free_keys, NULL);
     rt_frames_forget();
+    last_id = 0;
+    is_forgotten = true;
 }
 
 bool rt_names_refresh(void)
 {
-    if (!rt_keys.count ||
-        (rt_keys.count < MANY_NAMES && rt_read_clock(CLOCK_MONOTONIC_COARSE) - first_named_at < longest_pin))
-        return true;
-    if (!rt_ring_put(RT_RECORD_FORGET, 0, 0, NULL, 0))
-        return false;
-    rt_names_forget();
-    return true;
+    if (last_id &&
+        (last_id >= MANY_NAMES || rt_read_clock(CLOCK_MONOTONIC_COARSE) - first_named_at >= longest_pin))
+        rt_names_forget();
+    if (is_forgotten)
+        is_forgotten = !rt_ring_put(RT_RECORD_FORGET, 0, 0, NULL, 0);
+    return !is_forgotten;
 }
 
 static bool make_room(void)
 {
-    if (rt_keys.count < rt_keys.mask / 2)
+    if (rt_keys.used < rt_keys.mask / 2)
         return true;
-    size_t capacity = RT_MAX((rt_keys.mask + 1) * 2, FIRST_CAPACITY);
-    struct rt_keys larger = {rt_allocate(capacity, sizeof *larger.slots), capacity - 1, rt_keys.count};
-    if (!larger.slots)
+    struct rt_key *end = rt_keys.slots + rt_keys.mask + 1;
+    size_t used = 0;
+    for (const struct rt_key *key = rt_keys.slots; key < end; key++)
+        used += key->kind > RT_KEY_DROPPED;
+    size_t capacity = FIRST_CAPACITY;
+    while (capacity < 3 * used)
+        capacity *= 2;
+    struct rt_keys next = {rt_allocate(capacity, sizeof *next.slots), capacity - 1, used};
+    if (!next.slots)
         return false;
-    for (const struct rt_key *key = rt_keys.slots; key <= rt_keys.slots + rt_keys.mask; key++)
-        if (key->object)
-            *rt_key_find(&larger, key->object, key->detail) = *key;
+    for (const struct rt_key *key = rt_keys.slots; key < end; key++) {
+        if (key->kind > RT_KEY_DROPPED)
+            *rt_key_find(&next, *key) = *key;
+        else
+            rt_code_free(key->code);
+    }
     if (rt_keys.slots != no_slots)
         rt_free(rt_keys.slots);
-    rt_keys = larger;
+    rt_keys = next;
     return true;
 }
 
@@ -98,33 +114,25 @@ static bool send_name(uint32_t id, const struct rt_method *method, uint32_t flag
     return is_sent;
 }
 
-static bool read_plain_name(const struct rt_key *key, struct rt_name *name)
+/* The name that the owner and the ID give. Says whether the owner may be pinned. */
+static bool read_plain_name(struct rt_key *key, struct rt_name *name)
 {
     struct rt_ruby *ruby = RT_RUBY;
-    if (key->kind == RT_KEY_C_CALL)
-        return (!ruby->has_class_names ||
-                rt_name_add_owner(ruby, name, key->object) != RT_OWNER_UNREADABLE) &&
-               rt_name_add_id(ruby, name, key->detail);
-    enum rt_owner_result result = ruby->has_class_names
-                                      ? rt_name_add_owner(ruby, name, rb_class_real(key->object))
-                                      : RT_OWNER_UNREADABLE;
+    enum rt_owner_result result =
+        key->owner && ruby->has_class_names ? rt_name_add_owner(ruby, name, key->owner) : RT_OWNER_NAMELESS;
+    key->is_pinned = !key->owner || result == RT_OWNER_NAMED;
+    if (key->kind != RT_KEY_CLASS)
+        return result != RT_OWNER_UNREADABLE && key->method && rt_name_add_id(ruby, name, key->method);
     if (result == RT_OWNER_NAMED)
         name->bytes.size--;
-    else if (result == RT_OWNER_NAMELESS)
+    else if (ruby->has_class_names)
         rt_buffer_put_string(&name->bytes, "(anonymous)");
     return result != RT_OWNER_UNREADABLE;
 }
 
-static struct rt_code *read_code(const struct rt_key *key)
-{
-    if (key->kind == RT_KEY_C_CODE)
-        return rt_code_read(RT_RUBY, 0, key->object);
-    struct rt_code *code = rt_code_read(RT_RUBY, key->object, key->detail & ~(uint64_t)1);
-    return code ? code : rt_code_read(RT_RUBY, key->object, 0);
-}
-
 struct request {
     struct rt_key key;
+    uint64_t entry;
     bool is_block;
     const struct rt_key *result;
 };
@@ -134,50 +142,49 @@ static void add_key(void *argument)
 {
     struct request *request = argument;
     struct rt_key *key = &request->key;
-    if (rt_keys.count + 1 >= RT_NAME_LIMIT || !make_room()) {
+    if (last_id + 1 >= RT_NAME_LIMIT || !make_room()) {
         rt_remark(RT_REMARK_NO_MEMORY);
         return;
     }
     struct rt_name name = {0};
-    struct rt_method method = {.kind = RT_METHOD_C};
-    struct rt_code *code = NULL;
-    struct rt_code *entry = NULL;
+    bool has_plain_name = read_plain_name(key, &name) && !name.bytes.failed;
+    struct rt_code *code = key->iseq ? rt_code_read(RT_RUBY, key->iseq, request->entry) : NULL;
+    if (key->iseq && !code)
+        code = rt_code_read(RT_RUBY, key->iseq, 0);
+    struct rt_method method = code ? code->method : (struct rt_method){.kind = RT_METHOD_C};
+    /* With define_method the call is the method's, though the frame is its block's. */
+    if (has_plain_name && (!key->iseq || request->is_block))
+        method.name = (struct rt_text){name.bytes.bytes, name.bytes.size, name.encoding};
+    if (!method.name.size)
+        rt_remark(RT_REMARK_UNREADABLE_NAMES);
     uint32_t flags = request->is_block ? RT_NAME_IS_BLOCK : 0;
-    if (key->kind == RT_KEY_C_CALL || key->kind == RT_KEY_CLASS) {
-        if (read_plain_name(key, &name) && !name.bytes.failed)
-            method.name = (struct rt_text){name.bytes.bytes, name.bytes.size, name.encoding};
-    } else if ((code = read_code(key))) {
-        method = code->method;
+    if (code)
         flags |= (code->is_handler ? RT_NAME_IS_HANDLER : 0) | (code->is_internal ? RT_NAME_IS_INTERNAL : 0);
-        /* The call is the method's, though the frame is its block's. */
-        if (request->is_block && (entry = rt_code_read(RT_RUBY, 0, key->detail - 1)))
-            method.name = entry->method.name;
-    }
-    if (send_name(rt_keys.count + 1, &method, flags)) {
-        if (!rt_keys.count)
+    if (send_name(last_id + 1, &method, flags)) {
+        if (!last_id)
             first_named_at = rt_read_clock(CLOCK_MONOTONIC_COARSE);
-        key->id = ++rt_keys.count;
+        key->id = ++last_id;
         if (key->kind == RT_KEY_CODE) {
             key->code = code;
             code = NULL;
         }
-        struct rt_key *slot = rt_key_find(&rt_keys, key->object, key->detail);
+        struct rt_key *slot = rt_key_find(&rt_keys, *key);
         *slot = *key;
+        rt_keys.used++;
         request->result = slot;
     }
     rt_code_free(code);
-    rt_code_free(entry);
     rt_buffer_free(&name.bytes);
 }
 
-const struct rt_key *rt_names_get(enum rt_key_kind kind, uint64_t object, uint64_t detail, bool is_block)
+const struct rt_key *rt_names_get(struct rt_key key, uint64_t entry, bool is_block)
 {
     static const struct rt_key unknown;
-    const struct rt_key *key = rt_key_find(&rt_keys, object, detail);
-    if (key->object)
-        return key;
-    struct request request = {{object, detail, .kind = kind}, is_block, &unknown};
-    if (rt_is_pointer(object) && !rt_agent.is_broken)
+    const struct rt_key *known = rt_key_find(&rt_keys, key);
+    if (known->id)
+        return known;
+    struct request request = {key, entry, is_block, &unknown};
+    if (!rt_agent.is_broken)
         rt_on_own_stack(add_key, &request);
     return request.result;
 }

@@ -1,5 +1,9 @@
-/* Gives ids to methods, code and classes, and sends each name once. The objects that an id stands for are
- * pinned, so that no other can take their address, and let go when all ids are forgotten now and then. */
+/* Gives ids to methods, code and classes, and sends each name once.
+ *
+ * A name is found by addresses, which no other object may take meanwhile. So instructions and classes with a
+ * name are pinned, until all ids are forgotten now and then. Nothing else is: a method entry or a singleton
+ * class would keep the program's objects alive. Keys that hold any other class are dropped at each
+ * collection. */
 #ifndef RT_AGENT_NAMES_H
 #define RT_AGENT_NAMES_H
 
@@ -7,45 +11,68 @@
 #include "ruby/code.h"
 
 enum rt_key_kind {
-    RT_KEY_CALL,   /* an iseq, and its method entry plus 1 */
-    RT_KEY_C_CALL, /* an owner and an ID */
-    RT_KEY_CODE,   /* an iseq, and its method entry or 0 */
-    RT_KEY_C_CODE, /* a method entry and 0 */
-    RT_KEY_CLASS,  /* a class and 0 */
+    RT_KEY_EMPTY,
+    RT_KEY_DROPPED,
+    RT_KEY_CALL,
+    RT_KEY_CODE,
+    RT_KEY_C_METHOD,
+    RT_KEY_CLASS,
 };
 
+/* What doesn't apply is 0. */
 struct rt_key {
-    uint64_t object; /* 0 in an empty slot */
-    uint64_t detail;
+    uint64_t iseq;
+    uint64_t owner;
+    uint64_t method; /* its ID */
+    uint16_t kind;
+    bool is_pinned;
     uint32_t id;
-    uint32_t kind;
     struct rt_code *code; /* for RT_KEY_CODE */
 };
 
 struct rt_keys {
     struct rt_key *slots; /* never full */
     size_t mask;
-    uint32_t count;
+    size_t used; /* with the dropped ones */
 };
 
 extern RT_HIDDEN struct rt_keys rt_keys;
 
-/* The key's slot, or the empty one where it belongs. */
-static inline struct rt_key *rt_key_find(const struct rt_keys *keys, uint64_t object, uint64_t detail)
+static inline struct rt_key rt_key_for(enum rt_key_kind kind, uint64_t iseq, uint64_t entry)
 {
-    size_t index = (object ^ detail << 21) * 0x9e3779b97f4a7c15 >> 40;
+    const struct rt_layout *layout = RT_LAYOUT;
+    if (!entry)
+        return (struct rt_key){iseq, .kind = kind};
+    return (struct rt_key){iseq, rt_word(entry + layout->entry_owner),
+                           rt_word(rt_word(entry + layout->entry_definition) + layout->definition_name),
+                           kind};
+}
+
+/* The key's slot, or the empty one where it belongs. */
+static inline struct rt_key *rt_key_find(const struct rt_keys *keys, struct rt_key wanted)
+{
+    size_t index = (wanted.iseq ^ wanted.owner << 9 ^ wanted.method << 21) * 0x9e3779b97f4a7c15 >> 40;
     for (;; index++) {
         struct rt_key *key = &keys->slots[index & keys->mask];
-        if ((key->object == object && key->detail == detail) || !key->object)
+        if (!((key->iseq ^ wanted.iseq) | (key->owner ^ wanted.owner) | (key->method ^ wanted.method) |
+              (key->kind ^ wanted.kind)) ||
+            key->kind == RT_KEY_EMPTY)
             return key;
     }
 }
 
-/* Valid until the next call. Its id is RT_NAME_UNKNOWN if the name can't be read or sent. */
-const struct rt_key *rt_names_get(enum rt_key_kind kind, uint64_t object, uint64_t detail, bool is_block);
+/* Valid until the next call. Its id is RT_NAME_UNKNOWN if the name can't be sent. `entry` is the one that the
+ * key was made from, if it has an iseq. */
+const struct rt_key *rt_names_get(struct rt_key key, uint64_t entry, bool is_block);
+
+static inline uint32_t rt_names_of_class(VALUE klass)
+{
+    return rt_names_get((struct rt_key){.owner = klass, .kind = RT_KEY_CLASS}, 0, false)->id;
+}
 
 /* Between events: starts afresh if the ids are old or many. False if the recorder couldn't be told. */
 bool rt_names_refresh(void);
+/* The recorder is told at the next event. */
 void rt_names_forget(void);
 void rt_names_mark(void);
 

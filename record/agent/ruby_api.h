@@ -89,6 +89,9 @@ RUBY_API const char *rb_id2name(uint64_t id);
 RUBY_API VALUE rb_define_module(const char *name);
 RUBY_API void rb_define_singleton_method(VALUE object, const char *name, void (*function)(void), int arity);
 RUBY_API VALUE rb_obj_as_string(VALUE object);
+RUBY_API VALUE rb_rescue(VALUE (*body)(VALUE), VALUE argument, VALUE (*handler)(VALUE, VALUE), VALUE data);
+RUBY_API VALUE rb_str_new_cstr(const char *text);
+RUBY_API int ruby_stack_check(void);
 RUBY_API double rb_num2dbl(VALUE number);
 
 RUBY_NEWER_API extern VALUE rb_cRactor;

@@ -20,6 +20,20 @@ static inline uint64_t rt_machine_own_thread_pointer(void)
     return pointer;
 }
 
+/* Touches the next four pages of the stack, each with the stack pointer on it: only then does Ruby take a
+ * fault for an overflow. */
+static inline void rt_machine_probe_stack(void)
+{
+    __asm__ volatile(".rept 4\n"
+                     "sub $4096, %%rsp\n"
+                     "testb $0, (%%rsp)\n"
+                     ".endr\n"
+                     "add $16384, %%rsp"
+                     :
+                     :
+                     : "cc", "memory");
+}
+
 /* Calls the function on another stack, whose top is aligned to 16 bytes. */
 void rt_machine_call_on_stack(void *argument, void (*function)(void *argument), void *top);
 

@@ -22,6 +22,7 @@ static const struct {
     CALL(munmap), CALL(mremap), CALL(close), CALL(brk), CALL(futex), CALL(rt_sigprocmask),
     CALL(fcntl), CALL(lseek), CALL(madvise), CALL(getpid), CALL(process_vm_readv), CALL(clock_gettime),
     CALL(nanosleep), CALL(clock_nanosleep), CALL(ftruncate), CALL(pwrite64), CALL(socket), CALL(sendto),
+    CALL(prlimit64),
 };
 // clang-format on
 

@@ -1,7 +1,9 @@
 #include "trace/doorbell.h"
 
+#include "console.h"
 #include "fail.h"
 #include "io.h"
+#include "target/own_filters.h"
 #include "units.h"
 
 #include <inttypes.h>
@@ -10,6 +12,7 @@
 #include <stdlib.h>
 #include <sys/random.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/un.h>
 #include <unistd.h>
 
@@ -60,11 +63,11 @@ int rt_doorbell_open(struct rt_error *error)
     return result;
 }
 
-bool rt_doorbell_has_rung(int doorbell)
+bool rt_doorbell_has_rung(int doorbell, uint64_t *gave_up)
 {
     int rings = 0;
-    for (char byte; rings < RINGS_AT_ONCE && recv(doorbell, &byte, 1, 0) >= 0;)
-        rings++;
+    for (char byte; rings < RINGS_AT_ONCE && recv(doorbell, &byte, 1, 0) >= 0; rings++)
+        *gave_up += byte == RT_RING_GAVE_UP;
     return rings > 0;
 }
 
@@ -81,11 +84,29 @@ static bool set_joined(const char *variable, const char *first, char separator, 
     return is_set;
 }
 
+static bool is_open_to_all(const char *folder)
+{
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s/", folder);
+    struct stat status;
+    for (char *slash; (slash = strrchr(path, '/')) && slash > path;) {
+        *slash = '\0';
+        if (stat(path, &status) == 0 && !(status.st_mode & S_IXOTH))
+            return false;
+    }
+    return true;
+}
+
 static int load_at_start(const char *folder, struct rt_error *error)
 {
     if (strchr(folder, ':'))
         return rt_fail(error, -EINVAL, "Ruby's load path can't hold %s, which has a colon; move rtrace",
                        folder);
+    if (geteuid() == 0 && !getenv("SUDO_UID") && !is_open_to_all(folder))
+        rt_say("warning: other users can't read %s, so a Ruby that the command starts as one of them won't "
+               "start; "
+               "move rtrace, or unset RUBYOPT for those",
+               folder);
     /* RUBYOPT has no quoting. A whole path is safer, since a program may clear RUBYLIB alone. */
     struct rt_buffer option = {0};
     rt_buffer_printf(&option, strpbrk(folder, " \t\n\v\f\r") ? "-r%.0srtrace/boot" : "-r%s/rtrace/boot.rb",
@@ -102,11 +123,15 @@ int rt_doorbell_set_environment(const struct rt_settings *settings, struct rt_er
     struct rt_buffer folder = {0};
     char pid[16];
     snprintf(pid, sizeof pid, "%d", getpid());
+    char filters[24];
+    snprintf(filters, sizeof filters, "%" PRIu64,
+             settings->trust_seccomp ? UINT32_MAX : rt_own_filter_count());
     int result = rt_agent_folder(&folder, error);
-    /* These two load nothing, unless the program requires "rtrace". */
+    /* These load nothing, unless the program requires "rtrace". */
     if (!result &&
         !(set_joined(RT_DOORBELL_VARIABLE, rt_doorbell_name(), ':', settings->no_children ? pid : NULL) &&
-          set_joined("RTRACE_AGENT", rt_buffer_string(&folder), '/', RT_AGENT_FILE)))
+          setenv(RT_FILTERS_VARIABLE, filters, 1) == 0 &&
+          set_joined(RT_AGENT_VARIABLE, rt_buffer_string(&folder), '/', RT_AGENT_FILE)))
         result = rt_fail_memory(error);
     if (!result && is_needed)
         result = load_at_start(rt_buffer_string(&folder), error);

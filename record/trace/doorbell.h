@@ -15,8 +15,8 @@ int rt_agent_folder(struct rt_buffer *folder, struct rt_error *error);
 const char *rt_doorbell_name(void);
 /* Returns the socket, or a negative errno. */
 int rt_doorbell_open(struct rt_error *error);
-/* Whether it has rung since the last call. */
-bool rt_doorbell_has_rung(int doorbell);
+/* Whether it has rung since the last call. Counts the agents that have said that they wait no more. */
+bool rt_doorbell_has_rung(int doorbell, uint64_t *gave_up);
 
 int rt_doorbell_set_environment(const struct rt_settings *settings, struct rt_error *error);
 

@@ -224,6 +224,12 @@ static void break_off(struct rt_feed *feed, uint64_t time, bool is_loss)
     feed->thread = NULL;
 }
 
+void rt_feed_pause(struct rt_feed *feed, uint64_t time)
+{
+    if (!feed->is_paused)
+        break_off(feed, RT_MAX(time, feed->time), false);
+}
+
 static bool take_record(struct rt_feed *feed, enum rt_record kind, uint32_t value)
 {
     const void *payload = feed->payload.bytes;

@@ -45,6 +45,7 @@ void rt_feed_settle(struct rt_feed *feed, uint64_t alive_at);
 void rt_feed_begin_epoch(struct rt_feed *feed);
 /* Writes what is still allocated, unless that has been done. */
 void rt_feed_write_retained(struct rt_feed *feed, uint64_t time);
+void rt_feed_pause(struct rt_feed *feed, uint64_t time);
 /* Tracing ended at `time`. */
 void rt_feed_close(struct rt_feed *feed, uint64_t time);
 

@@ -14,7 +14,7 @@ static struct rt_writer *writer_of(const struct rt_fibers *fibers)
 
 static void write_batch(struct rt_fibers *fibers)
 {
-    if (!fibers->batch_count)
+    if (!fibers->batch_count || !fibers->current)
         return;
     struct rt_traced_thread *thread = fibers->current->thread;
     thread->has_calls = true;
@@ -220,7 +220,7 @@ void rt_fibers_switch(struct rt_fibers *fibers, struct rt_traced_thread *thread,
     fibers->current = NULL;
     if (!fiber)
         return;
-    bool is_new = fiber->thread != thread || (flags & RT_CONTEXT_NEW_FIBER);
+    bool is_new = !fiber->thread || fiber->thread != thread || (flags & RT_CONTEXT_NEW_FIBER);
     if (is_new && fiber->thread) {
         /* Ruby has freed the one that was at this address. */
         empty(fibers, fiber, fiber->thread == thread ? time : fiber->thread->last_time, false);

@@ -29,6 +29,17 @@ void rt_link_open(struct rt_link *link, const struct rt_link_setup *setup, struc
                              .injection = {target, &setup->image}};
 }
 
+static bool is_open(const struct rt_link *link)
+{
+    return link->phase == RT_LINK_OPEN && link->channel;
+}
+
+static void notice_agent(struct rt_link *link)
+{
+    if (link->phase == RT_LINK_INJECTED && link->channel->stage > RT_STAGE_ORDERED)
+        link->phase = RT_LINK_OPEN;
+}
+
 static void beat(struct rt_link *link)
 {
     link->channel->heartbeat = rt_now() + (uint64_t)link->feed.clock.offset;
@@ -59,6 +70,7 @@ static bool give_orders(struct rt_link *link, struct rt_channel *channel)
         .uses_ticks = link->feed.clock.uses_ticks,
         .follows_forks = !settings->no_children,
         .is_paused = target->is_paused,
+        .trusts_seccomp = settings->trust_seccomp,
     };
     memcpy(orders.doorbell, rt_doorbell_name(), sizeof orders.doorbell);
     memcpy(&orders.ruby, target->ruby, offsetof(struct rt_ruby, id_entries));
@@ -127,12 +139,14 @@ static void tell_remarks(struct rt_link *link)
         enum rt_remark remark;
         const char *text;
     } remarks[] = {
-        {RT_REMARK_RACTOR_ENDED_ALLOC,
-         "has Ractors, which crash Ruby up to 3.2 if allocations are traced, so they no longer are"},
-        {RT_REMARK_RACTOR_ENDED_GC,
-         "has Ractors, which crash Ruby up to 3.2 if the collector is traced, so it no longer is"},
-        {RT_REMARK_RACTOR_ENDED_RETAINED,
-         "has Ractors, whose collections free objects unseen, so what it retains isn't known"},
+        {RT_REMARK_MET_RACTOR, "has Ractors, beside which hooks on allocation crash Ruby, so its objects are "
+                               "no longer traced, and what it retains isn't known"},
+        {RT_REMARK_NEAR_OVERFLOW,
+         "came close to overflowing its machine stack, where hooks on allocation can hang Ruby, so its "
+         "objects are no longer traced, and what it retains isn't known"},
+        {RT_REMARK_ENDED_GC, "no longer has its collector traced either, which up to Ruby 3.2 is as risky"},
+        {RT_REMARK_UNREADABLE_NAMES, "has names that the agent couldn't read, which show as [unknown]; a "
+                                     "seccomp filter may refuse it process_vm_readv"},
         {RT_REMARK_NO_GVL_HOOK, "has no hook for the GVL, which came with Ruby 3.2; the rest is traced, and "
                                 "samples still show who waits"},
         {RT_REMARK_UNKNOWN_HOOKS,
@@ -152,7 +166,8 @@ static void end_retained(struct rt_link *link, uint32_t stage, uint64_t time)
 {
     struct rt_feed *feed = &link->feed;
     if (!(link->setup->settings->trace & RT_TRACE_RETAINED) || stage == RT_STAGE_GAVE_UP ||
-        feed->is_spoiled || (link->remarks & (RT_REMARK_RACTOR_ENDED_RETAINED | RT_REMARK_NO_MEMORY)))
+        feed->is_spoiled ||
+        (link->remarks & (RT_REMARK_MET_RACTOR | RT_REMARK_NEAR_OVERFLOW | RT_REMARK_NO_MEMORY)))
         return;
     if (!feed->has_collected && (feed->is_settled || feed->retained.origins.count))
         rt_journal_notice(
@@ -198,6 +213,9 @@ static uint64_t read_channel(struct rt_link *link, bool stops_when_full)
     uint64_t slots = rt_feed_read(&link->feed, stops_when_full && !has_left && switches == link->switches);
     if (switches != link->switches) {
         rt_tree_pause(link->target, link->starts_paused ^ (switches & 1));
+        /* The record that says so may have been dropped. */
+        if (link->target->is_paused)
+            rt_feed_pause(&link->feed, rt_journal_now(journal_of(link)));
         channel->switches_seen = link->switches = switches;
     }
     if (channel->remarks != link->remarks)
@@ -214,18 +232,19 @@ uint64_t rt_link_drain(struct rt_link *link, uint64_t now)
     if (link->phase == RT_LINK_WAITING && link->setup->image.size &&
         (target->is_root || now >= link->found_at + time_to_offer) && rt_injection_is_ready(target))
         inject(link);
-    if (link->phase == RT_LINK_INJECTED && link->channel->stage > RT_STAGE_ORDERED)
-        link->phase = RT_LINK_OPEN;
+    if (!link->channel)
+        return 0;
+    notice_agent(link);
     if (link->phase == RT_LINK_INJECTED) {
         beat(link);
         post(link, rt_journal_now(journal_of(link)));
     }
-    return link->phase == RT_LINK_OPEN ? read_channel(link, true) : 0;
+    return is_open(link) ? read_channel(link, true) : 0;
 }
 
 void rt_link_settle(struct rt_link *link)
 {
-    if (link->phase != RT_LINK_OPEN)
+    if (!is_open(link))
         return;
     if (rt_roll_take_attendance(&link->target->roll, link->target->ruby) > 1 && link->setup->settings->trace)
         rt_journal_notice(journal_of(link),
@@ -233,7 +252,7 @@ void rt_link_settle(struct rt_link *link)
                           "spans are traced");
     uint64_t listed_at = rt_journal_now(journal_of(link));
     read_channel(link, false);
-    if (link->phase == RT_LINK_OPEN)
+    if (is_open(link))
         rt_feed_settle(&link->feed, listed_at);
 }
 
@@ -245,7 +264,7 @@ void rt_link_begin_epoch(struct rt_link *link)
 
 static void await_collection(struct rt_link *link)
 {
-    for (uint64_t start = rt_now(); link->phase == RT_LINK_OPEN;) {
+    for (uint64_t start = rt_now(); is_open(link);) {
         bool is_settling = link->channel->stage == RT_STAGE_SETTLING;
         if (rt_now() - start > (is_settling ? time_to_collect : time_to_notice) ||
             !rt_handle_is_same_program(&link->target->handle))
@@ -271,25 +290,26 @@ static void tell_why_untraced(struct rt_link *link, bool is_alive)
              (link->target->is_root || link->alive_at > link->found_at + time_to_start))
         rt_journal_notice(journal,
                           "nothing was traced in process %d: it never ran a hook, or was started without "
-                          "rt-record's RUBYOPT, or in another network namespace",
+                          "rt-record's RUBYOPT, in another network namespace, with a file size limit under "
+                          "19 MB, or under a seccomp filter of its own, for which there is --trust-seccomp",
                           pid);
 }
 
 void rt_link_close(struct rt_link *link)
 {
     bool is_alive = rt_handle_is_same_program(&link->target->handle);
-    if (link->channel)
+    if (link->channel) {
         link->channel->should_stop = 1;
-    if (link->phase == RT_LINK_INJECTED && link->channel->stage > RT_STAGE_ORDERED)
-        link->phase = RT_LINK_OPEN;
+        notice_agent(link);
+    }
     if (link->phase < RT_LINK_OPEN)
         tell_why_untraced(link, is_alive);
     uint64_t end = is_alive ? rt_journal_now(journal_of(link)) : link->alive_at;
     if (link->setup->settings->trace & RT_TRACE_RETAINED)
         await_collection(link);
-    if (link->phase == RT_LINK_OPEN)
+    if (is_open(link))
         read_channel(link, false);
-    if (link->phase == RT_LINK_OPEN)
+    if (is_open(link))
         end_tracing(link, RT_STAGE_TRACING, end);
     if (link->channel)
         drop_channel(link, 0);

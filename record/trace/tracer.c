@@ -29,6 +29,7 @@ struct tracer {
     size_t count;
     size_t capacity;
     size_t rounds;
+    uint64_t gave_up;
 };
 
 static void close_tracer(void *source)
@@ -147,7 +148,7 @@ static uint64_t drain(void *source, uint64_t now)
 {
     struct tracer *tracer = source;
     const struct rt_settings *settings = tracer->setup.settings;
-    bool has_rung = rt_doorbell_has_rung(tracer->doorbell);
+    bool has_rung = rt_doorbell_has_rung(tracer->doorbell, &tracer->gave_up);
     bool has_agent = false;
     uint64_t slots = 0;
     tracer->has_rung |= has_rung;
@@ -185,6 +186,12 @@ static void conclude(void *source)
 {
     struct tracer *tracer = source;
     const struct rt_settings *settings = tracer->setup.settings;
+    if (tracer->gave_up && settings->trace)
+        rt_journal_notice(
+            tracer->journal,
+            "at least %s of the processes went on without the agent: the recorder didn't answer in time, or "
+            "they had no descriptor to spare or a file size limit under 19 MB",
+            rt_format_count(tracer->gave_up).text);
     if (settings->paused && !tracer->was_started)
         rt_journal_notice(tracer->journal,
                           "nothing was recorded: --paused waits for Rtrace.start, which wasn't called");

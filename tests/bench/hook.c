@@ -1,4 +1,5 @@
-/* The floor under any tracer: a hook on calls and returns that does nothing, or with RT_COUNT set only counts. */
+/* The floor under any tracer: a hook on calls and returns that does nothing, or with RT_COUNT set only
+ * counts. */
 #include "agent/ruby_api.h"
 
 #include <stdlib.h>
@@ -31,6 +32,6 @@ void Init_hook(void)
 {
     rb_define_global_function("hooked_events", hooked_events, 0);
     rb_add_event_hook2(getenv("RT_COUNT") ? count_event : do_nothing,
-                       RUBY_EVENT_CALL | RUBY_EVENT_RETURN | RUBY_EVENT_C_CALL | RUBY_EVENT_C_RETURN, RUBY_FALSE,
-                       RUBY_HOOK_SAFE | RUBY_HOOK_RAW_ARG);
+                       RUBY_EVENT_CALL | RUBY_EVENT_RETURN | RUBY_EVENT_C_CALL | RUBY_EVENT_C_RETURN,
+                       RUBY_FALSE, RUBY_HOOK_SAFE | RUBY_HOOK_RAW_ARG);
 }

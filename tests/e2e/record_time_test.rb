@@ -19,7 +19,7 @@ class RecordTimeTest < RecordingTest
   end
 
   def test_work_that_repeats_at_the_sampling_rate
-    assert_shares record_program("shares", "periodic", 500, 6, options: %w[-r 500]), 0.03
+    assert_shares record_program("shares", "periodic", 500, 8, options: %w[-r 500]), 0.03
   end
 
   def test_work_in_bursts_between_sleeps

@@ -20,13 +20,15 @@ class TraceApiTest < TracingTest
       (Rtrace.span("fails") { raise "x" } rescue Rtrace.mark("rescued"))
       Rtrace.log { "\u{e9}".encode("ISO-8859-1") }
       Rtrace.log("x" * 200_000)
+      Rtrace.counter(BasicObject.new, nil)
       Rtrace.span("open") { exit!(0) }
     RUBY
     spans = analyze("spans", "app.rtf")["spans"].to_h { |span| [span["name"], span] }
     assert_equal({ "outer" => 3, "in\\x00ner" => 3, "fails" => 1, "open" => 0 },
                  spans.transform_values { |span| span["count"] })
     assert_operator spans["outer"]["p50_ns"], :>=, 0.0195 * SECOND
-    assert_equal [0.5, 1.5, 2.5], (events(:counter).map { |event| event[:value] })
+    assert_equal ["n 0.5", "n 1.5", "n 2.5", "[unknown] NaN"],
+                 (events(:counter).map { |event| "#{event[:name]} #{event[:value]}" })
     assert_equal ["rescued"], (events(:mark).map { |event| event[:name] })
     assert_equal ["\u{e9}", "#{'x' * 16_384} [truncated]"],
                  (events(:log).map { |event| event[:text].encode("UTF-8") })

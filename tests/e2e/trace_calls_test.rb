@@ -208,6 +208,16 @@ class TraceCallsTest < TracingTest
     assert_told(/nothing was traced in process \d+.*RUBYOPT/)
   end
 
+  def test_limits_of_the_commands_own_do_not_kill_it
+    source = "Process.setrlimit(:FSIZE, 1 << 20); def step; end; p Process.wait2(fork { step })[1].success?"
+    assert_equal "true\n", trace_source("calls", source).out
+    assert_told(/went on without the agent.*file size limit/)
+
+    memfd_create = "319"
+    result = record!("--trace", "calls", "--", program("with_filter"), "kill", memfd_create, *script("sleep 0.3"))
+    assert_match(/nothing was traced.*--trust-seccomp/, result.err)
+  end
+
   private
 
   # The stacks of Known's methods alone, without their class.

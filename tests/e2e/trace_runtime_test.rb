@@ -85,6 +85,39 @@ class TraceRuntimeTest < TracingTest
     assert_empty(counts(profile: "alloc").keys.grep(/require;.*(stringio|<main>|<top)/))
   end
 
+  def test_tracing_keeps_no_object_alive
+    result = record!("--trace", "calls,c-calls,alloc", "--", *script(<<~RUBY))
+      module Role; def act; end; end
+      class Actor; end
+      300.times { Actor.new.extend(Role).act; Actor.new.tap { |actor| actor.define_singleton_method(:own) {} }.own }
+      Late = Class.new { def self.make; end; make }
+      GC.start
+      5.times { Late.make }
+      puts ObjectSpace.each_object(Actor).count
+    RUBY
+    assert_operator Integer(result.out), :<, 20
+    assert_equal [300, 300, 5], totals.values_at("Role#act", "own", "Late.make")
+  end
+
+  def test_a_machine_stack_overflow_leaves_threads_running_and_hooks_on
+    %w[calls,c-calls calls,gc calls,alloc,retained].each do |words|
+      result = record!("--trace", words, "--", "timeout", "-s", "KILL", "60", *script(<<~RUBY))
+        def leaf; end
+        def pad(n, &block); n.zero? ? block.call : [1].each { pad(n - 1, &block) }; end
+        def overflow(nested); nested.inspect; rescue SystemStackError; nil; end
+        nested = 20_000.times.inject([]) { |inner, _| [inner] }
+        GC.start
+        GC.disable # Ruby aborts if it overflows while collecting, traced or not
+        seen = 0
+        TracePoint.new(:class) { seen += 1 }.enable
+        10.times { |n| Thread.new { pad(n) { overflow(nested) }; leaf; eval "class Opened; end" }.join }
+        puts seen
+      RUBY
+      assert_equal "10\n", result.out, words
+      assert_equal 10, totals["Object#leaf"], words
+    end
+  end
+
   def test_garbage_is_not_passed_off_as_retained_in_silence
     trace_source("retained", "class A; end; 100.times { A.new }; exit!(0)")
     assert_told(/includes garbage/)
@@ -95,12 +128,12 @@ class TraceRuntimeTest < TracingTest
     def test_counts_beside_ractors_which_do_not_crash
       ["calls,gc,alloc,retained", "gc"].each do |words|
         trace(words, "ractors")
-        assert_told(/crash Ruby up to 3.2 if the collector is traced/) unless since?("3.3")
+        assert_told(/no longer has its collector traced/) unless since?("3.3")
         next if words == "gc"
 
         assert_told(/what it retains isn't known/)
         assert_equal 2, totals["Known#leaf"]
-        assert_equal since?("3.3") ? 100_100 : 5100, totals("--classes", profile: "alloc")["[Known::Dropped]"]
+        assert_equal 5100, totals("--classes", profile: "alloc")["[Known::Dropped]"]
       end
     end
   end

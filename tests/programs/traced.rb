@@ -184,7 +184,7 @@ def ractors
   KNOWN.drops(100)
   made = Array.new(20) do
     KNOWN.drops(5000)
-    Ractor.new { Array.new(20_000) { Object.new }.size }
+    Ractor.new { Array.new(20_000) { "x" * 100 }.size }
   end
   raise unless made.sum { |ractor| ractor.respond_to?(:value) ? ractor.value : ractor.take } == 400_000
 

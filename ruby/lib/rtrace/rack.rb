@@ -21,7 +21,7 @@ module Rtrace
       begin
         @app.call(env)
       ensure
-        ::RtraceAgent.end_span(id, @namer ? @namer.call(env) : route_name(env))
+        ::RtraceAgent.end_span(id, final_name(env))
       end
     end
 
@@ -31,6 +31,13 @@ module Rtrace
     def path_name(env)
       path = (env["SCRIPT_NAME"].to_s.b + env["PATH_INFO"].to_s.b).gsub(ID, ":id")
       [env["REQUEST_METHOD"], path].join(" ").force_encoding(Encoding::UTF_8)
+    end
+
+    # A namer's mistake must not fail requests only while somebody records.
+    def final_name(env)
+      @namer ? @namer.call(env) : route_name(env)
+    rescue StandardError
+      nil
     end
 
     def route_name(env)
