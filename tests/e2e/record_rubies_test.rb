@@ -6,7 +6,7 @@ require "ruby_copy"
 class RecordRubiesTest < RecordingTest
   include RubyCopy
 
-  TABLES = Dir.glob("#{ROOT}/record/ruby/layouts/*.layout")
+  TABLES = Dir.glob("#{ROOT}/record/ruby/layouts/*[0-9].layout")
               .to_h { |file| [Gem::Version.new(File.basename(file, ".layout")), file] }
   OWN_TABLE = TABLES[TABLES.keys.select { |version| version <= VERSION }.max]
   HAS_YJIT = Open3.capture2e(RUBY, "--yjit", "-v").first.include?("+YJIT")
