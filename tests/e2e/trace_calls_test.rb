@@ -214,7 +214,8 @@ class TraceCallsTest < TracingTest
     assert_told(/went on without the agent.*file size limit/)
 
     memfd_create = "319"
-    result = record!("--trace", "calls", "--", program("with_filter"), "kill", memfd_create, *script("sleep 0.3"))
+    filter = [program("with_filter"), "kill", memfd_create]
+    result = record!("--trace", "calls", "--", *filter, *script("sleep 0.3"))
     assert_match(/nothing was traced.*--trust-seccomp/, result.err)
   end
 
