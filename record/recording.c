@@ -129,7 +129,7 @@ static int open_targets(struct recording *recording, struct rt_error *error)
     if (!result && settings->command) {
         result =
             rt_launch_fork(&recording->launch, settings->command, rt_destination_is_stdout(settings->output),
-                           settings->trace || settings->paused ? getenv(RT_AGENT_VARIABLE) : NULL, error);
+                           rt_settings_need_agent(settings) ? getenv(RT_AGENT_VARIABLE) : NULL, error);
         result = result ? result : rt_tree_add_launched(&recording->tree, recording->launch.pid, error);
     }
     /* Each thread takes two descriptors. The command was forked with the limit that it should have. */

@@ -70,6 +70,11 @@ int rt_settings_parse(struct rt_settings *settings, int argc, char **argv, struc
 void rt_settings_free(struct rt_settings *settings);
 void rt_settings_print_help(FILE *out);
 
+static inline bool rt_settings_need_agent(const struct rt_settings *settings)
+{
+    return settings->trace || settings->paused;
+}
+
 /* Between samples, in nanoseconds; 0 for none. */
 uint64_t rt_settings_period(const struct rt_settings *settings);
 

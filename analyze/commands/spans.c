@@ -242,7 +242,7 @@ static int write_text(const struct rt_report *report)
         rt_buffer_put_string(out, report->analysis->summary.events[RT_EVENT_SPAN_BEGIN]
                                       ? "No spans.\n"
                                       : "No spans. A program makes them with Rtrace.span(\"name\") { ... }, "
-                                        "after require \"rtrace\".\n");
+                                        "after require \"rtrace\", and --trace spans records them.\n");
     for (size_t index = 0; !result && index < rt_report_rows(report, sums->count); index++) {
         rt_buffer_put_string(out, index ? "\n" : "");
         result = put_span_text(report, &sums->items[index]);

@@ -324,7 +324,7 @@ void RT_AGENT_ENTRY(struct rt_porter *porter)
     attach((void *)(intptr_t)porter->channel_fd);
 }
 
-/* Ruby has loaded it, through RUBYOPT or from rtrace.rb. */
+/* Ruby has loaded it, through RUBYOPT or for Rtrace.record. */
 EXPORTED void Init_rtrace_agent(void);
 void Init_rtrace_agent(void)
 {

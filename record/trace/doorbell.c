@@ -119,7 +119,8 @@ static int load_at_start(const char *folder, struct rt_error *error)
 
 int rt_doorbell_set_environment(const struct rt_settings *settings, struct rt_error *error)
 {
-    bool is_needed = settings->trace || settings->paused;
+    if (!rt_settings_need_agent(settings))
+        return 0;
     struct rt_buffer folder = {0};
     char pid[16];
     snprintf(pid, sizeof pid, "%d", getpid());
@@ -127,14 +128,13 @@ int rt_doorbell_set_environment(const struct rt_settings *settings, struct rt_er
     snprintf(filters, sizeof filters, "%" PRIu64,
              settings->trust_seccomp ? UINT32_MAX : rt_own_filter_count());
     int result = rt_agent_folder(&folder, error);
-    /* These load nothing, unless the program requires "rtrace". */
     if (!result &&
         !(set_joined(RT_DOORBELL_VARIABLE, rt_doorbell_name(), ':', settings->no_children ? pid : NULL) &&
           setenv(RT_FILTERS_VARIABLE, filters, 1) == 0 &&
           set_joined(RT_AGENT_VARIABLE, rt_buffer_string(&folder), '/', RT_AGENT_FILE)))
         result = rt_fail_memory(error);
-    if (!result && is_needed)
+    if (!result)
         result = load_at_start(rt_buffer_string(&folder), error);
     rt_buffer_free(&folder);
-    return is_needed ? result : 0;
+    return result;
 }

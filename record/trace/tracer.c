@@ -56,8 +56,7 @@ static int read_image(struct rt_buffer *image, struct rt_error *error)
 static int open_tracer(void **opened, const struct rt_settings *settings, struct rt_journal *journal,
                        struct rt_error *error)
 {
-    /* Any command may require "rtrace". */
-    if (!settings->trace && !settings->command)
+    if (!rt_settings_need_agent(settings))
         return 0;
     struct tracer *tracer = rt_allocate(1, sizeof *tracer);
     if (!tracer)
@@ -71,7 +70,7 @@ static int open_tracer(void **opened, const struct rt_settings *settings, struct
         close_tracer(tracer);
     else
         *opened = tracer;
-    return settings->trace || settings->paused ? result : 0;
+    return result;
 }
 
 static void warn_of_jit(struct tracer *tracer, const struct rt_target *target)
@@ -147,9 +146,7 @@ static void detach(void *source, struct rt_target *target)
 static uint64_t drain(void *source, uint64_t now)
 {
     struct tracer *tracer = source;
-    const struct rt_settings *settings = tracer->setup.settings;
     bool has_rung = rt_doorbell_has_rung(tracer->doorbell, &tracer->gave_up);
-    bool has_agent = false;
     uint64_t slots = 0;
     tracer->has_rung |= has_rung;
     if (has_rung && tracer->tree)
@@ -160,12 +157,9 @@ static uint64_t drain(void *source, uint64_t now)
         if (has_rung)
             rt_link_answer(link);
         slots += rt_link_drain(link, now);
-        has_agent |= link->channel != NULL;
     }
     tracer->rounds++;
-    if (has_rung || slots)
-        return now + busy_interval;
-    return has_agent || settings->trace || settings->paused ? now + idle_interval : UINT64_MAX;
+    return now + (has_rung || slots ? busy_interval : idle_interval);
 }
 
 static void settle(void *source)

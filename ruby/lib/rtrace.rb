@@ -60,12 +60,3 @@ module Rtrace
     end
   end
 end
-
-# Under `rt-record -- COMMAND`, spans are recorded even without --trace.
-if ENV.key?("RTRACE_AGENT") && !defined?(RtraceAgent) && RUBY_ENGINE == "ruby"
-  begin
-    require ENV.fetch("RTRACE_AGENT")
-  rescue LoadError => e
-    warn "rtrace: the spans of process #{Process.pid} aren't recorded: #{e.message}"
-  end
-end

@@ -14,8 +14,8 @@ class TraceApiTest < TracingTest
     assert_equal "[7, 0, false, false, false, nil]\n", result.out, result.err
   end
 
-  def test_counts_of_spans_marks_logs_and_counters_without_trace
-    record!("--", *with_library(<<~'RUBY'))
+  def test_counts_of_spans_marks_logs_and_counters
+    record!("--trace", "spans", "--", *with_library(<<~'RUBY'))
       3.times { |n| Rtrace.span(:outer) { Rtrace.span("in\0ner") { sleep 0.02 }; Rtrace.counter("n", n + 0.5) } }
       (Rtrace.span("fails") { raise "x" } rescue Rtrace.mark("rescued"))
       Rtrace.log { "\u{e9}".encode("ISO-8859-1") }
@@ -88,7 +88,7 @@ class TraceApiTest < TracingTest
   end
 
   def test_the_rack_middleware_names_requests
-    record!("--", *with_library(<<~RUBY))
+    record!("--trace", "spans", "--", *with_library(<<~RUBY))
       app = Rtrace::Rack.new(lambda do |env|
         env["action_dispatch.request.path_parameters"] = { controller: "carts", action: "show" } if env["PATH_INFO"] == "/cart"
         env["PATH_INFO"] == "/bad" ? raise("x") : [200, {}, []]
