@@ -23,9 +23,9 @@ class TraceCallsTest < TracingTest
     work = 'require "optparse"; require "erb"; ERB.new("<%= [3, 1].sort.map(&:to_s).inspect %>" * 9).result'
     counting = "seen = Hash.new(0); TracePoint.new(:call, :c_call) { |event| seen[event.method_id] += 1 }" \
                ".enable { work }; seen.each { |name, count| puts [name, count].join(' ') }"
-    counted = execute(RUBY, "--disable-gems", "-W0", "-e", "def work; #{work}; end; #{counting}")
+    # In the same process, since how often a Hash compares its keys depends on the process's seed.
+    counted = trace_source("calls,c-calls", "def work; #{work}; end; #{counting}", "--only", "Object#work")
     expected = counted.out.lines.to_h(&:split)
-    trace_source("calls,c-calls", "def work; #{work}; end; work", "--only", "Object#work")
     seen = Hash.new(0)
     totals.each { |name, count| seen[name.sub(/\A(?:[A-Z][\w:]*)[#.]/, "")] += count }
     assert_operator expected.size, :>, 50
