@@ -100,7 +100,8 @@ class TraceRuntimeTest < TracingTest
   end
 
   def test_a_machine_stack_overflow_leaves_threads_running_and_hooks_on
-    %w[calls,c-calls calls,gc calls,alloc,retained].each do |words|
+    # Untraced, 2.7 dies of this program, and only the probe that comes with C calls saves it.
+    ["calls,c-calls", *(%w[calls,gc calls,alloc,retained] if since?("3.0"))].each do |words|
       result = record!("--trace", words, "--", "timeout", "-s", "KILL", "60", *script(<<~RUBY))
         def leaf; end
         def pad(n, &block); n.zero? ? block.call : [1].each { pad(n - 1, &block) }; end
