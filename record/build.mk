@@ -3,7 +3,8 @@ LIBS_record := -lbpf -ldw -lelf -lm
 RECORD_GENERATED := $(BUILD)/generated/record
 PROGRAMS += $(BUILD)/bin/rt-record $(BUILD)/bin/rt-layout
 
-$(LIBRECORD): $(call objects,$(filter-out %main.c record/agent/%,$(wildcard record/*.c record/*/*.c)))
+$(LIBRECORD): $(call objects,$(filter-out %main.c record/agent/%,$(wildcard record/*.c record/*/*.c)) \
+	record/agent/channel.c)
 
 $(BUILD)/bin/rt-record: $(call objects,record/main.c)
 $(BUILD)/bin/rt-layout: $(call objects,record/layout_main.c)

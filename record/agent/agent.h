@@ -82,9 +82,6 @@ int rt_offer_make(void);
 /* Rings the doorbell and waits, not for long, for orders. Returns the descriptor or -1. Does nothing under
  * more seccomp filters than are trusted. */
 int rt_offer_to(const char *doorbell, uint64_t trusted_filters);
-/* NULL if the descriptor isn't a channel. */
-struct rt_channel *rt_channel_map(int fd);
-void rt_channel_unmap(struct rt_channel *channel);
 
 /* ring.c */
 

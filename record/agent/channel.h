@@ -219,6 +219,10 @@ struct rt_channel {
     struct rt_side_slot side[RT_SIDE_SLOTS];
 };
 
+/* NULL if the descriptor isn't a channel. A child doesn't inherit the mapping. */
+struct rt_channel *rt_channel_map(int fd);
+void rt_channel_unmap(struct rt_channel *channel);
+
 static inline uint64_t rt_slots_for(size_t payload_size)
 {
     return 1 + (payload_size + sizeof(struct rt_slot) - 1) / sizeof(struct rt_slot);

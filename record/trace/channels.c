@@ -4,8 +4,6 @@
 #include "target/memfd.h"
 #include "units.h"
 
-#include <sys/mman.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 enum {
@@ -18,31 +16,13 @@ struct search {
     struct rt_found_channel *found;
 };
 
-void rt_channel_close(struct rt_channel *channel)
-{
-    if (channel)
-        munmap(channel, sizeof *channel);
-}
-
-/* Without the seals, the target could shrink it and have the recorder killed by SIGBUS. */
-static struct rt_channel *map_if_sealed(int fd)
-{
-    int seals = fcntl(fd, F_GET_SEALS);
-    struct stat status;
-    if (seals < 0 || (seals & RT_CHANNEL_SEALS) != RT_CHANNEL_SEALS || fstat(fd, &status) ||
-        status.st_size != sizeof(struct rt_channel))
-        return NULL;
-    void *channel = mmap(NULL, sizeof(struct rt_channel), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-    return channel == MAP_FAILED ? NULL : channel;
-}
-
 static int consider(void *context, int fd, int number)
 {
     struct search *search = context;
     if (!search->wants_offer && !(fcntl(fd, F_GET_SEALS) & F_SEAL_SEAL) &&
         ftruncate(fd, sizeof(struct rt_channel)) == 0)
         fcntl(fd, F_ADD_SEALS, RT_CHANNEL_SEALS);
-    struct rt_channel *channel = map_if_sealed(fd);
+    struct rt_channel *channel = rt_channel_map(fd);
     if (!channel)
         return 0;
     /* Orders that were never taken are withdrawn, unless they are the parent's, which shares them. */
@@ -50,7 +30,7 @@ static int consider(void *context, int fd, int number)
     if (!search->wants_offer && channel->orders.pid == search->process->status.namespace_id)
         atomic_compare_exchange_strong(&channel->stage, &ordered, RT_STAGE_EMPTY);
     if (channel->stage != (search->wants_offer ? RT_STAGE_OFFERED : RT_STAGE_EMPTY)) {
-        rt_channel_close(channel);
+        rt_channel_unmap(channel);
         return 0;
     }
     *search->found = (struct rt_found_channel){channel, number};

@@ -1,4 +1,4 @@
-/* Finding, mapping and filling in a process's channel. */
+/* Finding and filling in a process's channel. */
 #ifndef RT_TRACE_CHANNELS_H
 #define RT_TRACE_CHANNELS_H
 
@@ -6,7 +6,7 @@
 #include "target/process.h"
 
 struct rt_found_channel {
-    struct rt_channel *channel; /* for the caller to close */
+    struct rt_channel *channel; /* for the caller to unmap */
     int number;                 /* of the process's own descriptor */
 };
 
@@ -16,7 +16,6 @@ bool rt_channel_find_offer(const struct rt_handle *process, struct rt_found_chan
 bool rt_channel_find_spare(const struct rt_handle *process, struct rt_found_channel *found);
 /* False if the agent has stopped waiting. */
 bool rt_channel_give_orders(struct rt_channel *channel, const struct rt_orders *orders);
-void rt_channel_close(struct rt_channel *channel);
 
 /* Whether another recorder is tracing the process. Takes a moment if one has. */
 bool rt_channel_is_busy(const struct rt_handle *process);

@@ -49,7 +49,7 @@ static void drop_channel(struct rt_link *link, uint64_t time)
 {
     link->channel->should_stop = 1;
     rt_feed_close(&link->feed, time);
-    rt_channel_close(link->channel);
+    rt_channel_unmap(link->channel);
     link->channel = NULL;
 }
 
@@ -88,7 +88,7 @@ void rt_link_answer(struct rt_link *link)
     if (link->phase > RT_LINK_INJECTED || !rt_channel_find_offer(&link->target->handle, &found))
         return;
     if (!rt_handle_is_same_program(&link->target->handle)) {
-        rt_channel_close(found.channel);
+        rt_channel_unmap(found.channel);
         return;
     }
     if (link->channel)

@@ -97,7 +97,7 @@ static int admit(void *source, struct rt_target *target, struct rt_error *error)
     struct tracer *tracer = source;
     struct rt_found_channel found;
     if (rt_channel_find_offer(&target->handle, &found)) {
-        rt_channel_close(found.channel);
+        rt_channel_unmap(found.channel);
         return 0;
     }
     int result = rt_injection_check(target, tracer->setup.settings->trust_seccomp, error);
