@@ -144,6 +144,11 @@ int rt_roster_set_run(struct rt_roster *roster, struct rt_dictionary *dictionary
     return 0;
 }
 
+void rt_roster_start_piece(struct rt_roster *roster, uint64_t time)
+{
+    roster->run[2] = time;
+}
+
 static void put_members(struct rt_members *members, enum rt_block_type type, struct rt_rows *rows,
                         struct rt_buffer *out)
 {

@@ -47,6 +47,8 @@ int rt_roster_set_process(struct rt_roster *roster, struct rt_dictionary *dictio
 int rt_roster_set_thread(struct rt_roster *roster, struct rt_dictionary *dictionary,
                          const struct rt_thread *thread, uint32_t *key);
 
+void rt_roster_start_piece(struct rt_roster *roster, uint64_t time);
+
 /* NULL if the key is unknown or its owner has exited. */
 struct rt_member *rt_members_find(const struct rt_members *members, uint32_t key);
 

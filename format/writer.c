@@ -478,7 +478,7 @@ static int begin_epoch(struct rt_writer *writer, uint64_t time)
     writer->previous_dictionary = writer->dictionary;
     writer->dictionary = (struct rt_dictionary){0};
     writer->header.epoch++;
-    writer->header.flags = RT_CHUNK_STARTS_EPOCH;
+    writer->header.flags |= RT_CHUNK_STARTS_EPOCH;
     writer->epoch_start = time;
     rt_roster_carry(&writer->roster, &writer->dictionary, &writer->previous_dictionary);
     for (size_t index = 0; index < writer->roster.threads.count; index++)
@@ -492,15 +492,25 @@ bool rt_writer_is_full(const struct rt_writer *writer)
     return unwritten_bytes(writer) > FULL_BYTES;
 }
 
-int rt_writer_flush(struct rt_writer *writer, uint64_t through)
+static int flush(struct rt_writer *writer, uint64_t through)
 {
     if (make_room(writer) || check(writer, through > RT_MAX_TIME ? -EINVAL : 0, "write a chunk"))
         return writer->failure;
     rt_dictionary_free(&writer->previous_dictionary);
     writer->header.last_time = RT_MAX(writer->header.last_time, through);
-    if (write_chunk(writer))
+    return write_chunk(writer);
+}
+
+int rt_writer_flush(struct rt_writer *writer, uint64_t through)
+{
+    if (flush(writer, through))
         return writer->failure;
     return epoch_is_due(writer, through) ? begin_epoch(writer, through) : 0;
+}
+
+int rt_writer_end_epoch(struct rt_writer *writer, uint64_t through)
+{
+    return flush(writer, through) ? writer->failure : begin_epoch(writer, through);
 }
 
 int rt_writer_finish(struct rt_writer *writer, uint64_t time, const char *reason)
@@ -513,6 +523,17 @@ int rt_writer_finish(struct rt_writer *writer, uint64_t time, const char *reason
     writer->header.flags |= RT_CHUNK_ENDS_PIECE;
     writer->is_finished = true;
     return write_chunk(writer);
+}
+
+int rt_writer_next_piece(struct rt_writer *writer)
+{
+    if (check(writer, writer->is_finished ? 0 : -EINVAL, "start a piece before the last one is finished"))
+        return writer->failure;
+    writer->is_finished = false;
+    rt_dictionary_free(&writer->previous_dictionary);
+    rt_roster_start_piece(&writer->roster, writer->header.last_time);
+    writer->header.flags = RT_CHUNK_STARTS_PIECE;
+    return begin_epoch(writer, writer->header.last_time);
 }
 
 uint32_t rt_writer_epoch(const struct rt_writer *writer)

@@ -168,6 +168,11 @@ class CaptureScript
     add("finish", ns(time))
   end
 
+  # Finishes a piece; the run goes on in the next.
+  def next_piece(time)
+    add("next_piece", ns(time))
+  end
+
   # Defines the frames' methods, and gives a method and a line for each.
   def frames(stack)
     stack.flat_map do |frame|

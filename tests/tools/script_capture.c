@@ -300,6 +300,12 @@ static void finish(void)
     rt_writer_finish(writer, number(), "the script ended");
 }
 
+static void next_piece(void)
+{
+    finish();
+    rt_writer_next_piece(writer);
+}
+
 int main(void)
 {
     static const struct {
@@ -309,7 +315,7 @@ int main(void)
         {"run", start_run},         {"method", define_method},        {"process", define_process},
         {"event", add_event},       {"thread", define_thread},        {"many_calls", add_many_calls},
         {"flush", flush},           {"many_stacks", add_many_stacks}, {"finish", finish},
-        {"nest", add_nested_calls},
+        {"nest", add_nested_calls}, {"next_piece", next_piece},
     };
     char *line = NULL;
     size_t capacity = 0;

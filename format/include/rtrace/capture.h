@@ -222,7 +222,8 @@ struct rt_event {
             uint32_t class_name;
             uint32_t stack;
         } alloc;
-        /* That many of the objects allocated at this stack were alive when their process's tracing ended. */
+        /* That many of the objects allocated at this stack are alive. For each process, those of a later
+         * piece replace all earlier ones. */
         struct {
             uint64_t weight;
             uint32_t class_name;

@@ -1,7 +1,7 @@
 /* Writes one run of a capture. Append-only, so a pipe will do. Not thread-safe.
  *
  * Intern names to get ids, write events that use them, and flush now and then. Ids hold for one epoch, and
- * an epoch changes only inside rt_writer_flush; keys of processes and threads hold for the whole run.
+ * an epoch changes only with a flush or a new piece; keys of processes and threads hold for the whole run.
  *
  * The first failure is sticky: later calls do nothing and return it (or the id 0), and rt_writer_error
  * explains it. What was flushed before stays readable. */
@@ -60,8 +60,13 @@ bool rt_writer_is_full(const struct rt_writer *writer);
 /* Writes a chunk. `through` is the time up to which every event has been written. Starts a new epoch if one
  * is due, restating metadata, processes, threads, states, open calls and open spans. */
 int rt_writer_flush(struct rt_writer *writer, uint64_t through);
+/* The same, but it always starts a new epoch. */
+int rt_writer_end_epoch(struct rt_writer *writer, uint64_t through);
 /* Writes the end record and the last chunk. */
 int rt_writer_finish(struct rt_writer *writer, uint64_t time, const char *reason);
+/* After rt_writer_finish: the run goes on from there in a new piece, and so a new epoch. The chunks that
+ * follow make a whole capture, alone or joined to those before. */
+int rt_writer_next_piece(struct rt_writer *writer);
 
 /* When this changes, all ids are void. */
 uint32_t rt_writer_epoch(const struct rt_writer *writer);
