@@ -1,11 +1,22 @@
 /* Profiles of allocated, retained and raised objects. Until all is read, each stack ends in the class. */
+#include "budget.h"
 #include "replay.h"
+
+/* What a process retains, by the latest piece that has said. It joins the profile when the run ends. */
+struct rt_stock {
+    enum rt_profile_kind kind;
+    uint64_t piece;
+    struct rt_row *rows;
+    size_t count;
+    size_t capacity;
+};
 
 struct objects {
     enum rt_profile_kind kind;
     uint64_t count;
     uint32_t class_name;
     uint32_t stack;
+    bool is_stock;
 };
 
 static struct objects objects_of(const struct rt_event *event)
@@ -15,8 +26,25 @@ static struct objects objects_of(const struct rt_event *event)
                                 event->alloc.stack};
     if (event->kind == RT_EVENT_RETAINED)
         return (struct objects){RT_PROFILE_RETAINED, event->retained.weight, event->retained.class_name,
-                                event->retained.stack};
+                                event->retained.stack, true};
     return (struct objects){RT_PROFILE_RAISE, 1, event->raise.class_name, event->raise.stack};
+}
+
+static int add_to_stock(struct rt_replay *replay, const struct rt_row *row, bool is_wanted)
+{
+    const struct rt_analysis *analysis = replay->analysis;
+    size_t process = analysis->summary.threads[row->thread].process - replay->first_process;
+    if (RT_RESERVE(replay->stocks, replay->stock_capacity, process + 1))
+        return -ENOMEM;
+    struct rt_stock *stock = &replay->stocks[process];
+    uint64_t piece = analysis->summary.events[RT_EVENT_END];
+    if (stock->piece != piece || stock->kind != analysis->profile.kind)
+        *stock = (struct rt_stock){analysis->profile.kind, piece, stock->rows, 0, stock->capacity};
+    if (RT_RESERVE(stock->rows, stock->capacity, stock->count + 1))
+        return -ENOMEM;
+    stock->rows[stock->count] = *row;
+    stock->count += is_wanted;
+    return 0;
 }
 
 void rt_objects_event(struct rt_replay *replay, uint32_t thread, const struct rt_event *event)
@@ -29,9 +57,32 @@ void rt_objects_event(struct rt_replay *replay, uint32_t thread, const struct rt
         return;
     uint32_t site = rt_replay_stack(replay, objects.stack);
     uint32_t stack = rt_resolver_push(resolver, site, rt_resolver_class(resolver, objects.class_name));
-    if (stack && rt_resolver_selects(resolver, analysis->selection.classes ? stack : site))
-        rt_replay_check(
-            replay, rt_profile_add(&analysis->profile, &(struct rt_row){stack, thread, objects.count, 1}));
+    struct rt_row row = {stack, thread, objects.count, 1};
+    bool is_wanted = stack && rt_resolver_selects(resolver, analysis->selection.classes ? stack : site);
+    if (objects.is_stock)
+        rt_replay_check(replay, add_to_stock(replay, &row, is_wanted));
+    else if (is_wanted)
+        rt_replay_check(replay, rt_profile_add(&analysis->profile, &row));
+}
+
+void rt_objects_end_run(struct rt_replay *replay)
+{
+    struct rt_profile *profile = &replay->analysis->profile;
+    for (size_t index = 0; index < replay->stock_capacity; index++) {
+        const struct rt_stock *stock = &replay->stocks[index];
+        for (size_t row = 0; row < stock->count && stock->kind == profile->kind; row++)
+            rt_replay_check(replay, rt_profile_add(profile, &stock->rows[row]));
+    }
+    rt_objects_free(replay);
+}
+
+void rt_objects_free(struct rt_replay *replay)
+{
+    for (size_t index = 0; index < replay->stock_capacity; index++)
+        rt_free(replay->stocks[index].rows);
+    rt_free(replay->stocks);
+    replay->stocks = NULL;
+    replay->stock_capacity = 0;
 }
 
 int rt_objects_finish(struct rt_replay *replay)

@@ -52,6 +52,7 @@ void rt_replay_free(struct rt_replay *replay)
     }
     for (size_t index = 0; index < replay->pause_capacity; index++)
         rt_pauses_free(&replay->pauses[index]);
+    rt_objects_free(replay);
     rt_free(replay->pauses);
     rt_free(replay->threads);
     rt_free(replay->gaps);
@@ -111,9 +112,11 @@ void rt_replay_end_run(struct rt_replay *replay)
         memset(thread, 0, sizeof *thread);
     }
     rt_transitions_flush(replay);
+    rt_objects_end_run(replay);
     if (replay->sweep && !replay->failure)
         rt_replay_check(replay, rt_sweep_end_run(replay->sweep));
     replay->first_thread = summary->thread_count;
+    replay->first_process = summary->process_count;
     replay->recent_thread = NULL;
     replay->gap_count = 0;
     replay->run = NULL;

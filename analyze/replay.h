@@ -97,7 +97,10 @@ struct rt_replay {
     struct rt_run_summary *run;
     uint64_t since;
     uint64_t until;
-    size_t first_thread; /* in the summary, of which `threads` mirrors the rest */
+    size_t first_thread;  /* in the summary, of which `threads` mirrors the rest */
+    size_t first_process; /* likewise, for `stocks` */
+    struct rt_stock *stocks;
+    size_t stock_capacity;
     struct rt_thread_replay *threads;
     size_t thread_capacity;
     struct rt_thread_replay *recent_thread; /* a thread's events come many in a row */
@@ -203,6 +206,8 @@ void rt_remarks_event(struct rt_replay *replay, struct rt_thread_replay *thread,
                       const struct rt_event *event);
 /* `thread` is an index in the summary. */
 void rt_objects_event(struct rt_replay *replay, uint32_t thread, const struct rt_event *event);
+void rt_objects_end_run(struct rt_replay *replay);
+void rt_objects_free(struct rt_replay *replay);
 void rt_collector_event(struct rt_replay *replay, struct rt_thread_replay *thread,
                         const struct rt_event *event);
 /* These come once the threads are selected, and return 0 or a negative errno. */

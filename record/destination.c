@@ -38,7 +38,7 @@ static const struct {
     {"summary_by_line", "flamegraph"},
 };
 
-static int expand(const char *pattern, pid_t pid, struct rt_buffer *path, struct rt_error *error)
+int rt_destination_name(const char *pattern, pid_t pid, struct rt_buffer *path, struct rt_error *error)
 {
     for (size_t index = 0; index < RT_COUNT(format_names); index++)
         if (strcmp(pattern, format_names[index].typed) == 0)
@@ -123,18 +123,23 @@ bool rt_destination_is_stdout(const char *pattern)
             named.st_dev == out.st_dev && named.st_ino == out.st_ino);
 }
 
-int rt_destination_open(struct rt_destination *destination, const char *pattern, pid_t pid, bool force,
+bool rt_destination_is_stream(const char *pattern)
+{
+    struct stat status;
+    return rt_destination_is_stdout(pattern) || (stat(pattern, &status) == 0 && !S_ISREG(status.st_mode));
+}
+
+int rt_destination_open(struct rt_destination *destination, const char *path, bool force,
                         struct rt_error *error)
 {
     *destination = (struct rt_destination){.fd = -1};
-    if (rt_destination_is_stdout(pattern)) {
+    if (rt_destination_is_stdout(path)) {
         destination->fd = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
     } else {
-        int result = expand(pattern, pid, &destination->path, error);
-        const char *path = rt_buffer_string(&destination->path);
         struct stat status;
-        if (result)
-            return result;
+        rt_buffer_put_string(&destination->path, path);
+        if (destination->path.failed)
+            return rt_fail_memory(error);
         if (stat(path, &status) || S_ISREG(status.st_mode))
             return create(destination, path, force, error);
         if (!S_ISCHR(status.st_mode) && !S_ISFIFO(status.st_mode))
@@ -147,11 +152,28 @@ int rt_destination_open(struct rt_destination *destination, const char *pattern,
             return rt_fail(error, -EINVAL, "%s changed while it was being opened", path);
     }
     if (destination->fd < 0)
-        return rt_fail(error, -EIO, "can't write to %s: %s", pattern, strerror(errno));
+        return rt_fail(error, -EIO, "can't write to %s: %s", path, strerror(errno));
     if (isatty(destination->fd))
         return rt_fail(error, -EINVAL, "a capture is binary, and %s is a terminal; use -o FILE, or a pipe",
-                       destination->path.size ? pattern : "stdout");
+                       destination->path.size ? path : "stdout");
     return 0;
+}
+
+void rt_destination_take_over(struct rt_destination *destination, struct rt_baton *baton)
+{
+    destination->fd = baton->fd;
+    destination->is_file = baton->is_file;
+    destination->size = baton->size;
+    rt_buffer_put_string(&destination->path, baton->path);
+    baton->fd = -1;
+}
+
+void rt_destination_hand_over(struct rt_destination *destination, struct rt_baton *baton)
+{
+    baton->fd = fcntl(destination->fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+    baton->is_file = destination->is_file;
+    baton->size = destination->size;
+    snprintf(baton->path, sizeof baton->path, "%s", rt_buffer_string(&destination->path));
 }
 
 int rt_destination_place(struct rt_destination *destination, struct rt_error *error)
@@ -226,7 +248,8 @@ int rt_destination_write(void *context, const void *bytes, size_t size)
         return result;
     destination->size += size;
     destination->largest_chunk = RT_MAX(destination->largest_chunk, size);
-    destination->is_nearly_full = destination->is_file && !reserve_room(destination);
+    destination->is_nearly_full =
+        destination->is_file && !destination->needs_no_reserve && !reserve_room(destination);
     return 0;
 }
 
@@ -241,7 +264,7 @@ int rt_destination_finish(struct rt_destination *destination)
     return result;
 }
 
-void rt_destination_close(struct rt_destination *destination)
+void rt_destination_discard(struct rt_destination *destination)
 {
     if (destination->temporary.size)
         unlink(rt_buffer_string(&destination->temporary));
@@ -251,7 +274,13 @@ void rt_destination_close(struct rt_destination *destination)
         unlink(rt_buffer_string(&destination->path));
     rt_close(&destination->fd);
     rt_buffer_free(&destination->displaced);
-    rt_buffer_free(&destination->path);
     rt_buffer_free(&destination->temporary);
     rt_buffer_free(&destination->old);
+    destination->is_placed = destination->is_file = false;
+}
+
+void rt_destination_close(struct rt_destination *destination)
+{
+    rt_destination_discard(destination);
+    rt_buffer_free(&destination->path);
 }

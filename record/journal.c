@@ -5,10 +5,6 @@
 
 #include <stdio.h>
 
-enum {
-    NOTICE_LIMIT = 32
-};
-
 const struct rt_loss_reason rt_loss_reasons[RT_LOSS_COUNT] = {
     [RT_LOSS_RING_FULL] =
         {"ring_full", "the recorder fell behind and the kernel's buffer filled; their time shows as [lost]"},
@@ -54,6 +50,34 @@ void rt_journal_write_losses(struct rt_journal *journal, uint64_t time)
     }
 }
 
+/* Returns when. */
+static uint64_t write_text(struct rt_journal *journal, struct rt_text text)
+{
+    struct rt_event event = {.kind = RT_EVENT_NOTICE, .time = rt_journal_now(journal)};
+    event.notice.text = rt_writer_string(journal->writer, text);
+    rt_writer_event(journal->writer, &event);
+    return event.time;
+}
+
+static void write_notice(struct rt_journal *journal, uint32_t id)
+{
+    struct rt_text text = {0};
+    text.bytes = rt_interner_get(&journal->notices, id, &text.size);
+    journal->notice_times[id - 1] = write_text(journal, text);
+}
+
+void rt_journal_remark(struct rt_journal *journal, const char *text)
+{
+    write_text(journal, rt_text_of(text));
+}
+
+void rt_journal_repeat_notices(struct rt_journal *journal, uint64_t since)
+{
+    for (uint32_t id = 1; id <= journal->notices.count; id++)
+        if (journal->notice_times[id - 1] < since)
+            write_notice(journal, id);
+}
+
 void rt_journal_notice(struct rt_journal *journal, const char *format, ...)
 {
     struct rt_buffer text = {0};
@@ -63,11 +87,9 @@ void rt_journal_notice(struct rt_journal *journal, const char *format, ...)
     va_end(arguments);
     /* A server that keeps forking would otherwise repeat itself without end. */
     uint32_t said = journal->notices.count;
-    if (said < NOTICE_LIMIT && rt_interner_add(&journal->notices, text.bytes, text.size) > said) {
+    if (said < RT_NOTICE_LIMIT && rt_interner_add(&journal->notices, text.bytes, text.size) > said) {
         rt_say("warning: %s", rt_buffer_string(&text));
-        struct rt_event event = {.kind = RT_EVENT_NOTICE, .time = rt_journal_now(journal)};
-        event.notice.text = rt_writer_string(journal->writer, rt_text_of(rt_buffer_string(&text)));
-        rt_writer_event(journal->writer, &event);
+        write_notice(journal, said + 1);
     }
     rt_buffer_free(&text);
 }

@@ -25,6 +25,10 @@ struct rt_loss_reason {
 
 extern const struct rt_loss_reason rt_loss_reasons[RT_LOSS_COUNT];
 
+enum {
+    RT_NOTICE_LIMIT = 32
+};
+
 struct rt_journal {
     struct rt_writer *writer;
     uint64_t origin; /* CLOCK_MONOTONIC at time 0 */
@@ -34,8 +38,10 @@ struct rt_journal {
     uint64_t lost[RT_LOSS_COUNT];
     uint64_t lost_written[RT_LOSS_COUNT];
     struct rt_interner notices;
-    bool is_out_of_memory; /* set by a source that can't go on */
-    bool needs_admin;      /* set by one that will go on needing CAP_SYS_ADMIN */
+    uint64_t notice_times[RT_NOTICE_LIMIT]; /* when each was last written */
+    bool saw_slow_span;                     /* set by a source, for --dump-slower-than */
+    bool is_out_of_memory;                  /* set by a source that can't go on */
+    bool needs_admin;                       /* set by one that will go on needing CAP_SYS_ADMIN */
 };
 
 void rt_journal_free(struct rt_journal *journal);
@@ -54,6 +60,11 @@ void rt_journal_write_losses(struct rt_journal *journal, uint64_t time);
 /* Tells the user, and readers of the capture. The same words are said only once. */
 void rt_journal_notice(struct rt_journal *journal, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
+
+/* Tells only the readers, of something that holds for this file alone. */
+void rt_journal_remark(struct rt_journal *journal, const char *text);
+/* For a file that holds the run from `since` on: writes the notices again that came before. */
+void rt_journal_repeat_notices(struct rt_journal *journal, uint64_t since);
 
 /* The stack of one frame of our own, such as [lost]. */
 uint32_t rt_journal_marker(struct rt_journal *journal, const char *name);

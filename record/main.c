@@ -3,6 +3,7 @@
 #include "console.h"
 #include "launch.h"
 #include "recording.h"
+#include "repeat.h"
 #include "snapshot.h"
 
 int main(int argc, char **argv)
@@ -22,8 +23,10 @@ int main(int argc, char **argv)
         status = rt_check_run(&settings);
     } else if (settings.snapshot) {
         status = rt_snapshot_run(&settings);
+    } else if (settings.repeat > 1) {
+        status = rt_repeat_run(&settings);
     } else {
-        status = rt_recording_run(&settings);
+        status = rt_recording_run(&settings, NULL);
     }
     rt_settings_free(&settings);
     return status;

@@ -20,6 +20,14 @@ static const uint64_t needed = CAPABILITY(CAP_SYS_PTRACE) |      /* the target's
                                CAPABILITY(CAP_PERFMON) | /* a timer for a processor that comes online */
                                CAPABILITY(CAP_KILL);     /* passing a signal on to the command */
 
+static const uint64_t on_files = CAPABILITY(CAP_DAC_OVERRIDE) | CAPABILITY(CAP_DAC_READ_SEARCH);
+
+static struct {
+    bool can_switch;
+    uint64_t for_recording;
+    uint64_t for_files;
+} kept;
+
 static bool read_id(const char *variable, uint32_t *id)
 {
     const char *text = getenv(variable);
@@ -66,7 +74,15 @@ int rt_privileges_set_aside(struct rt_error *error)
     return result < 0 ? result : 0;
 }
 
-int rt_privileges_keep_least(bool needs_admin, struct rt_error *error)
+static int set_capabilities(uint64_t effective, uint64_t permitted)
+{
+    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
+    struct __user_cap_data_struct sets[2] = {{(uint32_t)effective, (uint32_t)permitted},
+                                             {(uint32_t)(effective >> 32), (uint32_t)(permitted >> 32)}};
+    return (int)syscall(SYS_capset, &header, sets);
+}
+
+int rt_privileges_keep_least(bool needs_admin, bool makes_files, struct rt_error *error)
 {
     struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
     struct __user_cap_data_struct sets[2] = {{0}};
@@ -75,14 +91,19 @@ int rt_privileges_keep_least(bool needs_admin, struct rt_error *error)
     if (!result && !held)
         return 0;
     /* Some containers grant BPF only by way of CAP_SYS_ADMIN. */
-    uint64_t kept =
+    kept.for_recording =
         held & ((held & CAPABILITY(CAP_BPF)) && !needs_admin ? needed : needed | CAPABILITY(CAP_SYS_ADMIN));
-    for (int index = 0; index < 2; index++) {
-        uint32_t half = (uint32_t)(kept >> 32 * index);
-        sets[index] = (struct __user_cap_data_struct){.effective = half, .permitted = half};
-    }
-    if (result || syscall(SYS_capset, &header, sets) || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0))
+    kept.for_files = makes_files ? sets[0].effective & on_files : 0;
+    kept.can_switch = makes_files;
+    if (result || set_capabilities(kept.for_recording, kept.for_recording | kept.for_files) ||
+        prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0))
         return rt_fail(error, -EPERM, "can't drop the privileges that recording doesn't need: %s",
                        strerror(errno));
     return 0;
+}
+
+void rt_privileges_for_files(bool is_on)
+{
+    if (kept.can_switch)
+        set_capabilities(is_on ? kept.for_files : kept.for_recording, kept.for_recording | kept.for_files);
 }

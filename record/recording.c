@@ -3,7 +3,9 @@
 #include "budget.h"
 #include "console.h"
 #include "fail.h"
+#include "io.h"
 #include "launch.h"
+#include "outlet.h"
 #include "privileges.h"
 #include "report.h"
 #include "signals.h"
@@ -31,7 +33,8 @@ static const uint64_t grace_for_reader = 3 * RT_SECOND;
 struct recording {
     const struct rt_settings *settings;
     struct rt_launch launch;
-    struct rt_destination destination;
+    struct rt_baton *baton; /* or NULL */
+    struct rt_outlet outlet;
     struct rt_journal journal;
     struct rt_tree tree;
     struct rt_layout layout;
@@ -44,6 +47,7 @@ struct recording {
     const char *end_reason; /* set once it is time to stop */
     uint64_t signalled_at;  /* CLOCK_MONOTONIC, at the first signal to stop */
     bool has_failed;
+    bool missed_a_file; /* and went on */
     unsigned flushes_after_exit;
 };
 
@@ -75,6 +79,8 @@ static void take_signal(struct recording *recording, int number)
     if (number == SIGCHLD) {
         rt_halt_release_stragglers();
         rt_launch_poll(&recording->launch);
+    } else if (number == SIGUSR1) {
+        rt_outlet_request(&recording->outlet, "SIGUSR1");
     } else if (number) {
         stop(recording, number == SIGINT ? "SIGINT" : number == SIGTERM ? "SIGTERM" : "SIGHUP");
         recording->signalled_at = recording->signalled_at ? recording->signalled_at : rt_now();
@@ -132,6 +138,8 @@ static int open_targets(struct recording *recording, struct rt_error *error)
                            rt_settings_need_agent(settings) ? getenv(RT_AGENT_VARIABLE) : NULL, error);
         result = result ? result : rt_tree_add_launched(&recording->tree, recording->launch.pid, error);
     }
+    if (rt_settings_make_series(settings))
+        rt_signals_take_requests();
     /* Each thread takes two descriptors. The command was forked with the limit that it should have. */
     struct rlimit files;
     if (getrlimit(RLIMIT_NOFILE, &files) == 0)
@@ -197,14 +205,14 @@ static int open_writer(struct recording *recording, struct rt_error *error)
     recording->journal.origin = rt_now();
     struct rt_run run = {wall, recording->journal.origin, 0, rt_settings_period(settings), meta, count};
     struct rt_writer_options options = {.size = sizeof options,
-                                        .write = rt_destination_write,
-                                        .context = &recording->destination,
+                                        .write = rt_outlet_write,
+                                        .context = &recording->outlet,
                                         .epoch_duration = settings->epoch};
     int result = rt_writer_new(&options, &run, &recording->journal.writer, error);
     rt_free(meta);
     if (!result && rt_writer_flush(recording->journal.writer, 0))
         result = rt_writer_error(recording->journal.writer, error);
-    if (!result && recording->destination.is_nearly_full)
+    if (!result && recording->outlet.destination.is_nearly_full)
         result = rt_fail(error, -ENOSPC, "can't write the capture: %s", strerror(ENOSPC));
     return result;
 }
@@ -212,35 +220,97 @@ static int open_writer(struct recording *recording, struct rt_error *error)
 /* All that can fail without anything having been changed or started. */
 static int prepare(struct recording *recording, struct rt_error *error)
 {
-    const struct rt_settings *settings = recording->settings;
+    struct rt_outlet *outlet = &recording->outlet;
     int result = open_targets(recording, error);
     result = result ? result : open_sources(recording, error);
     result = result ? result : rt_privileges_set_aside(error);
     if (result)
         return result;
-    result = rt_destination_open(&recording->destination, settings->output,
-                                 recording->tree.targets[0]->handle.pid, settings->force, error);
+    if (recording->baton && recording->baton->fd >= 0)
+        rt_outlet_take_over(outlet, recording->baton);
+    else
+        result = rt_outlet_open(outlet, recording->tree.targets[0]->handle.pid, error);
     /* Only now: opening a named pipe waits for a reader, and Ctrl-C must be able to end that. */
     rt_signals_take();
-    recording->destination.should_wait = should_wait_for_reader;
-    recording->destination.context = recording;
     result = result ? result : open_writer(recording, error);
-    return result ? result : rt_destination_place(&recording->destination, error);
+    return result ? result : rt_outlet_place(outlet, error);
+}
+
+/* Returns the time up to which all has been written. */
+static uint64_t settle(struct recording *recording)
+{
+    uint64_t now = rt_journal_now(&recording->journal);
+    rt_tree_describe(&recording->tree);
+    FOR_EACH_SOURCE(recording, settle);
+    rt_tree_settle(&recording->tree);
+    rt_journal_write_losses(&recording->journal, now);
+    return now;
 }
 
 static void flush(struct recording *recording)
 {
     struct rt_journal *journal = &recording->journal;
-    uint64_t now = rt_journal_now(journal);
-    rt_tree_describe(&recording->tree);
-    FOR_EACH_SOURCE(recording, settle);
-    rt_tree_settle(&recording->tree);
-    rt_journal_write_losses(journal, now);
+    uint64_t now = settle(recording);
     uint32_t epoch = rt_writer_epoch(journal->writer);
     if (rt_writer_flush(journal->writer, now) == 0 && rt_writer_epoch(journal->writer) != epoch)
         FOR_EACH_SOURCE(recording, begin_epoch);
     if (!recording->settings->quiet)
-        rt_report_status(recording->settings, journal, now);
+        rt_report_status(&recording->outlet, journal, now);
+}
+
+/* Returns the time of the end record. */
+static uint64_t finish_piece(struct recording *recording, const struct rt_cut *cut)
+{
+    struct rt_journal *journal = &recording->journal;
+    if (cut->ends_file)
+        rt_journal_repeat_notices(journal, cut->file_begin);
+    if (cut->ends_file && cut->is_short)
+        rt_journal_remark(journal, "this holds less time than --last asked for, because of --last-size");
+    uint64_t now = rt_journal_now(journal);
+    rt_writer_finish(journal->writer, now, cut->reason);
+    return now;
+}
+
+static void cut_piece(struct recording *recording)
+{
+    struct rt_outlet *outlet = &recording->outlet;
+    struct rt_writer *writer = recording->journal.writer;
+    struct rt_cut cut = rt_outlet_plan_cut(outlet, settle(recording), NULL);
+    if (cut.ends_file)
+        FOR_EACH_SOURCE(recording, take_stock);
+    uint64_t time = finish_piece(recording, &cut);
+    struct rt_error error;
+    if (rt_writer_error(writer, NULL))
+        return;
+    if (rt_outlet_cut(outlet, &cut, time, &error)) {
+        rt_report_clear_status();
+        rt_say("%s", error.message);
+        recording->missed_a_file = true;
+    } else if (cut.ends_file && recording->settings->last && !recording->settings->quiet) {
+        rt_report_dump(outlet, cut.reason, time);
+    }
+    if (rt_writer_next_piece(writer) == 0)
+        FOR_EACH_SOURCE(recording, begin_epoch);
+    /* So that the new file is there at once. */
+    if (recording->settings->rotate)
+        flush(recording);
+}
+
+/* Returns when it next wants to be called. */
+static uint64_t cut_if_due(struct recording *recording, uint64_t now)
+{
+    struct rt_outlet *outlet = &recording->outlet;
+    if (recording->journal.saw_slow_span)
+        rt_outlet_note_slow_span(outlet);
+    recording->journal.saw_slow_span = false;
+    /* The last process to exit ends the recording, which makes a dump of its own. */
+    if (recording->tree.lost_root && recording->settings->last && rt_tree_has_ruby(&recording->tree)) {
+        rt_outlet_request(outlet, "exit");
+        recording->tree.lost_root = false;
+    }
+    if (now >= rt_outlet_cut_due(outlet))
+        cut_piece(recording);
+    return recording->journal.saw_slow_span ? now : rt_outlet_cut_due(outlet);
 }
 
 static void tell_of_daemon(struct recording *recording)
@@ -257,7 +327,7 @@ static void check_health(struct recording *recording)
     if (rt_writer_error(recording->journal.writer, &error)) {
         rt_error_set(&error, "%s. What was written before can be read.", error.message);
         fail(recording, "failure", error.message);
-    } else if (recording->destination.is_nearly_full) {
+    } else if (recording->outlet.destination.is_nearly_full) {
         fail(recording, "disk full",
              "no space left for the capture, on the disk or within its limits, so the recording ends here");
     } else if (recording->journal.is_out_of_memory) {
@@ -297,32 +367,45 @@ static void record(struct recording *recording)
             stop(recording, "exit");
         if (now >= end)
             stop(recording, "duration");
-        next = RT_MIN(next, next_flush);
+        wanted = recording->end_reason ? 0 : cut_if_due(recording, now);
+        next = RT_MIN(next, RT_MIN(wanted, next_flush));
         now = rt_journal_now(journal);
         if (!recording->end_reason)
             take_signal(recording, rt_signals_wait(next > now ? next - now : 0));
     }
 }
 
+/* Only a run that came to its natural end is followed by another. */
+static bool should_repeat(const struct recording *recording)
+{
+    const struct rt_settings *settings = recording->settings;
+    return recording->baton && recording->baton->run < settings->repeat && !recording->has_failed &&
+           !recording->signalled_at && (settings->command || strcmp(recording->end_reason, "duration") == 0);
+}
+
 static void finish(struct recording *recording)
 {
     struct rt_journal *journal = &recording->journal;
+    struct rt_outlet *outlet = &recording->outlet;
     rt_tree_release(&recording->tree);
     FOR_EACH_SOURCE(recording, conclude);
     uint64_t now = rt_journal_now(journal);
     rt_journal_write_losses(journal, now);
-    rt_writer_finish(journal->writer, now, recording->end_reason);
-    recording->destination.is_nearly_full = false;
+    struct rt_cut cut = rt_outlet_plan_cut(outlet, now, recording->end_reason);
+    now = finish_piece(recording, &cut);
+    outlet->destination.is_nearly_full = false;
     check_health(recording);
-    int result = rt_destination_finish(&recording->destination);
-    if (result) {
-        struct rt_error error;
-        rt_error_set(&error, "can't finish writing the capture: %s", strerror(-result));
+    bool goes_on = should_repeat(recording);
+    if (goes_on)
+        rt_destination_hand_over(&outlet->destination, recording->baton);
+    struct rt_error error;
+    int result = rt_outlet_finish(outlet, now, &error);
+    if (result)
         fail(recording, "failure", error.message);
-    }
     rt_report_clear_status();
-    if (!recording->settings->quiet)
-        rt_report_summary(recording->settings, &recording->tree, &recording->destination, now);
+    if (!recording->settings->quiet && !(result && recording->settings->last))
+        rt_report_summary(outlet, &recording->tree, now, recording->baton ? recording->baton->run : 0,
+                          goes_on);
 }
 
 /* The recorder never kills a command. It waits, and passes signals and the status on. */
@@ -355,9 +438,10 @@ static int start(struct recording *recording)
     return status;
 }
 
-int rt_recording_run(const struct rt_settings *settings)
+int rt_recording_run(const struct rt_settings *settings, struct rt_baton *baton)
 {
-    struct recording recording = {.settings = settings, .destination.fd = -1};
+    struct recording recording = {.settings = settings, .baton = baton};
+    recording.outlet = (struct rt_outlet){settings, should_wait_for_reader, &recording, .destination.fd = -1};
     recording.tree =
         (struct rt_tree){&recording.journal,
                          {follow_in_sources, attach_sources, pause_sources, detach_sources, &recording},
@@ -366,22 +450,27 @@ int rt_recording_run(const struct rt_settings *settings)
     struct rt_error error;
     int status = start(&recording);
     bool has_started = !status;
-    if (has_started && rt_destination_keep(&recording.destination, &error))
+    if (has_started && rt_outlet_keep(&recording.outlet, &error))
         rt_say("warning: %s", error.message);
-    if (has_started && rt_privileges_keep_least(recording.journal.needs_admin, &error)) {
+    if (has_started &&
+        rt_privileges_keep_least(recording.journal.needs_admin, rt_settings_make_series(settings), &error)) {
         rt_say("%s", error.message);
         status = RT_STATUS_FAILED;
     } else if (has_started) {
+        if (settings->last && !settings->quiet)
+            rt_report_flight(&recording.outlet);
         record(&recording);
         finish(&recording);
     }
     FOR_EACH_SOURCE(&recording, close);
     rt_tree_free(&recording.tree);
     rt_journal_free(&recording.journal);
-    rt_destination_close(&recording.destination);
+    rt_outlet_close(&recording.outlet);
     if (!has_started || !recording.launch.pid)
-        return recording.has_failed ? RT_STATUS_FAILED : status;
+        return recording.has_failed || recording.missed_a_file ? RT_STATUS_FAILED : status;
     stop(&recording, "failure");
     int command_status = await_command(&recording);
+    if (baton && (recording.has_failed || recording.signalled_at))
+        rt_close(&baton->fd);
     return status ? status : command_status;
 }

@@ -32,8 +32,9 @@ static const char *plural(uint64_t count, const char *ending)
     return count == 1 ? "" : ending;
 }
 
-void rt_report_status(const struct rt_settings *settings, const struct rt_journal *journal, uint64_t now)
+void rt_report_status(const struct rt_outlet *outlet, const struct rt_journal *journal, uint64_t now)
 {
+    const struct rt_settings *settings = outlet->settings;
     uint64_t lost = 0;
     for (enum rt_loss loss = 0; loss < RT_LOSS_COUNT; loss++)
         lost += journal->lost[loss];
@@ -51,8 +52,9 @@ void rt_report_status(const struct rt_settings *settings, const struct rt_journa
         snprintf(margin, sizeof margin, "[rt-record: %s]", text);
         print_in_margin(margin);
     } else {
-        rt_status("Recording: %s, %s. Ctrl-C finishes the file.", text,
-                  rt_format_size(rt_writer_bytes_written(journal->writer)).text);
+        rt_status("Recording: %s, %s%s. Ctrl-C %s the file.", text,
+                  rt_format_size(rt_outlet_size(outlet)).text, settings->last ? " in memory" : "",
+                  settings->last ? "writes" : "finishes");
     }
 }
 
@@ -73,12 +75,49 @@ static void add_next_steps(struct rt_buffer *text, const char *path)
     rt_buffer_free(&quoted);
 }
 
-void rt_report_summary(const struct rt_settings *settings, const struct rt_tree *tree,
-                       struct rt_destination *destination, uint64_t duration)
+void rt_report_flight(struct rt_outlet *outlet)
 {
-    const struct rt_journal *journal = tree->journal;
-    const char *path = destination->path.size ? rt_buffer_string(&destination->path) : "stdout";
+    rt_say("keeping the last %s in memory; kill -USR1 %d writes it to %s",
+           rt_format_duration(outlet->settings->last).text, getpid(), rt_outlet_name(outlet));
+}
+
+static void add_files(struct rt_buffer *text, struct rt_outlet *outlet, uint64_t end)
+{
+    const struct rt_settings *settings = outlet->settings;
+    const char *name = rt_outlet_name(outlet);
+    if (settings->last && outlet->is_stream)
+        rt_buffer_printf(text, "the last %s went to %s", rt_format_duration(end - outlet->file_begin).text,
+                         name);
+    else if (settings->last)
+        rt_buffer_printf(text, "the last %s are in %s (%s)",
+                         rt_format_duration(end - outlet->file_begin).text, name,
+                         rt_format_size(outlet->destination.size).text);
+    else if (outlet->series.count > 1)
+        rt_buffer_printf(text, "%s in %s files, up to %s", rt_format_size(rt_outlet_size(outlet)).text,
+                         rt_format_count(outlet->series.count).text, name);
+    else
+        rt_buffer_printf(text, "%s in %s", rt_format_size(rt_outlet_size(outlet)).text, name);
+}
+
+void rt_report_dump(struct rt_outlet *outlet, const char *reason, uint64_t time)
+{
     struct rt_buffer text = {0};
+    add_files(&text, outlet, time);
+    rt_report_clear_status();
+    rt_say("%s: %s", reason, rt_buffer_string(&text));
+    rt_buffer_free(&text);
+}
+
+void rt_report_summary(struct rt_outlet *outlet, const struct rt_tree *tree, uint64_t duration, uint64_t run,
+                       bool goes_on)
+{
+    const struct rt_settings *settings = outlet->settings;
+    const struct rt_journal *journal = tree->journal;
+    struct rt_destination *destination = &outlet->destination;
+    struct rt_buffer text = {0};
+    if (run)
+        rt_buffer_printf(&text, "run %s of %s: ", rt_format_count(run).text,
+                         rt_format_count(settings->repeat).text);
     if (settings->trace || journal->traced)
         rt_buffer_printf(&text, "%s event%s and ", rt_format_count(journal->traced).text,
                          plural(journal->traced, "s"));
@@ -90,8 +129,11 @@ void rt_report_summary(const struct rt_settings *settings, const struct rt_tree 
     bool has_loss = false;
     for (enum rt_loss loss = 0; loss < RT_LOSS_COUNT; loss++)
         has_loss |= journal->lost[loss] > 0;
-    rt_buffer_printf(&text, " over %s%s: %s in %s", rt_format_duration(duration).text,
-                     has_loss ? "" : ", none lost", rt_format_size(destination->size).text, path);
+    rt_buffer_printf(&text, " over %s%s: ", rt_format_duration(duration).text, has_loss ? "" : ", none lost");
+    add_files(&text, outlet, duration);
+    if (settings->keep && outlet->series.count > settings->keep)
+        rt_buffer_printf(&text, "\nAll but the newest %s have been deleted.",
+                         rt_format_count(settings->keep).text);
     for (enum rt_loss loss = 0; loss < RT_LOSS_COUNT; loss++)
         if (journal->lost[loss])
             rt_buffer_printf(&text, "\n%s lost (%s): %s.", rt_format_count(journal->lost[loss]).text,
@@ -104,8 +146,8 @@ void rt_report_summary(const struct rt_settings *settings, const struct rt_tree 
         rt_buffer_printf(&text, "\nThe earlier capture is now %s.", rt_buffer_string(&destination->old));
     if (!tree->recorded && settings->command)
         rt_buffer_printf(&text, "\nNo Ruby was seen running in '%s'.", settings->command[0]);
-    else if (destination->is_file)
-        add_next_steps(&text, path);
+    else if (destination->is_file && !goes_on)
+        add_next_steps(&text, rt_outlet_name(outlet));
     rt_say("%s", rt_buffer_string(&text));
     rt_buffer_free(&text);
 }

@@ -12,7 +12,8 @@
 enum {
     DEFAULT_RATE = 99,
     RATE_LIMIT = 10000,
-    META_LIMIT = 1024
+    META_LIMIT = 1024,
+    DEFAULT_LAST_SIZE = 128 << 20,
 };
 
 static int parse_pid(const char *value, void *field, struct rt_error *error)
@@ -52,6 +53,23 @@ static int parse_time(const char *value, void *field, struct rt_error *error)
     int result = rt_option_duration(value, field, error);
     if (!result && *(uint64_t *)field < RT_MILLISECOND)
         return rt_fail(error, -EINVAL, "expected a time of at least 1ms");
+    return result;
+}
+
+static int parse_interval(const char *value, void *field, struct rt_error *error)
+{
+    int result = rt_option_duration(value, field, error);
+    if (!result && *(uint64_t *)field < 100 * RT_MILLISECOND)
+        return rt_fail(error, -EINVAL, "expected a time of at least 100ms");
+    return result;
+}
+
+static int parse_last_size(const char *value, void *field, struct rt_error *error)
+{
+    const uint64_t *size = field;
+    int result = rt_option_size(value, field, error);
+    if (!result && (*size < 64 << 10 || *size > 1 << 30))
+        return rt_fail(error, -EINVAL, "expected a size from 64K to 1G");
     return result;
 }
 
@@ -131,6 +149,7 @@ static const struct rt_option options[] = {
      "the capture; '-' is stdout, %p the pid, %t the time\n(default rtrace-%t-%p.rtf)"},
     {"pid", 'p', "PID", parse_pid, AT(pids), "record a running process; may be repeated"},
     {"duration", 'd', "T", parse_time, AT(duration), "stop after T: 30, 30s, 500ms, 2m"},
+    {"repeat", 0, "N", parse_positive, AT(repeat), "record N runs into one file, for rt-analyze diff"},
     {"rate", 'r', "HZ", parse_rate, AT(rate), "samples a second (default 99); 0 for none"},
     {"meta", 0, "KEY=VALUE", parse_meta, AT(meta), "store a note in the capture; may be repeated"},
     {"no-children", 0, NULL, rt_option_flag, AT(no_children), "don't record the processes that it starts"},
@@ -148,6 +167,16 @@ static const struct rt_option options[] = {
     {"verbose", 'v', NULL, rt_option_flag, AT(verbose), "show libbpf's and the verifier's logs"},
     {"help", 'h', NULL, rt_option_flag, AT(help), "show this help"},
     {"version", 'V', NULL, rt_option_flag, AT(version), "show the version"},
+    {0},
+};
+
+static const struct rt_option series_options[] = {
+    {"last", 0, "T", parse_interval, AT(last),
+     "keep the last T in memory, and write it on SIGUSR1\nand when the program or the recording ends"},
+    {"dump-slower-than", 0, "T", parse_time, AT(slower_than), "also write it when a span outlasts T"},
+    {"last-size", 0, "SIZE", parse_last_size, AT(last_size), "the most that --last keeps (default 128M)"},
+    {"rotate", 0, "T", parse_interval, AT(rotate), "start a new, numbered file every T, and on SIGUSR1"},
+    {"keep", 0, "N", parse_positive, AT(keep), "delete all but this recording's N newest files"},
     {0},
 };
 
@@ -175,7 +204,9 @@ void rt_settings_print_help(FILE *out)
           "Records what every thread of a Ruby program does, into one file for rt-analyze and rt-convert.\n"
           "Ctrl-C finishes the file. An existing capture is kept as FILE.old.\n",
           out);
-    rt_options_print((struct rt_option_group[]){{"Options", options}, {"Tracing", trace_options}}, 2, out);
+    const struct rt_option_group groups[] = {
+        {"Options", options}, {"Tracing", trace_options}, {"Recording for days", series_options}};
+    rt_options_print(groups, RT_COUNT(groups), out);
     fputs("\nUnder sudo the command runs as you, but with sudo's environment. To keep your own:\n"
           "  sudo -E env PATH=\"$PATH\" rt-record -o app.rtf -- COMMAND\n"
           "\nExit status: the command's own; otherwise 0, or 125 if rt-record failed, 126 if the command\n"
@@ -201,6 +232,26 @@ static int check_tracing(const struct rt_settings *settings, struct rt_error *er
     return 0;
 }
 
+static int check_series(const struct rt_settings *settings, struct rt_error *error)
+{
+    int modes = !!settings->last + !!settings->rotate + !!settings->repeat;
+    if (modes > 1)
+        return rt_fail(error, -EINVAL, "give only one of --last, --rotate and --repeat");
+    if (modes && settings->snapshot)
+        return rt_fail(error, -EINVAL,
+                       "--snapshot records nothing, so it can't be used with --last, --rotate or --repeat");
+    if ((settings->slower_than || settings->last_size) && !settings->last)
+        return rt_fail(error, -EINVAL, "--%s is for the flight recorder: add --last 60s",
+                       settings->slower_than ? "dump-slower-than" : "last-size");
+    if (settings->slower_than && !settings->trace)
+        return rt_fail(error, -EINVAL, "--dump-slower-than needs the program's spans: add --trace spans");
+    if (settings->keep && !rt_settings_make_series(settings))
+        return rt_fail(error, -EINVAL, "--keep chooses among the files of --rotate or --last: add one");
+    if (settings->repeat && settings->pids.count && !settings->duration)
+        return rt_fail(error, -EINVAL, "with --pid, --repeat needs the length of a run: add -d 10s");
+    return check_tracing(settings, error);
+}
+
 static int check(const struct rt_settings *settings, struct rt_error *error)
 {
     uint64_t number;
@@ -219,7 +270,7 @@ static int check(const struct rt_settings *settings, struct rt_error *error)
         return rt_fail(error, -EINVAL,
                        "nothing to record: give --pid PID, or a command after --, as in\n"
                        "rt-record -o app.rtf -- ruby app.rb");
-    return check_tracing(settings, error);
+    return check_series(settings, error);
 }
 
 int rt_settings_parse(struct rt_settings *settings, int argc, char **argv, struct rt_error *error)
@@ -231,7 +282,8 @@ int rt_settings_parse(struct rt_settings *settings, int argc, char **argv, struc
         return rt_fail_memory(error);
     memcpy(typed, argv, (size_t)argc * sizeof *typed);
     const struct rt_option_group groups[] = {{"Options", options, settings},
-                                             {"Tracing", trace_options, settings}};
+                                             {"Tracing", trace_options, settings},
+                                             {"Recording for days", series_options, settings}};
     int count = rt_options_parse(groups, RT_COUNT(groups), argc, argv, true, error);
     for (int index = 1; count >= 0 && index < argc - count && strcmp(typed[index], "--") != 0; index++) {
         if (index > 1)
@@ -242,7 +294,9 @@ int rt_settings_parse(struct rt_settings *settings, int argc, char **argv, struc
     if (count < 0)
         return count;
     settings->command = count ? argv + 1 : NULL;
-    return settings->help || settings->version ? 0 : check(settings, error);
+    int result = settings->help || settings->version ? 0 : check(settings, error);
+    settings->last_size = settings->last_size ? settings->last_size : DEFAULT_LAST_SIZE;
+    return result;
 }
 
 void rt_settings_free(struct rt_settings *settings)

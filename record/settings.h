@@ -43,6 +43,12 @@ struct rt_settings {
     uint64_t rate;
     uint64_t flush;
     uint64_t epoch; /* 0 for the writer's default */
+    uint64_t last;  /* these five are 0 unless asked for */
+    uint64_t slower_than;
+    uint64_t rotate;
+    uint64_t keep;
+    uint64_t repeat;
+    uint64_t last_size;
     struct rt_pairs meta;
     const char *backend; /* NULL to choose */
     const char *layout;  /* a file, or NULL */
@@ -73,6 +79,11 @@ void rt_settings_print_help(FILE *out);
 static inline bool rt_settings_need_agent(const struct rt_settings *settings)
 {
     return settings->trace || settings->paused;
+}
+
+static inline bool rt_settings_make_series(const struct rt_settings *settings)
+{
+    return settings->last || settings->rotate;
 }
 
 /* Between samples, in nanoseconds; 0 for none. */

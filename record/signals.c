@@ -4,16 +4,23 @@
 
 #include <linux/sched.h>
 #include <linux/sched/types.h>
-#include <signal.h>
 #include <stddef.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 static sigset_t taken;
 
-void rt_signals_take(void)
+void rt_signals_take_requests(void)
 {
-    sigemptyset(&taken);
+    sigset_t requests;
+    sigemptyset(&requests);
+    sigaddset(&requests, SIGUSR1);
+    sigprocmask(SIG_BLOCK, &requests, NULL);
+    sigaddset(&taken, SIGUSR1);
+}
+
+void rt_signals_block(sigset_t *original)
+{
     /* A blocked signal is kept even if it is ignored, as INT is for a job that a script starts with &. */
     sigaddset(&taken, SIGINT);
     sigaddset(&taken, SIGTERM);
@@ -21,7 +28,12 @@ void rt_signals_take(void)
     struct sigaction hangup;
     if (sigaction(SIGHUP, NULL, &hangup) || hangup.sa_handler != SIG_IGN)
         sigaddset(&taken, SIGHUP);
-    sigprocmask(SIG_BLOCK, &taken, NULL);
+    sigprocmask(SIG_BLOCK, &taken, original);
+}
+
+void rt_signals_take(void)
+{
+    rt_signals_block(NULL);
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
     /* Under `stty tostop`, a message from the background would stop the recorder. */

@@ -32,6 +32,8 @@ struct rt_source_type {
     uint64_t (*drain)(void *source, uint64_t now);
     /* Before a flush: writes all that it holds back. */
     void (*settle)(void *source);
+    /* After that, if a file ends and the recording goes on: writes what the file needs to stand alone. */
+    void (*take_stock)(void *source);
     /* After a flush that began a new epoch: the ids that it holds are void. */
     void (*begin_epoch)(void *source);
     /* After the last detach: writes what can be said only now. */

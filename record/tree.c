@@ -295,6 +295,7 @@ static void retire(struct rt_tree *tree, struct rt_target *target, enum rt_exit_
     if (target->key)
         rt_writer_event(tree->journal->writer, &event);
     target->is_gone = true;
+    tree->lost_root |= target->is_root && target->key;
 }
 
 void rt_tree_note_exit(struct rt_tree *tree, pid_t pid, int wait_status)
@@ -368,6 +369,14 @@ void rt_tree_release(struct rt_tree *tree)
 {
     for (size_t index = 0; index < tree->count; index++)
         detach(tree, tree->targets[index]);
+}
+
+bool rt_tree_has_ruby(const struct rt_tree *tree)
+{
+    for (size_t index = 0; index < tree->count; index++)
+        if (tree->targets[index]->ruby)
+            return true;
+    return false;
 }
 
 bool rt_tree_is_alive(const struct rt_tree *tree, uint64_t now)

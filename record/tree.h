@@ -50,6 +50,7 @@ struct rt_tree {
     size_t count;
     size_t capacity;
     uint64_t recorded; /* processes in which a Ruby was found */
+    bool lost_root;    /* one that the user named has exited; for the recording to clear */
 };
 
 void rt_tree_free(struct rt_tree *tree);
@@ -79,6 +80,7 @@ void rt_tree_settle(struct rt_tree *tree);
 /* Detaches from all, at the end of the recording. */
 void rt_tree_release(struct rt_tree *tree);
 
+bool rt_tree_has_ruby(const struct rt_tree *tree);
 /* Whether there is more to record: a process that the user named, a Ruby, or one that may yet become a Ruby.
  */
 bool rt_tree_is_alive(const struct rt_tree *tree, uint64_t now);

@@ -32,7 +32,8 @@ void rt_feed_open(struct rt_feed *feed, const struct rt_settings *settings, stru
     *feed = (struct rt_feed){settings, journal, target, channel, .time = rt_journal_now(journal)};
     rt_trace_clock_open(&feed->clock, &target->handle);
     feed->catalog = new_catalog(feed, matched);
-    feed->threads = (struct rt_traced_threads){target, feed->time, rt_ruby_main_thread(target->ruby)};
+    feed->threads =
+        (struct rt_traced_threads){settings, target, feed->time, rt_ruby_main_thread(target->ruby)};
     feed->fibers = (struct rt_fibers){&feed->threads, feed->catalog, settings->min_duration,
                                       settings->max_depth ? RT_MIN(settings->max_depth, DEEPEST) : DEEPEST,
                                       target->ruby->layout.frame_size / 8};
@@ -185,12 +186,19 @@ static bool take_object(struct rt_feed *feed, enum rt_record kind, uint32_t agen
                            (struct rt_origin){rt_traced_key(&feed->threads, feed->thread), stack, name});
 }
 
-void rt_feed_write_retained(struct rt_feed *feed, uint64_t time)
+bool rt_feed_write_retained(struct rt_feed *feed, uint64_t time)
 {
     struct rt_event event = {RT_EVENT_RETAINED, .time = time,
                              .retained = {weight_of_object(feed), .process = feed->target->key}};
-    if (!feed->is_settled && feed->catalog)
-        feed->journal->traced += rt_retained_write(&feed->retained, feed->catalog, &event);
+    uint64_t count =
+        !feed->is_settled && feed->catalog ? rt_retained_write(&feed->retained, feed->catalog, &event) : 0;
+    feed->journal->traced += count;
+    return count;
+}
+
+void rt_feed_end_retained(struct rt_feed *feed, uint64_t time)
+{
+    rt_feed_write_retained(feed, time);
     feed->is_settled = true;
     rt_retained_free(&feed->retained);
 }
@@ -253,7 +261,7 @@ static bool take_record(struct rt_feed *feed, enum rt_record kind, uint32_t valu
         return true;
     case RT_RECORD_SETTLED:
         feed->has_collected = value;
-        rt_feed_write_retained(feed, feed->time);
+        rt_feed_end_retained(feed, feed->time);
         return true;
     case RT_RECORD_LOSS:
     case RT_RECORD_PAUSE:
@@ -357,6 +365,7 @@ void rt_feed_settle(struct rt_feed *feed, uint64_t alive_at)
     if (feed->catalog)
         rt_fibers_settle(&feed->fibers, RT_MAX(alive_at, feed->time));
     prune(feed, alive_at, false);
+    rt_traced_check_open_spans(&feed->threads, alive_at);
 }
 
 void rt_feed_begin_epoch(struct rt_feed *feed)

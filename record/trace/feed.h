@@ -43,8 +43,11 @@ uint64_t rt_feed_read(struct rt_feed *feed, bool stops_when_full);
 /* Before a flush. `alive_at` is when the threads were last listed, before the last read. */
 void rt_feed_settle(struct rt_feed *feed, uint64_t alive_at);
 void rt_feed_begin_epoch(struct rt_feed *feed);
-/* Writes what is still allocated, unless that has been done. */
-void rt_feed_write_retained(struct rt_feed *feed, uint64_t time);
+/* Writes what is still allocated, unless it has been written for the last time. Returns whether there was
+ * any. */
+bool rt_feed_write_retained(struct rt_feed *feed, uint64_t time);
+/* The same, for the last time. */
+void rt_feed_end_retained(struct rt_feed *feed, uint64_t time);
 void rt_feed_pause(struct rt_feed *feed, uint64_t time);
 /* Tracing ended at `time`. */
 void rt_feed_close(struct rt_feed *feed, uint64_t time);

@@ -162,19 +162,23 @@ static void tell_remarks(struct rt_link *link)
                               remarks[index].text);
 }
 
+static bool knows_retained(const struct rt_link *link)
+{
+    return (link->setup->settings->trace & RT_TRACE_RETAINED) && !link->feed.is_spoiled &&
+           !(link->remarks & (RT_REMARK_MET_RACTOR | RT_REMARK_NEAR_OVERFLOW | RT_REMARK_NO_MEMORY));
+}
+
 static void end_retained(struct rt_link *link, uint32_t stage, uint64_t time)
 {
     struct rt_feed *feed = &link->feed;
-    if (!(link->setup->settings->trace & RT_TRACE_RETAINED) || stage == RT_STAGE_GAVE_UP ||
-        feed->is_spoiled ||
-        (link->remarks & (RT_REMARK_MET_RACTOR | RT_REMARK_NEAR_OVERFLOW | RT_REMARK_NO_MEMORY)))
+    if (!knows_retained(link) || stage == RT_STAGE_GAVE_UP)
         return;
     if (!feed->has_collected && (feed->is_settled || feed->retained.origins.count))
         rt_journal_notice(
             journal_of(link),
             "a process was idle at the end, had the collector off or ended abruptly, so what it shows "
             "as retained includes garbage that was yet to be collected");
-    rt_feed_write_retained(feed, time);
+    rt_feed_end_retained(feed, time);
 }
 
 static void end_tracing(struct rt_link *link, uint32_t stage, uint64_t time)
@@ -254,6 +258,12 @@ void rt_link_settle(struct rt_link *link)
     read_channel(link, false);
     if (is_open(link))
         rt_feed_settle(&link->feed, listed_at);
+}
+
+bool rt_link_take_stock(struct rt_link *link)
+{
+    return is_open(link) && knows_retained(link) &&
+           rt_feed_write_retained(&link->feed, rt_journal_now(journal_of(link)));
 }
 
 void rt_link_begin_epoch(struct rt_link *link)

@@ -44,6 +44,8 @@ void rt_link_answer(struct rt_link *link);
 /* Does what is due. Returns how many slots it has read. */
 uint64_t rt_link_drain(struct rt_link *link, uint64_t now);
 void rt_link_settle(struct rt_link *link);
+/* Writes what is allocated at this moment. Returns whether there was any. */
+bool rt_link_take_stock(struct rt_link *link);
 void rt_link_begin_epoch(struct rt_link *link);
 void rt_link_close(struct rt_link *link);
 

@@ -134,8 +134,25 @@ void rt_traced_forget_states(struct rt_traced_threads *threads, uint64_t time)
         forget_state(threads, threads->list[index], time);
 }
 
-static void abandon(struct rt_traced_threads *threads, const struct rt_open_span *span, uint64_t time)
+static void check_if_slow(struct rt_traced_threads *threads, struct rt_open_span *span, uint64_t time)
 {
+    uint64_t limit = threads->settings->slower_than;
+    if (limit && !span->was_slow && time > span->begin + limit)
+        journal_of(threads)->saw_slow_span = span->was_slow = true;
+}
+
+void rt_traced_check_open_spans(struct rt_traced_threads *threads, uint64_t time)
+{
+    /* Any later, and its beginning might be gone from the flight recorder by the time of the dump. */
+    uint64_t patience = threads->settings->last / 2;
+    for (size_t index = 0; threads->settings->slower_than && index < threads->span_count; index++)
+        if (time > threads->spans[index].begin + patience)
+            check_if_slow(threads, &threads->spans[index], time);
+}
+
+static void abandon(struct rt_traced_threads *threads, struct rt_open_span *span, uint64_t time)
+{
+    check_if_slow(threads, span, rt_traced_until(span->thread, time));
     rt_traced_write(threads, span->thread,
                     &(struct rt_event){RT_EVENT_SPAN_END, .time = rt_traced_until(span->thread, time),
                                        .span_end = {span->id, .unfinished = 1}});
@@ -161,7 +178,7 @@ void rt_traced_begin_span(struct rt_traced_threads *threads, struct rt_traced_th
         journal_of(threads)->is_out_of_memory = true;
         return;
     }
-    threads->spans[threads->span_count++] = (struct rt_open_span){id, thread};
+    threads->spans[threads->span_count++] = (struct rt_open_span){id, thread, time};
     rt_traced_write(threads, thread,
                     &(struct rt_event){RT_EVENT_SPAN_BEGIN, .time = time, .span_begin = {id, .name = name}});
 }
@@ -171,6 +188,7 @@ void rt_traced_end_span(struct rt_traced_threads *threads, uint64_t id, uint32_t
     for (size_t index = threads->span_count; index--;) {
         if (threads->spans[index].id != id)
             continue;
+        check_if_slow(threads, &threads->spans[index], time);
         rt_traced_write(threads, threads->spans[index].thread,
                         &(struct rt_event){RT_EVENT_SPAN_END, .time = time, .span_end = {id, name}});
         remove_spans(threads, index, 1);

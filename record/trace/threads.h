@@ -3,6 +3,7 @@
 #define RT_TRACE_THREADS_H
 
 #include "agent/channel.h"
+#include "settings.h"
 #include "tree.h"
 
 struct rt_traced_thread {
@@ -27,10 +28,13 @@ struct rt_traced_thread {
 struct rt_open_span {
     uint64_t id;
     struct rt_traced_thread *thread;
+    uint64_t begin;
+    bool was_slow; /* and that has been told */
 };
 
-/* Zeroed but for the first three members is empty. */
+/* Zeroed but for the first four members is empty. */
 struct rt_traced_threads {
+    const struct rt_settings *settings;
     struct rt_target *target;
     uint64_t since; /* when tracing last began */
     uint64_t main_thread;
@@ -74,6 +78,8 @@ void rt_traced_begin_span(struct rt_traced_threads *threads, struct rt_traced_th
 /* Does nothing if the span's beginning wasn't recorded. */
 void rt_traced_end_span(struct rt_traced_threads *threads, uint64_t id, uint32_t name, uint64_t time);
 void rt_traced_abandon_spans(struct rt_traced_threads *threads, uint64_t time);
+/* For --dump-slower-than: tells the journal of slow spans whose end can't be waited for. */
+void rt_traced_check_open_spans(struct rt_traced_threads *threads, uint64_t time);
 
 /* Marks the threads that were dead by `time`, or all, as `is_leaving`. Returns whether there are any. */
 bool rt_traced_choose_leavers(struct rt_traced_threads *threads, uint64_t time, bool is_final);

@@ -169,6 +169,18 @@ static void settle(void *source)
         rt_link_settle(tracer->links[index]);
 }
 
+static void take_stock(void *source)
+{
+    struct tracer *tracer = source;
+    bool has_any = false;
+    for (size_t index = 0; index < tracer->count; index++)
+        has_any |= rt_link_take_stock(tracer->links[index]);
+    if (has_any)
+        rt_journal_remark(
+            tracer->journal,
+            "what is retained at a dump or a rotation includes garbage that was yet to be collected");
+}
+
 static void begin_epoch(void *source)
 {
     struct tracer *tracer = source;
@@ -207,6 +219,7 @@ const struct rt_source_type rt_tracer_source = {
     .detach = detach,
     .drain = drain,
     .settle = settle,
+    .take_stock = take_stock,
     .begin_epoch = begin_epoch,
     .conclude = conclude,
 };

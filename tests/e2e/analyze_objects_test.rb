@@ -19,6 +19,24 @@ class AnalyzeObjectsTest < OfflineTest
     assert_equal [5, 2, 3], analyze("info", "objects.rtf")["events"].values_at("alloc", "retained", "raise")
   end
 
+  def test_a_later_piece_replaces_what_a_process_retained
+    capture(period: 0) do
+      thread(100, "main")
+      retained(10, "String", ["gone"], weight: 7)
+      first = @process
+      process(200)
+      thread(200, "main")
+      retained(10, "String", ["other"], weight: 2)
+      next_piece(10)
+      retained(20, "String", ["kept"], weight: 3, thread: 1, process: first)
+      finish(20)
+    end
+    assert_equal({ "kept" => 3, "other" => 2 }, stacks("app.rtf"))
+    assert_equal({ "gone" => 7, "other" => 2 }, stacks("app.rtf", "--until", "15ms"))
+    assert_empty stacks("app.rtf", "--focus", "gone")
+    assert_equal({ "kept" => 6, "other" => 4 }, stacks("app.rtf", "app.rtf"))
+  end
+
   def test_lines_and_classes_as_leaves
     assert_equal({ "<main> (app.rb:9);Cart.load (cart.rb:4);Class#new (cart.rb:4);[Cart]" => 10 },
                  stacks(objects_capture, "--lines", "--classes", "--focus", '^\[Cart'))

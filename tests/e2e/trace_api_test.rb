@@ -102,10 +102,6 @@ class TraceApiTest < TracingTest
 
   private
 
-  def ruby_with(source, *options)
-    [RUBY, "--disable-gems", "-W0", *options, "-rrtrace", "-e", source]
-  end
-
   def with_library(source)
     ruby_with(source, "-I", LIBRARY)
   end

@@ -15,6 +15,11 @@ class TracingTest < RecordingTest
     record!("--trace", words, *options, "--", RUBY, "--disable-gems", "-W0", "-e", source)
   end
 
+  # The command line for a few lines that use the Ruby API.
+  def ruby_with(source, *options)
+    [RUBY, "--disable-gems", "-W0", *options, "-rrtrace", "-e", source]
+  end
+
   # How often each stack was entered, or whatever else the profile counts, as { "a;b" => count }.
   def counts(*selection, profile: "call-count")
     folded("app.rtf", "--profile", profile, *selection).transform_keys { |stack| stack.join(";") }
