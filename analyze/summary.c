@@ -162,8 +162,8 @@ static int note_exit(struct rt_summary *summary, const struct rt_event *event)
     return 0;
 }
 
-static bool is_called(const struct rt_thread_summary *thread, const struct rt_names *names,
-                      const char *wanted)
+bool rt_thread_is_called(const struct rt_thread_summary *thread, const struct rt_names *names,
+                         const char *wanted)
 {
     uint64_t tid;
     if (rt_parse_count(wanted, &tid) && tid && (tid == thread->tid || tid == thread->namespace_tid))
@@ -184,7 +184,7 @@ static int note_thread(struct rt_summary *summary, struct rt_names *names, const
     entry->tid = thread->tid;
     entry->namespace_tid = thread->namespace_tid;
     entry->name = rt_names_add_printable(names, thread->name);
-    entry->matches_thread |= wanted && is_called(entry, names, wanted);
+    entry->matches_thread |= wanted && rt_thread_is_called(entry, names, wanted);
     return 0;
 }
 

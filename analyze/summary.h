@@ -98,6 +98,9 @@ size_t rt_summary_damage_kept(const struct rt_summary *summary);
 /* Appends "worker (tid 12)", or "thread 12" if it has no name. Printable. */
 void rt_summary_thread_label(const struct rt_summary *summary, const struct rt_names *names, uint32_t thread,
                              struct rt_buffer *out);
+/* Whether --thread means it, by its present name or its tid. */
+bool rt_thread_is_called(const struct rt_thread_summary *thread, const struct rt_names *names,
+                         const char *wanted);
 /* "cpu", "gc", "gvl_wait", "blocked", "runnable" */
 const char *rt_state_name(enum rt_state state);
 

@@ -2,33 +2,120 @@
 
 #include <string.h>
 
-static bool lists(const char *list, const char *word)
+const struct rt_edit_type rt_edit_types[] = {
+    {"cut-time", "cut to a part of its time"},
+    {"cut-threads", "cut to some of its threads"},
+    {"merged", "merged from several pieces"},
+    {"repaired", "repaired: the original was damaged or unfinished"},
+    {"redacted", "redacted"},
+    {"dropped-unknown", "dropped events of a newer format"},
+    {"dropped-alloc", "dropped the traced allocations"},
+    {"dropped-calls", "dropped the traced calls"},
+    {"dropped-gvl", "dropped the traced changes of state"},
+    {"dropped-raise", "dropped the traced exceptions"},
+    {"dropped-remarks", "dropped the marks, logs and counters"},
+    {"dropped-retained", "dropped the retained objects"},
+    {"dropped-oldest", "dropped the oldest time"},
+    {0},
+};
+
+bool rt_text_is(struct rt_text text, const char *string)
 {
-    for (;; list++) {
-        size_t size = strcspn(list, ", ");
-        if (size == strlen(word) && memcmp(list, word, size) == 0)
-            return true;
-        list += size;
-        if (*list != ',')
-            return false;
-    }
+    return text.size == strlen(string) && memcmp(text.bytes, string, text.size) == 0;
 }
 
-static bool has_option(const char *options, const char *word)
+bool rt_meta_is_system(const struct rt_meta *pair, const char *key)
 {
-    static const char name[] = "--trace";
-    const size_t size = sizeof name - 1;
-    for (const char *at = options; *at; at += strcspn(at, " "), at += strspn(at, " "))
-        if (strncmp(at, name, size) == 0 && (at[size] == ' ' || at[size] == '=') &&
-            lists(at + size + 1, word))
+    return pair->scope == RT_META_SYSTEM && rt_text_is(pair->key, key);
+}
+
+/* Splits off `size` bytes, and drops the separator that follows them. */
+static struct rt_text take(struct rt_text *text, size_t size)
+{
+    struct rt_text front = {text->bytes, size};
+    size += size < text->size;
+    text->bytes += size;
+    text->size -= size;
+    return front;
+}
+
+bool rt_text_next_item(struct rt_text *list, char separator, struct rt_text *item)
+{
+    if (!list->size)
+        return false;
+    const char *end = memchr(list->bytes, separator, list->size);
+    *item = take(list, end ? (size_t)(end - list->bytes) : list->size);
+    return true;
+}
+
+bool rt_text_lists(struct rt_text list, struct rt_text word)
+{
+    for (struct rt_text item; rt_text_next_item(&list, ',', &item);)
+        if (item.size == word.size && memcmp(item.bytes, word.bytes, word.size) == 0)
             return true;
     return false;
+}
+
+bool rt_options_next_word(struct rt_text *options, struct rt_text *word)
+{
+    if (!options->size)
+        return false;
+    size_t size = 0;
+    for (bool is_quoted = false; size < options->size && (is_quoted || options->bytes[size] != ' '); size++) {
+        if (options->bytes[size] == '\'')
+            is_quoted = !is_quoted;
+        else if (options->bytes[size] == '\\' && !is_quoted && size + 1 < options->size)
+            size++;
+    }
+    *word = take(options, size);
+    return true;
+}
+
+bool rt_options_take_value(struct rt_text *options, struct rt_text word, const char *name,
+                           struct rt_text *value)
+{
+    if (rt_text_is(word, name))
+        return rt_options_next_word(options, value);
+    size_t size = strlen(name);
+    size_t quote = word.size > 2 && word.bytes[0] == '\'';
+    if (word.size <= size + 2 * quote || memcmp(word.bytes + quote, name, size) != 0 ||
+        word.bytes[quote + size] != '=')
+        return false;
+    *value = (struct rt_text){word.bytes + quote + size + 1, word.size - 2 * quote - size - 1};
+    return true;
+}
+
+static struct rt_text system_value(const struct rt_run *run, const char *key)
+{
+    for (size_t index = 0; index < run->meta_count; index++)
+        if (rt_meta_is_system(&run->meta[index], key))
+            return run->meta[index].value;
+    return rt_text_of(NULL);
 }
 
 bool rt_run_traces(const struct rt_run *run, const char *word)
 {
-    for (size_t index = 0; index < run->meta_count; index++)
-        if (run->meta[index].scope == RT_META_SYSTEM && strcmp(run->meta[index].key.bytes, "options") == 0)
-            return has_option(run->meta[index].value.bytes, word);
+    struct rt_text options = system_value(run, "options");
+    struct rt_text list;
+    for (struct rt_text option; rt_options_next_word(&options, &option);)
+        if (rt_options_take_value(&options, option, "--trace", &list) &&
+            rt_text_lists(list, rt_text_of(word)))
+            return true;
     return false;
+}
+
+unsigned rt_run_edits(const struct rt_run *run)
+{
+    struct rt_text list = system_value(run, RT_EDITS_KEY);
+    unsigned edits = 0;
+    for (unsigned bit = 0; rt_edit_types[bit].word; bit++)
+        edits |= rt_text_lists(list, rt_text_of(rt_edit_types[bit].word)) ? 1U << bit : 0;
+    return edits;
+}
+
+void rt_put_edits(struct rt_buffer *out, unsigned edits)
+{
+    for (unsigned bit = 0; rt_edit_types[bit].word; bit++)
+        if (edits >> bit & 1)
+            rt_buffer_printf(out, "%s%s", edits & ((1U << bit) - 1) ? "," : "", rt_edit_types[bit].word);
 }

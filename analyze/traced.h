@@ -1,10 +1,58 @@
-/* What the recorder was asked to trace. It tells "nothing happened" from "nobody looked". */
+/* What the recorder was asked to trace, and what rt-convert has done to the run since. It tells "nothing
+ * happened" from "nobody looked". */
 #ifndef RT_TRACED_H
 #define RT_TRACED_H
 
+#include "buffer.h"
+
 #include <rtrace/capture.h>
+
+/* The system metadata that lists a run's edits. */
+#define RT_EDITS_KEY "rewritten"
+
+enum rt_edit {
+    RT_EDIT_CUT_TIME = 1 << 0,
+    RT_EDIT_CUT_THREADS = 1 << 1,
+    RT_EDIT_MERGED = 1 << 2,
+    RT_EDIT_REPAIRED = 1 << 3,
+    RT_EDIT_REDACTED = 1 << 4,
+    RT_EDIT_DROPPED_UNKNOWN = 1 << 5,
+    RT_EDIT_DROPPED_ALLOC = 1 << 6,
+    RT_EDIT_DROPPED_CALLS = 1 << 7,
+    RT_EDIT_DROPPED_GVL = 1 << 8,
+    RT_EDIT_DROPPED_RAISE = 1 << 9,
+    RT_EDIT_DROPPED_REMARKS = 1 << 10,
+    RT_EDIT_DROPPED_RETAINED = 1 << 11,
+    RT_EDIT_DROPPED_OLDEST = 1 << 12,
+};
+
+struct rt_edit_type {
+    const char *word; /* as stored; NULL ends the table */
+    const char *description;
+};
+
+/* In the order of the bits. */
+extern const struct rt_edit_type rt_edit_types[];
+
+/* The run's enum rt_edit bits. */
+unsigned rt_run_edits(const struct rt_run *run);
+/* Appends the value for RT_EDITS_KEY. */
+void rt_put_edits(struct rt_buffer *out, unsigned edits);
 
 /* Whether the run's recorded options have this word after a --trace. */
 bool rt_run_traces(const struct rt_run *run, const char *word);
+
+/* Whether the pair is the recorder's, with this key. */
+bool rt_meta_is_system(const struct rt_meta *pair, const char *key);
+bool rt_text_is(struct rt_text text, const char *string);
+/* Takes the next word, with its shell quotes, off the recorded options. False if none is left. */
+bool rt_options_next_word(struct rt_text *options, struct rt_text *word);
+/* Whether `word` is this option. If so, gives its value, which may have to be taken off `options`. */
+bool rt_options_take_value(struct rt_text *options, struct rt_text word, const char *name,
+                           struct rt_text *value);
+/* Takes the next item off a list that is divided by `separator`. False if none is left. */
+bool rt_text_next_item(struct rt_text *list, char separator, struct rt_text *item);
+/* Whether the word is in a list that is divided by commas. */
+bool rt_text_lists(struct rt_text list, struct rt_text word);
 
 #endif

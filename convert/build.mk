@@ -1,6 +1,10 @@
 LIBCONVERT := $(BUILD)/lib/librtrace-convert.a
 LIBS_convert := -lprotobuf-c -lz
 CONVERT_GENERATED := $(BUILD)/generated/convert
+# Rewriting a capture goes by the format's own table of events, and follows open calls and spans as the writer does.
+FLAGS_convert += -Iconvert/rtf -Iformat
+# These print, so they are no part of the library.
+CONVERT_PROGRAM := convert/main.c convert/rtf/rtf_command.c
 PROGRAMS += $(BUILD)/bin/rt-convert
 
 $(CONVERT_GENERATED)/%.pb-c.c $(CONVERT_GENERATED)/%.pb-c.h: schema/%.proto | dependencies
@@ -19,8 +23,8 @@ $(BUILD)/objects/generated/%.pb-c.o: $(CONVERT_GENERATED)/%.pb-c.c
 $(call objects,convert/pprof.c): $(CONVERT_GENERATED)/pprof.pb-c.h
 $(call objects,convert/flamegraph.c): $(patsubst %,$(CONVERT_GENERATED)/flamegraph.%.inc,js css)
 
-$(LIBCONVERT): $(call objects,$(filter-out convert/main.c,$(wildcard convert/*.c)) generated/pprof.pb-c.c)
+$(LIBCONVERT): $(call objects,$(filter-out $(CONVERT_PROGRAM),$(wildcard convert/*.c convert/rtf/*.c)) generated/pprof.pb-c.c)
 
-$(BUILD)/bin/rt-convert: $(call objects,convert/main.c) $(FRONTEND) $(LIBCONVERT) $(LIBANALYZE) $(LIBRTRACE)
+$(BUILD)/bin/rt-convert: $(call objects,$(CONVERT_PROGRAM)) $(FRONTEND) $(LIBCONVERT) $(LIBANALYZE) $(LIBRTRACE)
 	@mkdir -p $(@D)
 	$(LINK) $^ $(LIBS_convert) $(LIBS_analyze) $(LIBS_format) -o $@

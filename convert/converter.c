@@ -4,9 +4,21 @@
 
 #include <string.h>
 
+const struct rt_converter rt_rtf_converter = {
+    .name = "rtf",
+    .suffix = ".rtf",
+    .description = "a capture again: cut, merged, repaired or redacted; needs -o",
+    .is_binary = true,
+};
+
 const struct rt_converter *const rt_converters[] = {
-    &rt_flamegraph_converter, &rt_folded_converter,     &rt_pprof_converter,
-    &rt_chrome_converter,     &rt_speedscope_converter, NULL,
+    &rt_flamegraph_converter,
+    &rt_folded_converter,
+    &rt_pprof_converter,
+    &rt_chrome_converter,
+    &rt_speedscope_converter,
+    &rt_rtf_converter,
+    NULL,
 };
 
 const struct rt_converter *rt_converter_named(const char *name)

@@ -21,7 +21,8 @@ struct rt_converter {
     bool is_binary;
     bool can_reverse;
     struct rt_needs needs;
-    /* Returns 0 or a negative errno. The caller flushes the output. */
+    /* Returns 0 or a negative errno. The caller flushes the output. NULL for rtf, which copies events and
+     * needs no analysis. */
     int (*write)(struct rt_conversion *conversion);
 };
 
@@ -30,6 +31,7 @@ extern const struct rt_converter rt_folded_converter;
 extern const struct rt_converter rt_pprof_converter;
 extern const struct rt_converter rt_chrome_converter;
 extern const struct rt_converter rt_speedscope_converter;
+extern const struct rt_converter rt_rtf_converter;
 
 /* Ends with NULL. */
 extern const struct rt_converter *const rt_converters[];

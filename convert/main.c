@@ -5,6 +5,7 @@
 #include "converter.h"
 #include "escape.h"
 #include "output_file.h"
+#include "rtf_command.h"
 
 #include <signal.h>
 #include <string.h>
@@ -17,6 +18,7 @@ struct settings {
     const char *title;
     bool reverse;
     bool full;
+    struct rt_rtf_settings rtf;
 };
 
 #define FIELD(name) offsetof(struct settings, name)
@@ -30,6 +32,7 @@ static const struct rt_option options[] = {
     {"reverse", 0, NULL, rt_option_flag, FIELD(reverse),
      "flamegraph, folded: leaves first, then their callers"},
     {"full", 0, NULL, rt_option_flag, FIELD(full), "keep every detail, even if no viewer can load that much"},
+    RT_RTF_OPTIONS(FIELD(rtf)),
     {0},
 };
 
@@ -72,6 +75,12 @@ static const struct rt_converter *choose_converter(const struct settings *settin
         ask_for_format(settings, input);
     } else if (settings->reverse && !converter->can_reverse) {
         rt_say("--reverse doesn't apply to %s, whose viewers can show callers themselves", converter->name);
+        return NULL;
+    } else if (converter == &rt_rtf_converter && (settings->title || settings->full)) {
+        rt_say("%s doesn't apply to rtf", settings->title ? "--title" : "--full");
+        return NULL;
+    } else if (converter == &rt_rtf_converter && !settings->output) {
+        rt_say("--to rtf needs a name for the new capture, as in: -o shared.rtf");
         return NULL;
     }
     return converter;
@@ -136,6 +145,8 @@ static int convert(const struct rt_frontend *frontend, const struct settings *se
                converter->name);
         return RT_STATUS_ERROR;
     }
+    if (converter == &rt_rtf_converter)
+        return rt_rtf_convert(frontend, &settings->rtf, destination, settings->output);
     struct rt_needs needs = converter->needs;
     if (settings->full && needs.steps)
         needs.steps = SIZE_MAX;
@@ -176,7 +187,7 @@ static int run(const struct rt_frontend *frontend, const struct settings *settin
     struct rt_output_file destination;
     struct rt_error error;
     int status = RT_STATUS_ERROR;
-    if (rt_output_file_open(&destination, settings->output, &error)) {
+    if (rt_output_file_open(&destination, settings->output, converter == &rt_rtf_converter, &error)) {
         rt_say("%s", error.message);
     } else {
         clean_up_on_signals(destination.temporary.bytes);
@@ -200,7 +211,7 @@ int main(int argc, char **argv)
         return RT_STATUS_ERROR;
     }
     const struct rt_converter *converter = choose_converter(&settings, input);
-    if (!converter)
+    if (!converter || !rt_rtf_check(&settings.rtf, &frontend.selection, converter == &rt_rtf_converter))
         return RT_STATUS_ERROR;
     struct rt_buffer name = {0};
     if (!settings.output) {

@@ -79,19 +79,21 @@ static int open_temporary(struct rt_output_file *destination, const char *path, 
     return 0;
 }
 
-static int open_existing(struct rt_output_file *destination, const char *path, const struct stat *status)
+static int open_existing(struct rt_output_file *destination, const char *path, const struct stat *status,
+                         mode_t mode)
 {
     if (is_standard_output(status)) {
         *destination = (struct rt_output_file){.fd = STDOUT_FILENO, .is_stdout = true};
         return 0;
     }
     if (S_ISREG(status->st_mode))
-        return access(path, W_OK) ? rt_errno() : open_temporary(destination, path, status->st_mode & 0777);
+        return access(path, W_OK) ? rt_errno() : open_temporary(destination, path, mode);
     destination->fd = open(path, O_WRONLY | O_CLOEXEC | O_NOCTTY);
     return destination->fd < 0 ? rt_errno() : 0;
 }
 
-int rt_output_file_open(struct rt_output_file *destination, const char *path, struct rt_error *error)
+int rt_output_file_open(struct rt_output_file *destination, const char *path, bool is_private,
+                        struct rt_error *error)
 {
     bool is_stdout = strcmp(path, "-") == 0;
     *destination = (struct rt_output_file){.fd = is_stdout ? STDOUT_FILENO : -1, .is_stdout = is_stdout};
@@ -103,9 +105,9 @@ int rt_output_file_open(struct rt_output_file *destination, const char *path, st
         return rt_fail(error, -EEXIST,
                        "%s is a capture, and won't be overwritten; choose another name with -o", path);
     if (!result)
-        result = open_existing(destination, path, &status);
+        result = open_existing(destination, path, &status, is_private ? 0600 : status.st_mode & 0777);
     else if (result == -ENOENT)
-        result = open_temporary(destination, path, default_mode());
+        result = open_temporary(destination, path, is_private ? 0600 : default_mode());
     return result ? rt_fail(error, result, "can't write %s: %s; choose another place with -o", path,
                             strerror(-result))
                   : 0;

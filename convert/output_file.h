@@ -14,8 +14,10 @@ struct rt_output_file {
     struct rt_buffer temporary; /* a C string, or empty when writing directly */
 };
 
-/* "-" is standard output. Refuses to replace a capture. Close it even if this fails. */
-int rt_output_file_open(struct rt_output_file *destination, const char *path, struct rt_error *error);
+/* "-" is standard output. Refuses to replace a capture. A private file has mode 0600. Close it even if this
+ * fails. */
+int rt_output_file_open(struct rt_output_file *destination, const char *path, bool is_private,
+                        struct rt_error *error);
 /* Gives the file its name. Returns 0 or a negative errno. */
 int rt_output_file_commit(struct rt_output_file *destination);
 /* Removes the file unless it was committed. */

@@ -26,6 +26,7 @@ struct rt_reader {
 
     enum step step;
     struct rt_scanned scanned;
+    uint64_t stop; /* 0 for the end of the file */
     bool at_end;
     bool has_previous;
     struct rt_header previous; /* the last valid header, even if its payload was not */
@@ -55,6 +56,11 @@ void rt_reader_free(struct rt_reader *reader)
     rt_scanner_free(&reader->scanner);
     rt_decoder_free(&reader->decoder);
     rt_free(reader);
+}
+
+void rt_reader_stop_at(struct rt_reader *reader, uint64_t offset)
+{
+    reader->stop = offset;
 }
 
 static double seconds(uint64_t time)
@@ -199,7 +205,8 @@ static int report_content(struct rt_reader *reader, struct rt_event *event)
 
 static int scan(struct rt_reader *reader)
 {
-    int result = rt_scanner_next(&reader->scanner, &reader->scanned, &reader->error);
+    bool is_stopped = reader->stop && reader->scanner.offset >= reader->stop;
+    int result = is_stopped ? 0 : rt_scanner_next(&reader->scanner, &reader->scanned, &reader->error);
     reader->at_end = result == 0;
     if (reader->at_end && !reader->has_chunk) {
         if (!reader->scanner.offset)

@@ -49,6 +49,9 @@ struct rt_damage {
 int rt_reader_new(int fd, struct rt_reader **reader, struct rt_error *error);
 void rt_reader_free(struct rt_reader *reader);
 
+/* Reads as if the file ended with the chunk that reaches this many bytes past where the reader began. */
+void rt_reader_stop_at(struct rt_reader *reader, uint64_t offset);
+
 /* Returns 1 with an event, 0 at the end, or a negative errno that later calls repeat:
  *   -EILSEQ   not a capture; the message says what it looks like
  *   -ENODATA  an empty file, or the start of a capture with not one whole chunk
