@@ -24,7 +24,7 @@ const struct rt_topic_type rt_topic_types[RT_TOPIC_COUNT] = {
     [RT_TOPIC_MARK] = {"marks", "Mark names", "mark"},
     [RT_TOPIC_COUNTER] = {"counters", "Counter names", "counter"},
     [RT_TOPIC_LOG] = {"logs", "Log messages"},
-    [RT_TOPIC_NOTICE] = {"notices", "Notices", "redacted notice"},
+    [RT_TOPIC_NOTICE] = {"notices", "Notices", "redacted-notice"},
     [RT_TOPIC_REASON] = {"reasons", "Reasons in free text", "reason"},
     [RT_TOPIC_VERSION] = {"versions", "Versions in free text", "version"},
     [RT_TOPIC_OTHER] = {"other", "Other text", "text"},
@@ -103,7 +103,7 @@ bool rt_text_is_neutral(enum rt_topic topic, struct rt_text text)
     if (!neutral)
         return rt_text_is(text, RT_REDACTED);
     size_t size = strlen(neutral);
-    return text.size > size + 1 && memcmp(text.bytes, neutral, size) == 0 && text.bytes[size] == ' ' &&
+    return text.size > size + 1 && memcmp(text.bytes, neutral, size) == 0 && text.bytes[size] == '-' &&
            is_made_of((struct rt_text){text.bytes + size + 1, text.size - size - 1}, DIGITS);
 }
 
@@ -119,7 +119,7 @@ bool rt_text_is_public(enum rt_topic topic, struct rt_text text)
     case RT_TOPIC_THREAD:
         return rt_text_is(text, "main");
     case RT_TOPIC_REASON:
-        return is_keywords(text);
+        return is_keywords(text) || rt_text_is(text, "slow span");
     case RT_TOPIC_VERSION:
         return is_version(text);
     default:

@@ -34,7 +34,7 @@ enum rt_topic {
 struct rt_topic_type {
     const char *key;     /* in JSON */
     const char *title;   /* for people */
-    const char *neutral; /* with a number, it stands in for private text: "span 3"; NULL for RT_REDACTED */
+    const char *neutral; /* with a number, it stands in for private text: "span-3"; NULL for RT_REDACTED */
 };
 
 extern const struct rt_topic_type rt_topic_types[RT_TOPIC_COUNT];

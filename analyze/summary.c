@@ -1,6 +1,7 @@
 #include "summary.h"
 
 #include "budget.h"
+#include "traced.h"
 #include "units.h"
 
 #include <errno.h>
@@ -120,6 +121,12 @@ static int note_run(struct rt_summary *summary, struct rt_names *names, const st
     struct rt_run_summary *entry = &summary->runs[summary->run_count - 1];
     entry->origin_unix = run->origin_unix;
     entry->sample_period = run->sample_period;
+    entry->edits |= rt_run_edits(run);
+    struct rt_buffer traced = {0};
+    rt_put_traced(&traced, run);
+    entry->traced = rt_names_add_text(names, (struct rt_text){rt_buffer_string(&traced), traced.size});
+    names->failed |= traced.failed;
+    rt_buffer_free(&traced);
     for (size_t index = 0; index < run->meta_count; index++) {
         const struct rt_meta *pair = &run->meta[index];
         uint32_t key = rt_names_add_text(names, pair->key);
@@ -209,6 +216,7 @@ int rt_summary_note(struct rt_summary *summary, struct rt_names *names, const st
         return rt_tallies_add(&summary->notices,
                               rt_names_add_text(names, rt_reader_string(reader, event->notice.text)), 1);
     case RT_EVENT_END:
+        run->pieces++;
         run->end = RT_MAX(run->end, event->time);
         run->end_reason = rt_names_add_text(names, rt_reader_string(reader, event->end.reason));
         return 0;

@@ -20,6 +20,9 @@ struct rt_run_summary {
     uint64_t end;
     uint64_t earliest;   /* before `start` if a piece's first samples stand for time before it */
     uint32_t end_reason; /* 0 without an end record */
+    uint32_t traced;     /* the words after --trace */
+    unsigned edits;      /* enum rt_edit */
+    uint64_t pieces;     /* that have an end record */
 };
 
 struct rt_process_summary {

@@ -3,7 +3,8 @@
 #include <string.h>
 
 const struct rt_edit_type rt_edit_types[] = {
-    {"cut-time", "cut to a part of its time"},
+    {"cut-start", "cut at the start"},
+    {"cut-end", "cut at the end"},
     {"cut-threads", "cut to some of its threads"},
     {"merged", "merged from several pieces"},
     {"repaired", "repaired: the original was damaged or unfinished"},
@@ -102,6 +103,19 @@ bool rt_run_traces(const struct rt_run *run, const char *word)
             rt_text_lists(list, rt_text_of(word)))
             return true;
     return false;
+}
+
+void rt_put_traced(struct rt_buffer *out, const struct rt_run *run)
+{
+    struct rt_text options = system_value(run, "options");
+    struct rt_text list;
+    size_t start = out->size;
+    for (struct rt_text option; rt_options_next_word(&options, &option);) {
+        if (rt_options_take_value(&options, option, "--trace", &list)) {
+            rt_buffer_put_string(out, out->size > start ? "," : "");
+            rt_buffer_put(out, list.bytes, list.size);
+        }
+    }
 }
 
 unsigned rt_run_edits(const struct rt_run *run)

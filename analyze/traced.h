@@ -9,21 +9,24 @@
 
 /* The system metadata that lists a run's edits. */
 #define RT_EDITS_KEY "rewritten"
+/* How a notice begins that rt-convert added. */
+#define RT_CONVERTER_NOTICE "rt-convert "
 
 enum rt_edit {
-    RT_EDIT_CUT_TIME = 1 << 0,
-    RT_EDIT_CUT_THREADS = 1 << 1,
-    RT_EDIT_MERGED = 1 << 2,
-    RT_EDIT_REPAIRED = 1 << 3,
-    RT_EDIT_REDACTED = 1 << 4,
-    RT_EDIT_DROPPED_UNKNOWN = 1 << 5,
-    RT_EDIT_DROPPED_ALLOC = 1 << 6,
-    RT_EDIT_DROPPED_CALLS = 1 << 7,
-    RT_EDIT_DROPPED_GVL = 1 << 8,
-    RT_EDIT_DROPPED_RAISE = 1 << 9,
-    RT_EDIT_DROPPED_REMARKS = 1 << 10,
-    RT_EDIT_DROPPED_RETAINED = 1 << 11,
-    RT_EDIT_DROPPED_OLDEST = 1 << 12,
+    RT_EDIT_CUT_START = 1 << 0,
+    RT_EDIT_CUT_END = 1 << 1,
+    RT_EDIT_CUT_THREADS = 1 << 2,
+    RT_EDIT_MERGED = 1 << 3,
+    RT_EDIT_REPAIRED = 1 << 4,
+    RT_EDIT_REDACTED = 1 << 5,
+    RT_EDIT_DROPPED_UNKNOWN = 1 << 6,
+    RT_EDIT_DROPPED_ALLOC = 1 << 7,
+    RT_EDIT_DROPPED_CALLS = 1 << 8,
+    RT_EDIT_DROPPED_GVL = 1 << 9,
+    RT_EDIT_DROPPED_RAISE = 1 << 10,
+    RT_EDIT_DROPPED_REMARKS = 1 << 11,
+    RT_EDIT_DROPPED_RETAINED = 1 << 12,
+    RT_EDIT_DROPPED_OLDEST = 1 << 13,
 };
 
 struct rt_edit_type {
@@ -41,6 +44,9 @@ void rt_put_edits(struct rt_buffer *out, unsigned edits);
 
 /* Whether the run's recorded options have this word after a --trace. */
 bool rt_run_traces(const struct rt_run *run, const char *word);
+
+/* Appends the words after every --trace, divided by commas. */
+void rt_put_traced(struct rt_buffer *out, const struct rt_run *run);
 
 /* Whether the pair is the recorder's, with this key. */
 bool rt_meta_is_system(const struct rt_meta *pair, const char *key);

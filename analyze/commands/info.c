@@ -1,6 +1,7 @@
 /* rt-analyze info: what was recorded, where, and how completely. */
 #include "command.h"
 #include "escape.h"
+#include "traced.h"
 
 #include <inttypes.h>
 #include <time.h>
@@ -31,6 +32,20 @@ static void put_text(const struct rt_report *report, const char *before, uint32_
     rt_output_drain(report->output);
 }
 
+static void put_history_text(const struct rt_report *report, const struct rt_run_summary *run)
+{
+    struct rt_buffer *out = &report->output->buffer;
+    put_text(report, run->traced ? "\n           traced: " : "", run->traced);
+    if (run->start)
+        rt_buffer_printf(out, "\n           begins %s into the recording",
+                         rt_format_duration(run->start).text);
+    if (run->pieces > 1)
+        rt_buffer_printf(out, "\n           in %s pieces", rt_format_count(run->pieces).text);
+    for (unsigned bit = 0; rt_edit_types[bit].word; bit++)
+        if (run->edits >> bit & 1)
+            rt_buffer_printf(out, "\n           %s", rt_edit_types[bit].description);
+}
+
 static void put_runs_text(const struct rt_report *report)
 {
     const struct rt_summary *summary = &report->analysis->summary;
@@ -42,6 +57,7 @@ static void put_runs_text(const struct rt_report *report)
         if (run->sample_period)
             rt_buffer_printf(out, ", sampled at %.4g Hz", (double)RT_SECOND / (double)run->sample_period);
         put_text(report, run->end_reason ? ", ended: " : "", run->end_reason);
+        put_history_text(report, run);
         rt_buffer_put_byte(out, '\n');
     }
 }
@@ -149,7 +165,11 @@ static void put_run_json(const struct rt_report *report, const struct rt_run_sum
                      "\", \"started\": \"%s\", \"duration_ns\": %" PRIu64 ", \"sample_period_ns\": %" PRIu64,
                      format_start(run).text, run->end - run->start, run->sample_period);
     put_string(report, ", \"end_reason\": ", run->end_reason);
-    rt_buffer_put_byte(out, '}');
+    put_string(report, ", \"traced\": ", run->traced);
+    rt_buffer_printf(out, ", \"start_ns\": %" PRIu64 ", \"pieces\": %" PRIu64 ", \"rewritten\": \"",
+                     run->start, run->pieces);
+    rt_put_edits(out, run->edits);
+    rt_buffer_put_string(out, "\"}");
 }
 
 static void put_process_json(const struct rt_report *report, const struct rt_process_summary *process)

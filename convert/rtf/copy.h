@@ -18,6 +18,7 @@
 struct rt_copied_process {
     uint32_t key; /* the writer's; 0 until it is needed */
     bool has_exited;
+    uint64_t retained_piece; /* the one whose list of retained objects is copied */
 };
 
 struct rt_copied_thread {

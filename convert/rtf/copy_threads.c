@@ -45,9 +45,10 @@ static void put_translated(struct rt_copy *copy, struct rt_copied_thread *thread
 
 static void lose_calls(struct rt_copy *copy, struct rt_copied_thread *thread, uint64_t time)
 {
+    if (copy->is_dropped[RT_EVENT_CALL])
+        return;
     uint32_t reason = rt_writer_string(copy->writer, rt_text_of(RT_MISSING_CHUNKS));
-    if (!copy->is_dropped[RT_EVENT_CALL])
-        put(copy, thread, (struct rt_event){RT_EVENT_LOST, .time = time, .lost.reason = reason});
+    put(copy, thread, (struct rt_event){RT_EVENT_LOST, .time = time, .lost.reason = reason});
 }
 
 static uint32_t push_method(struct rt_copy *copy, uint32_t stack, uint32_t method)
@@ -416,8 +417,7 @@ static void copy_retained(struct rt_copy *copy, struct rt_event event)
     const struct rt_surveyed_run *run = copy->run;
     uint32_t process = rt_survey_find(&run->processes, event.retained.process);
     uint32_t thread = rt_survey_find(&run->threads, event.retained.thread);
-    /* The new run has one piece, so only the last list can be in it. */
-    if (!process || run->processes.items[process - 1].retained_piece != copy->piece ||
+    if (!process || copy->processes[process - 1].retained_piece != copy->piece ||
         !rt_survey_selects(copy->rewrite->survey, run, event.retained.process, event.retained.thread))
         return;
     event.retained.process = rt_copy_process_key(copy, event.retained.process);

@@ -29,7 +29,7 @@ static void describe(const struct fitting *fitting)
     plan->notice = NULL;
     if (!plan->dropped && !plan->skipped)
         return;
-    rt_buffer_printf(notice, "to fit %s, rt-convert ", rt_format_size(fitting->limit).text);
+    rt_buffer_put_string(notice, RT_CONVERTER_NOTICE);
     for (unsigned bit = 0; rt_edit_types[bit].word; bit++) {
         if (plan->dropped >> bit & 1) {
             rt_buffer_printf(notice, "%s%s", separator, rt_edit_types[bit].description);
@@ -39,6 +39,7 @@ static void describe(const struct fitting *fitting)
     if (plan->skipped)
         rt_buffer_printf(notice, "%sdropped the oldest %s of %s", separator,
                          rt_format_duration(plan->skipped).text, rt_format_duration(fitting->time).text);
+    rt_buffer_printf(notice, " to fit %s", rt_format_size(fitting->limit).text);
     plan->notice = rt_buffer_string(notice);
 }
 

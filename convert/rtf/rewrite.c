@@ -111,12 +111,12 @@ static void note_gap(struct walk *walk, const struct rt_chunk *next)
     uint64_t missing = walk->has_chunk ? next->sequence - walk->chunk.sequence - 1 + walk->is_malformed : 1;
     put_missing(copy, begin, missing);
     if (!walk->has_chunk)
-        put_notice(copy, begin, "rt-convert found the start of the recording missing");
+        put_notice(copy, begin, RT_CONVERTER_NOTICE "found the start of the recording missing");
     else if (next->first_time < copy->since || begin >= copy->until)
-        put_notice(copy, begin, "rt-convert found events missing outside the time that it kept");
+        put_notice(copy, begin, RT_CONVERTER_NOTICE "found events missing outside the time that it kept");
     else
         put_notice(
-            copy, begin, "rt-convert found the events from %.3f s to %.3f s missing",
+            copy, begin, RT_CONVERTER_NOTICE "found the events from %.3f s to %.3f s missing",
             seconds(copy, walk->is_malformed ? walk->chunk.first_time : RT_MIN(begin, next->first_time)),
             seconds(copy, RT_MAX(begin, next->first_time)));
     rt_copy_skip_gap(copy, begin, next->first_time);
@@ -243,12 +243,12 @@ static void finish(struct walk *walk)
     finish_threads(copy);
     if (!walk->has_ended) {
         put_missing(copy, end, 1);
-        put_notice(
-            copy, end,
-            "rt-convert found no end record: whatever came after the original's last chunk is missing");
+        put_notice(copy, end,
+                   RT_CONVERTER_NOTICE
+                   "found no end record: whatever came after the original's last chunk is missing");
     }
     if (unknown)
-        put_notice(copy, end, "rt-convert left out %s events of kinds that it doesn't know",
+        put_notice(copy, end, RT_CONVERTER_NOTICE "left out %s events of kinds that it doesn't know",
                    rt_format_count(unknown).text);
     if (rewrite->plan.notice)
         put_notice(copy, end, "%s", rewrite->plan.notice);
@@ -275,17 +275,31 @@ static unsigned list_edits(const struct rt_copy *copy)
     const struct rt_surveyed_run *run = copy->run;
     const struct rt_rewrite *rewrite = copy->rewrite;
     unsigned edits = rewrite->plan.skipped ? RT_EDIT_DROPPED_OLDEST : 0;
-    edits |= copy->since || copy->until < run->end ? RT_EDIT_CUT_TIME : 0;
+    edits |= copy->since ? RT_EDIT_CUT_START : 0;
+    edits |= copy->until < run->end ? RT_EDIT_CUT_END : 0;
     edits |= rt_selection_picks_threads(&rewrite->survey->selection) ? RT_EDIT_CUT_THREADS : 0;
     edits |= run->has_pieces ? RT_EDIT_MERGED : 0;
     edits |= run->faults ? RT_EDIT_REPAIRED : 0;
     edits |= rewrite->plan.redacts ? RT_EDIT_REDACTED : 0;
     edits |= run->events[RT_EVENT_UNKNOWN] ? RT_EDIT_DROPPED_UNKNOWN : 0;
-    /* Retained objects are listed at the end, so a file that stops before it knows nothing of them. */
-    if (run->events[RT_EVENT_RETAINED] &&
-        (run->first_retained >= copy->until || run->last_retained < copy->since))
-        edits |= RT_EDIT_DROPPED_RETAINED;
     return edits | rewrite->plan.dropped;
+}
+
+/* The new run has one piece, so only each process's last list of retained objects can be in it. If the cut
+ * leaves no list, the run knows nothing of them. */
+static unsigned choose_retained(struct rt_copy *copy)
+{
+    const struct rt_surveyed_run *run = copy->run;
+    bool has_any = false;
+    for (size_t index = 0; index < run->list_count; index++) {
+        const struct rt_retained_list *list = &run->lists[index];
+        if (list->time < copy->since || list->time >= copy->until)
+            continue;
+        uint64_t *piece = &copy->processes[list->process].retained_piece;
+        *piece = RT_MAX(*piece, list->piece);
+        has_any = true;
+    }
+    return run->list_count && !has_any ? RT_EDIT_DROPPED_RETAINED : 0;
 }
 
 static int prepare(struct rt_copy *copy, struct rt_error *error)
@@ -304,7 +318,7 @@ static int prepare(struct rt_copy *copy, struct rt_error *error)
                                                                        member->thread.process, member->key)};
     }
     copy->floor = RT_MAX(copy->since, copy->run->run.start);
-    copy->edits = list_edits(copy);
+    copy->edits = list_edits(copy) | choose_retained(copy);
     copy->time_unit = choose_time_unit(copy);
     for (const struct rt_droppable *droppable = rt_droppables; droppable->edit; droppable++)
         for (size_t index = 0; copy->edits & droppable->edit && index < droppable->kind_count; index++)

@@ -125,7 +125,7 @@ static void report(const struct rt_rewrite *rewrite)
             "with --since and --until",
             rt_format_count(rewrite->split_spans).text, rt_format_count(rewrite->split_pauses).text);
     if (rewrite->plan.notice)
-        rt_say("warning: %s", rewrite->plan.notice);
+        rt_say("warning: %s", rewrite->plan.notice + strlen(RT_CONVERTER_NOTICE));
 }
 
 static int write_capture(struct rt_rewrite *rewrite, uint64_t limit, struct rt_buffer *notice,

@@ -31,6 +31,7 @@ void rt_survey_free(struct rt_survey *survey)
 {
     for (size_t index = 0; index < survey->run_count; index++) {
         rt_free(survey->runs[index].meta);
+        rt_free(survey->runs[index].lists);
         free_members(&survey->runs[index].processes);
         free_members(&survey->runs[index].threads);
     }
@@ -169,12 +170,17 @@ static int note_thread(struct rt_survey *survey, struct cursor *cursor, const st
 static int note_retained(struct cursor *cursor, const struct rt_event *event)
 {
     struct rt_surveyed_member *process = find_member(&cursor->run->processes, event->retained.process);
+    struct rt_surveyed_run *run = cursor->run;
     if (!process)
         return -ENOMEM;
-    process->retained_piece = RT_MAX(process->retained_piece, cursor->extent->piece);
-    if (cursor->run->events[RT_EVENT_RETAINED] == 1 || event->time < cursor->run->first_retained)
-        cursor->run->first_retained = event->time;
-    cursor->run->last_retained = RT_MAX(cursor->run->last_retained, event->time);
+    struct rt_retained_list list = {(size_t)(process - run->processes.items), cursor->extent->piece,
+                                    event->time};
+    const struct rt_retained_list *last = run->list_count ? &run->lists[run->list_count - 1] : NULL;
+    if (!last || last->process != list.process || last->piece != list.piece || last->time != list.time) {
+        if (RT_RESERVE(run->lists, run->list_capacity, run->list_count + 1) || !run->lists)
+            return -ENOMEM;
+        run->lists[run->list_count++] = list;
+    }
     if (!event->retained.thread)
         return 0;
     struct rt_surveyed_member *thread = find_member(&cursor->run->threads, event->retained.thread);

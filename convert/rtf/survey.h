@@ -28,7 +28,6 @@ struct rt_surveyed_member {
     struct rt_process process;
     struct rt_thread thread;
     uint32_t texts[3];
-    uint64_t retained_piece; /* the last that lists the process's retained objects */
 };
 
 struct rt_surveyed_members {
@@ -44,6 +43,13 @@ struct rt_surveyed_meta {
     uint32_t value;
 };
 
+/* Retained objects of one process, listed at one time. */
+struct rt_retained_list {
+    size_t process; /* an index */
+    uint64_t piece;
+    uint64_t time;
+};
+
 struct rt_surveyed_run {
     struct rt_run run; /* without its metadata */
     bool is_described; /* a run block survives */
@@ -51,11 +57,11 @@ struct rt_surveyed_run {
     size_t meta_count;
     uint64_t end;
     uint64_t first_piece;
-    bool has_pieces;         /* more than one */
-    uint64_t faults;         /* damage that the reader reported */
-    uint64_t time_bits;      /* set in any event's time, which tells the time unit */
-    uint64_t first_retained; /* the times of the first and the last such event */
-    uint64_t last_retained;
+    bool has_pieces;    /* more than one */
+    uint64_t faults;    /* damage that the reader reported */
+    uint64_t time_bits; /* set in any event's time, which tells the time unit */
+    struct rt_retained_list *lists;
+    size_t list_count, list_capacity;
     uint64_t events[RT_EVENT_UNKNOWN + 1];
     struct rt_surveyed_members processes;
     struct rt_surveyed_members threads;

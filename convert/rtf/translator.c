@@ -58,7 +58,7 @@ static struct rt_text stand_in(struct rt_translator *translator, enum rt_topic t
     struct rt_buffer *out = &translator->neutral[topic];
     uint32_t number = rt_interner_add(&translator->secrets[topic], text.bytes, text.size);
     rt_buffer_clear(out);
-    rt_buffer_printf(out, "%s %" PRIu32, rt_topic_types[topic].neutral, number);
+    rt_buffer_printf(out, "%s-%" PRIu32, rt_topic_types[topic].neutral, number);
     translator->failed |= !number || out->failed;
     return rt_text_of(rt_buffer_string(out));
 }

@@ -70,8 +70,8 @@ class ConvertRtfTest < OfflineTest
     end
     cut = rewrite("app.rtf", "--thread", "worker", "--since", "100ms", "--until", "300ms")
     assert_equal [200 * MS, "cut"], analyze("info", cut).values_at("duration_ns", "end_reason")
-    assert_equal %w[cut-time cut-threads], edits(cut)
-    refute_match(/child\.rb|Shop::Cart/, execute("zstd", "-dc", cut, binmode: true).out)
+    assert_equal %w[cut-start cut-end cut-threads], edits(cut)
+    refute_match(/child\.rb|Shop::Cart/, plain_bytes(cut))
   end
 
   def test_restates_open_calls_and_fibers

@@ -14,6 +14,10 @@ module Rewriting
     name
   end
 
+  def plain_bytes(name)
+    execute("zstd", "-dc", name, binmode: true).out.b
+  end
+
   def edits(name)
     analyze("info", name)["system"].fetch("rewritten", "").split(",")
   end
