@@ -163,7 +163,7 @@ void rt_destination_take_over(struct rt_destination *destination, struct rt_bato
 {
     destination->fd = baton->fd;
     destination->is_file = baton->is_file;
-    destination->size = baton->size;
+    destination->size = destination->inherited = baton->size;
     rt_buffer_put_string(&destination->path, baton->path);
     baton->fd = -1;
 }
@@ -196,6 +196,24 @@ int rt_destination_place(struct rt_destination *destination, struct rt_error *er
     return 0;
 }
 
+int rt_destination_place_new(struct rt_destination *destination, struct rt_error *error)
+{
+    if (!destination->temporary.size)
+        return 0;
+    const char *path = rt_buffer_string(&destination->path);
+    const char *temporary = rt_buffer_string(&destination->temporary);
+    rt_buffer_clear(&destination->old);
+    int result = renameat2(AT_FDCWD, temporary, AT_FDCWD, path, RENAME_NOREPLACE) ? rt_errno() : 0;
+    /* Some file systems, such as NFS, don't know the flag. */
+    if (result == -EINVAL)
+        result = exists(path) ? -EEXIST : rename(temporary, path) ? rt_errno() : 0;
+    if (result)
+        return rt_fail(error, result, "can't create %s: %s", path, strerror(-result));
+    rt_buffer_clear(&destination->temporary);
+    destination->is_placed = true;
+    return 0;
+}
+
 int rt_destination_keep(struct rt_destination *destination, struct rt_error *error)
 {
     const char *displaced = rt_buffer_string(&destination->displaced);
@@ -209,6 +227,7 @@ int rt_destination_keep(struct rt_destination *destination, struct rt_error *err
     }
     rt_buffer_clear(&destination->displaced);
     destination->is_placed = false;
+    destination->inherited = 0;
     return result;
 }
 
@@ -266,6 +285,10 @@ int rt_destination_finish(struct rt_destination *destination)
 
 void rt_destination_discard(struct rt_destination *destination)
 {
+    if (destination->inherited && destination->fd >= 0) {
+        destination->size = destination->inherited;
+        rt_destination_finish(destination);
+    }
     if (destination->temporary.size)
         unlink(rt_buffer_string(&destination->temporary));
     if (destination->displaced.size)

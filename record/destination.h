@@ -17,6 +17,7 @@ struct rt_destination {
     struct rt_buffer displaced; /* where the file that had its name waits, until it is kept */
     bool is_placed;             /* it has its name, and isn't kept yet */
     bool is_file;
+    uint64_t inherited; /* the size of the runs before, until this one is kept */
     /* Called now and then while a pipe's reader takes nothing. False gives up. */
     bool (*should_wait)(void *context);
     void *context;
@@ -53,6 +54,8 @@ void rt_destination_take_over(struct rt_destination *destination, struct rt_bato
 void rt_destination_hand_over(struct rt_destination *destination, struct rt_baton *baton);
 /* Gives the file its name, in a way that closing undoes. */
 int rt_destination_place(struct rt_destination *destination, struct rt_error *error);
+/* The same, but it fails with -EEXIST rather than replace anything. */
+int rt_destination_place_new(struct rt_destination *destination, struct rt_error *error);
 /* Makes that final. A failure only means that the earlier capture has another name than FILE.old. */
 int rt_destination_keep(struct rt_destination *destination, struct rt_error *error);
 /* For rt_writer_options. */

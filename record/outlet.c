@@ -6,16 +6,23 @@
 
 #include <string.h>
 
+static bool numbers_files(const struct rt_outlet *outlet)
+{
+    return rt_settings_make_series(outlet->settings) && !outlet->is_stream;
+}
+
 static int open_file(struct rt_outlet *outlet, struct rt_destination *destination, struct rt_error *error)
 {
     const struct rt_settings *settings = outlet->settings;
     struct rt_buffer path = {0};
     *destination = (struct rt_destination){.fd = -1};
-    int result = rt_settings_make_series(settings) && !outlet->is_stream
+    int result = numbers_files(outlet)
                      ? rt_series_name(&outlet->series, &path, error)
                      : rt_destination_name(settings->output, outlet->series.pid, &path, error);
+    /* Whatever takes a numbered file's name in the meantime is avoided when that is placed. */
     if (!result)
-        result = rt_destination_open(destination, rt_buffer_string(&path), settings->force, error);
+        result = rt_destination_open(destination, rt_buffer_string(&path),
+                                     settings->force || numbers_files(outlet), error);
     destination->should_wait = outlet->should_wait;
     destination->context = outlet->context;
     rt_buffer_free(&path);
@@ -47,7 +54,17 @@ void rt_outlet_take_over(struct rt_outlet *outlet, struct rt_baton *baton)
 
 int rt_outlet_place(struct rt_outlet *outlet, struct rt_error *error)
 {
-    return rt_destination_place(&outlet->destination, error);
+    struct rt_destination *destination = &outlet->destination;
+    if (!numbers_files(outlet))
+        return rt_destination_place(destination, error);
+    /* Another recorder may have been writing to the same name. */
+    int result = rt_destination_place_new(destination, error);
+    while (result == -EEXIST) {
+        outlet->series.number++;
+        result = rt_series_name(&outlet->series, &destination->path, error);
+        result = result ? result : rt_destination_place_new(destination, error);
+    }
+    return result;
 }
 
 int rt_outlet_keep(struct rt_outlet *outlet, struct rt_error *error)

@@ -434,6 +434,9 @@ static int start(struct recording *recording)
     if (status) {
         rt_say("%s", error.message);
         rt_launch_cancel(&recording->launch);
+        /* A pipe can't take back this run's first chunk, and the runs before must not look damaged. */
+        if (recording->journal.writer && recording->outlet.destination.inherited)
+            rt_writer_finish(recording->journal.writer, 0, "failure");
     }
     return status;
 }

@@ -3,14 +3,44 @@
 #include "destination.h"
 #include "fail.h"
 
+#include <dirent.h>
 #include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+enum {
+    DIGITS = 6
+};
+
 void rt_series_free(struct rt_series *series)
 {
     rt_buffer_free(&series->kept);
+}
+
+/* An earlier recording's --keep leaves low numbers free, and files that took them would sort wrongly. */
+static void skip_used_numbers(struct rt_series *series, const char *path, size_t stem, const char *suffix)
+{
+    const char *slash = strrchr(path, '/');
+    size_t start = slash ? (size_t)(slash + 1 - path) : 0;
+    size_t size = stem - start;
+    struct rt_buffer folder = {0};
+    rt_buffer_printf(&folder, "%.*s.", (int)start, path);
+    DIR *listing = opendir(rt_buffer_string(&folder));
+    rt_buffer_free(&folder);
+    if (!listing)
+        return;
+    for (const struct dirent *entry; (entry = readdir(listing));) {
+        if (strncmp(entry->d_name, path + start, size) != 0 || entry->d_name[size] != '-')
+            continue;
+        const char *digits = entry->d_name + size + 1;
+        if (strspn(digits, "0123456789") != DIGITS || strcmp(digits + DIGITS, suffix) != 0)
+            continue;
+        uint64_t number = strtoull(digits, NULL, 10);
+        series->number = number > series->number ? number : series->number;
+    }
+    closedir(listing);
 }
 
 int rt_series_name(struct rt_series *series, struct rt_buffer *path, struct rt_error *error)
@@ -24,10 +54,12 @@ int rt_series_name(struct rt_series *series, struct rt_buffer *path, struct rt_e
     if (stem > strlen(ending) && strcmp(rt_buffer_string(path) + stem - strlen(ending), ending) == 0)
         stem -= strlen(ending);
     const char *suffix = stem < path->size ? ending : "";
+    if (!series->count)
+        skip_used_numbers(series, rt_buffer_string(path), stem, suffix);
     for (struct stat status;; series->number++) {
         if (series->number || !series->starts_plain) {
             path->size = stem;
-            rt_buffer_printf(path, "-%06" PRIu64 "%s", series->number + 1, suffix);
+            rt_buffer_printf(path, "-%0*" PRIu64 "%s", DIGITS, series->number + 1, suffix);
         }
         if (lstat(rt_buffer_string(path), &status) || path->failed)
             return path->failed ? rt_fail_memory(error) : 0;

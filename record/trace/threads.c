@@ -134,23 +134,26 @@ void rt_traced_forget_states(struct rt_traced_threads *threads, uint64_t time)
         forget_state(threads, threads->list[index], time);
 }
 
-static void check_if_slow(struct rt_traced_threads *threads, struct rt_open_span *span, uint64_t time)
+static bool check_if_slow(struct rt_traced_threads *threads, const struct rt_open_span *span, uint64_t time)
 {
     uint64_t limit = threads->settings->slower_than;
-    if (limit && !span->was_slow && time > span->begin + limit)
-        journal_of(threads)->saw_slow_span = span->was_slow = true;
+    bool is_slow = limit && time > span->begin + limit;
+    journal_of(threads)->saw_slow_span |= is_slow;
+    return is_slow;
 }
 
 void rt_traced_check_open_spans(struct rt_traced_threads *threads, uint64_t time)
 {
     /* Any later, and its beginning might be gone from the flight recorder by the time of the dump. */
     uint64_t patience = threads->settings->last / 2;
-    for (size_t index = 0; threads->settings->slower_than && index < threads->span_count; index++)
-        if (time > threads->spans[index].begin + patience)
-            check_if_slow(threads, &threads->spans[index], time);
+    for (size_t index = 0; threads->settings->slower_than && index < threads->span_count; index++) {
+        struct rt_open_span *span = &threads->spans[index];
+        if (!span->has_hung && time > span->begin + patience)
+            span->has_hung = check_if_slow(threads, span, time);
+    }
 }
 
-static void abandon(struct rt_traced_threads *threads, struct rt_open_span *span, uint64_t time)
+static void abandon(struct rt_traced_threads *threads, const struct rt_open_span *span, uint64_t time)
 {
     check_if_slow(threads, span, rt_traced_until(span->thread, time));
     rt_traced_write(threads, span->thread,

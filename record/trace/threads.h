@@ -29,7 +29,7 @@ struct rt_open_span {
     uint64_t id;
     struct rt_traced_thread *thread;
     uint64_t begin;
-    bool was_slow; /* and that has been told */
+    bool has_hung; /* and that has been told */
 };
 
 /* Zeroed but for the first four members is empty. */

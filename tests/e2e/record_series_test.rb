@@ -86,6 +86,25 @@ class RecordSeriesTest < TracingTest
     assert_equal 0o600, File.stat(path("app-000004.rtf")).mode & 0o777
   end
 
+  def test_numbers_go_on_from_the_highest
+    %w[app-000007.rtf app-20240101.rtf app-000020.txt].each { |file| File.write(path(file), "mine") }
+    %w[--rotate --last].each { |mode| record!(mode, "1h", "--", "true") }
+    assert_equal %w[app-000007.rtf app-000008.rtf app-000009.rtf app-20240101.rtf], files
+  end
+
+  # strace holds the dump up just before it gets its name.
+  def test_a_name_that_is_taken_during_a_dump_is_left_alone
+    strace = ["strace", "-o", File::NULL, "-e", "ftruncate", "-e", "inject=ftruncate:delay_enter=1s"]
+    source = <<~RUBY
+      Process.kill(:INT, Process.ppid)
+      1000.times { Dir[".rt-*"].any? ? break : sleep(0.01) }
+      File.write("app.rtf", 1)
+    RUBY
+    command = recorder("-o", "app.rtf", "--last", 5, "-r", 0, "--", RUBY, "-e", source)
+    assert_equal 0, execute({ "ASAN_OPTIONS" => "detect_leaks=0" }, *strace, *command).status
+    assert_equal %w[1 SIGINT], [File.read(path("app.rtf")), end_reason("app-000002.rtf")]
+  end
+
   def test_rotation_goes_on_in_the_same_file_if_it_must
     Dir.mkdir(path("out"))
     pid, obey = start_obeying("--rotate", "1h", "--trace", "spans", "-o", "out/app.rtf")
@@ -146,6 +165,16 @@ class RecordSeriesTest < TracingTest
     slow = analyze("spans", "app.rtf")["spans"].find { |span| span["name"] == "slow" }
     assert_operator slow["p50_ns"], :>=, 0.45 * SECOND
     assert_match(/hung: .*1 unfinished/, tool!("rt-analyze", "spans", "app-000002.rtf").out)
+  end
+
+  def test_a_span_that_hung_is_dumped_again_when_it_ends
+    pid, obey = start_obeying(*%w[--last 400ms --dump-slower-than 100ms --trace spans])
+    obey.call('Rtrace.span(:stuck) { sleep 0.01 until File.exist?("app.rtf") }')
+    wait_for_files(2)
+    obey.call(nil)
+    finish(pid)
+    assert_equal "slow span", end_reason("app-000002.rtf")
+    assert_equal [1, 0], analyze("spans", "app-000002.rtf")["spans"].first.values_at("count", "unfinished")
   end
 
   def test_the_flight_recorder_stays_within_its_size_and_says_so
@@ -209,6 +238,15 @@ class RecordSeriesTest < TracingTest
     pid, = start_obeying("--repeat", 5, "--trace", "spans")
     Process.kill("TERM", pid)
     assert_equal [143, 1], [finish(pid), run_of("app.rtf")["runs"]]
+  end
+
+  def test_a_run_that_cannot_start_leaves_those_before_whole
+    { "app.rtf" => 1, "-" => 2 }.each do |output, runs|
+      File.write(path("once"), "#!/bin/sh\nrm once\n", perm: 0o755)
+      result = record("-o", output, "--repeat", 3, "--", "./once", binmode: true)
+      File.binwrite(path("app.rtf"), result.out) if output == "-"
+      assert_equal [127, runs], [result.status, run_of("app.rtf")["runs"]]
+    end
   end
 
   def test_repeat_on_a_running_process
