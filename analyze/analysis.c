@@ -72,6 +72,7 @@ static void note_traced(struct reading *reading, const struct rt_run *run)
 {
     struct rt_analysis *analysis = reading->analysis;
     analysis->traces_gc |= rt_run_traces(run, "gc");
+    analysis->traces_c_calls |= rt_run_traces(run, "c-calls");
     for (enum rt_profile_kind kind = RT_PROFILE_CALLS; kind < RT_PROFILE_KIND_COUNT; kind++) {
         if (rt_run_traces(run, rt_profile_type(kind)->trace) ||
             (kind == RT_PROFILE_CALLS && rt_run_traces(run, "c-calls"))) {
@@ -111,6 +112,13 @@ static uint64_t weight_of(const struct rt_event *event)
     }
 }
 
+/* The replay follows spans by itself only for a sweep or a timeline. */
+static void follow_requests(struct rt_replay *replay, const struct rt_event *event)
+{
+    if (replay->needs.requests && !replay->sweep && !replay->needs.timeline && replay->recent_thread)
+        rt_spans_event(replay, replay->recent_thread, event);
+}
+
 static int take_event(struct reading *reading, const struct rt_event *event)
 {
     struct rt_analysis *analysis = reading->analysis;
@@ -119,6 +127,8 @@ static int take_event(struct reading *reading, const struct rt_event *event)
         summary->events[event->kind] = rt_add_capped(summary->events[event->kind], weight_of(event));
         if (event->thread || event->kind == RT_EVENT_RETAINED)
             rt_replay_event(&reading->replay, event);
+        if (event->thread && (event->kind == RT_EVENT_SPAN_BEGIN || event->kind == RT_EVENT_SPAN_END))
+            follow_requests(&reading->replay, event);
         if (event->thread && event->kind != RT_EVENT_LOST)
             return 0;
     } else if (event->kind == RT_EVENT_CHUNK) {
@@ -308,6 +318,7 @@ void rt_analysis_free(struct rt_analysis *analysis)
     rt_timeline_free(&analysis->timeline);
     rt_free(analysis->condensed);
     rt_tallies_free(&analysis->classes);
+    rt_tallies_free(&analysis->requests);
     rt_pauses_free(&analysis->pauses);
     rt_span_sums_free(&analysis->spans);
     rt_free(analysis);

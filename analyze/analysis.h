@@ -22,9 +22,10 @@ struct rt_needs {
     bool spans;       /* likewise */
     bool costs_only;  /* what ranking.h gives, and the profile's total and count */
     bool by_thread;
-    bool labels;  /* each stack of a profile that rt_has_labels ends in its class or its state */
-    bool lines;   /* even without --lines */
-    size_t steps; /* the step_limit of a profile of samples */
+    bool requests; /* count them */
+    bool labels;   /* each stack of a profile that rt_has_labels ends in its class or its state */
+    bool lines;    /* even without --lines */
+    size_t steps;  /* the step_limit of a profile of samples */
     enum rt_timeline_need timeline;
 };
 
@@ -66,11 +67,13 @@ struct rt_analysis {
         classes; /* of a profile of objects: its values by the location "[Class]", largest first */
     struct rt_pauses pauses;
     struct rt_span_sums spans;
+    struct rt_tallies requests;   /* by thread: the finished spans that began outside any other */
     uint64_t spans_without_begin; /* ends of spans that were never seen to begin, whatever the selection */
     uint64_t spans_without_name;  /* those that became "[other spans]" */
     uint32_t merged;              /* the location "[merged]" */
     bool recorded[RT_PROFILE_KIND_COUNT]; /* it was traced, or there are events for it */
     bool traces_gc;
+    bool traces_c_calls;
 };
 
 /* Damage is no failure: the summary lists it. Free the analysis with rt_analysis_free. */

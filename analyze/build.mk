@@ -1,5 +1,5 @@
 LIBANALYZE := $(BUILD)/lib/librtrace-analyze.a
-LIBS_analyze :=
+LIBS_analyze := -lm
 # What rt-analyze and rt-convert share as programs. It prints, so it is no part of the library.
 FRONTEND := $(call objects,analyze/commands/frontend.c)
 PROGRAMS += $(BUILD)/bin/rt-analyze

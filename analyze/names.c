@@ -94,6 +94,15 @@ static enum rt_category categorize(enum rt_method_kind kind, const char *file)
     }
 }
 
+uint32_t rt_names_append_function(struct rt_names *names, struct rt_function function)
+{
+    uint32_t id = names->function_count + 1;
+    if (RT_RESERVE(names->functions, names->function_capacity, (size_t)id + 1))
+        return fail(names);
+    names->functions[id] = function;
+    return names->function_count = id;
+}
+
 uint32_t rt_names_add_function(struct rt_names *names, const struct rt_method *method)
 {
     uint32_t name = rt_names_add_printable(names, method->name.size ? method->name : rt_text_of("[unknown]"));
@@ -103,13 +112,9 @@ uint32_t rt_names_add_function(struct rt_names *names, const struct rt_method *m
     uint32_t id = rt_map_get(&names->function_ids, rt_pair(name, file));
     if (id)
         return id;
-    id = names->function_count + 1;
-    if (RT_RESERVE(names->functions, names->function_capacity, (size_t)id + 1) ||
-        rt_map_put(&names->function_ids, rt_pair(name, file), id))
-        return fail(names);
     enum rt_category category = categorize(method->kind, rt_names_text(names, file).bytes);
-    names->functions[id] = (struct rt_function){name, file, method->line, category};
-    return names->function_count = id;
+    id = rt_names_append_function(names, (struct rt_function){name, file, method->line, category});
+    return id && !rt_map_put(&names->function_ids, rt_pair(name, file), id) ? id : fail(names);
 }
 
 static uint32_t add_location(struct rt_names *names, struct rt_location location)

@@ -15,6 +15,7 @@ struct rt_open_span {
     uint64_t shown_begin;
     uint64_t slice; /* its place on its thread's track */
     struct rt_buffer name;
+    bool is_outermost;
 };
 
 void rt_spans_free(struct rt_open_spans *spans)
@@ -91,6 +92,8 @@ static void end_span(struct rt_replay *replay, struct rt_thread_replay *thread, 
     tell_sweep(replay, thread,
                (struct rt_change){spans->clock, span.number, .what = name,
                                   .kind = is_unfinished ? RT_CHANGE_SPAN_CUT : RT_CHANGE_SPAN_END});
+    if (replay->needs.requests && span.is_outermost && !is_unfinished && rt_replay_covers(replay, span.begin))
+        rt_replay_check(replay, rt_tallies_add(&replay->analysis->requests, thread->index, 1));
     if (span.slice != NOT_SHOWN)
         show_span(replay, thread, &span, is_unfinished);
     /* Its buffer stays in the array, for the next one. */
@@ -116,12 +119,9 @@ static void begin_span(struct rt_replay *replay, struct rt_thread_replay *thread
     }
     struct rt_open_span *span = &spans->items[spans->count++];
     uint64_t earlier = event->span_begin.restated ? RT_MIN(event->span_begin.earlier, spans->clock) : 0;
-    *span = (struct rt_open_span){event->span_begin.id,
-                                  ++replay->span_count,
-                                  spans->clock - earlier,
-                                  spans->clock,
-                                  NOT_SHOWN,
-                                  span->name};
+    *span = (struct rt_open_span){
+        event->span_begin.id, ++replay->span_count, spans->clock - earlier, spans->clock, NOT_SHOWN,
+        span->name,           spans->count == 1};
     set_name(replay, span, event->span_begin.name);
     tell_sweep(replay, thread, (struct rt_change){span->begin, span->number, .kind = RT_CHANGE_SPAN_BEGIN});
 

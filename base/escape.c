@@ -100,3 +100,39 @@ void rt_escape_shell(struct rt_buffer *out, const char *word)
     }
     rt_buffer_put_byte(out, '\'');
 }
+
+static void put_backticks(struct rt_buffer *out, size_t count)
+{
+    while (count--)
+        rt_buffer_put_byte(out, '`');
+}
+
+void rt_escape_markdown(struct rt_buffer *out, const char *bytes, size_t size, bool in_table)
+{
+    /* A span ends at as many backticks as began it. Some renderers count only so many. */
+    enum {
+        MOST_BACKTICKS = 8
+    };
+    size_t longest = 0;
+    for (size_t at = 0, run = 0; at < size; at++) {
+        run = bytes[at] == '`' ? run + 1 : 0;
+        longest = run > longest ? run : longest;
+    }
+    bool spells_backticks = longest >= MOST_BACKTICKS;
+    size_t fence = spells_backticks ? 1 : longest + 1;
+    const char *padding = fence > 1 || !size ? " " : "";
+    put_backticks(out, fence);
+    rt_buffer_put_string(out, padding);
+    for (size_t at = 0; at < size; at++) {
+        /* Renderers disagree on whether a backslash of the text's own undoes the one that escapes a "|". */
+        bool is_ambiguous = in_table && bytes[at] == '\\' && at + 1 < size && bytes[at + 1] == '|';
+        if (is_ambiguous || (spells_backticks && bytes[at] == '`'))
+            rt_buffer_printf(out, "\\x%02X", (unsigned)bytes[at]);
+        else if (in_table && bytes[at] == '|')
+            rt_buffer_put_string(out, "\\|");
+        else
+            rt_buffer_put_byte(out, (uint8_t)bytes[at]);
+    }
+    rt_buffer_put_string(out, padding);
+    put_backticks(out, fence);
+}

@@ -17,6 +17,10 @@ void rt_escape_json(struct rt_buffer *out, const char *bytes, size_t size);
  * rt_escape_json it leaves backslashes be, so text from rt_escape_printable is not escaped twice. */
 void rt_escape_xml(struct rt_buffer *out, const char *bytes, size_t size);
 
+/* Appends printable text as a Markdown code span, in which no markup, HTML or @mention has any effect. A
+ * table's cell ends at a "|" even there, unless `in_table` escapes it. */
+void rt_escape_markdown(struct rt_buffer *out, const char *bytes, size_t size, bool in_table);
+
 /* Appends `word` so that a POSIX shell reads it back as one word, quoting only if it must. */
 void rt_escape_shell(struct rt_buffer *out, const char *word);
 

@@ -76,8 +76,8 @@ test-programs: all $(UNIT_TESTS) $(TEST_TOOLS)
 consumers:
 	@tests/consumers/install
 
-## make bench            the costs beside rbspy's and ruby-prof's; BENCH=sampling or BENCH=tracing for half
-BENCH ?= sampling tracing
+## make bench            the costs beside rbspy's and ruby-prof's, and diff's rates; BENCH=sampling, tracing or diff
+BENCH ?= sampling tracing diff
 bench:
 	@scripts/packages install build bench
 	@$(MAKE) --no-print-directory -s -j$$(nproc) all $(BUILD)/tests/hook.so

@@ -37,11 +37,10 @@ bool rt_frontend_start(struct rt_frontend *frontend, int argc, char **argv, int 
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
 
-    const struct rt_option_group groups[] = {
-        frontend->options,
-        {"Selection", rt_selection_options, &frontend->selection},
-        {"Other options", common_options, frontend},
-    };
+    struct rt_option_group groups[4] = {frontend->options, frontend->more_options};
+    size_t group_count = frontend->more_options.options ? 2 : 1;
+    groups[group_count++] = (struct rt_option_group){"Selection", rt_selection_options, &frontend->selection};
+    groups[group_count++] = (struct rt_option_group){"Other options", common_options, frontend};
     struct rt_error error;
     frontend->operands = argv + 1;
     *status = RT_STATUS_ERROR;
@@ -50,14 +49,14 @@ bool rt_frontend_start(struct rt_frontend *frontend, int argc, char **argv, int 
         fprintf(stderr, "\n%s --help lists the options.\n", frontend->program);
         return false;
     }
-    if (rt_options_parse(groups, RT_COUNT(groups), argc, argv, false, &error) < 0) {
+    if (rt_options_parse(groups, group_count, argc, argv, false, &error) < 0) {
         rt_say("%s", error.message);
         return false;
     }
     *status = RT_STATUS_DONE;
     if (frontend->help) {
         frontend->print_usage(stdout);
-        rt_options_print(groups, RT_COUNT(groups), stdout);
+        rt_options_print(groups, group_count, stdout);
     } else if (frontend->version) {
         printf("%s %s\n", frontend->program, RT_VERSION);
     }
@@ -90,13 +89,14 @@ static void set_budget(uint64_t max_memory, uint64_t bytes_read)
 
 struct progress {
     uint64_t max_memory;
-    uint64_t size; /* of all inputs; 0 if unknown */
+    uint64_t size;    /* of all inputs; 0 if unknown */
+    uint64_t earlier; /* what was read for an analysis that is still in memory */
 };
 
 static void show_reading(uint64_t bytes, void *context)
 {
     const struct progress *progress = context;
-    set_budget(progress->max_memory, bytes);
+    set_budget(progress->max_memory, progress->earlier + bytes);
     if (!progress_is_due())
         return;
     if (bytes <= progress->size)
@@ -161,14 +161,15 @@ static bool has_profile(const struct rt_analysis *analysis)
     return !is_mistake;
 }
 
-struct rt_analysis *rt_frontend_read(const struct rt_frontend *frontend, const struct rt_needs *needs)
+static struct rt_analysis *read_operands(const struct rt_frontend *frontend, const struct rt_needs *needs,
+                                         uint64_t earlier)
 {
-    struct progress progress = {.max_memory = frontend->max_memory};
+    struct progress progress = {.max_memory = frontend->max_memory, .earlier = earlier};
     struct rt_request request = {
         .selection = frontend->selection, .needs = *needs, .progress = show_reading, .context = &progress};
     while (frontend->operands[request.input_count])
         request.input_count++;
-    set_budget(frontend->max_memory, 0);
+    set_budget(frontend->max_memory, earlier);
     struct rt_input *inputs = rt_allocate(request.input_count, sizeof *inputs);
     struct rt_analysis *analysis = NULL;
     struct rt_error error;
@@ -182,6 +183,12 @@ struct rt_analysis *rt_frontend_read(const struct rt_frontend *frontend, const s
         say_out_of_memory();
     else if (result)
         rt_say("%s", error.message);
+    return analysis;
+}
+
+struct rt_analysis *rt_frontend_read(const struct rt_frontend *frontend, const struct rt_needs *needs)
+{
+    struct rt_analysis *analysis = read_operands(frontend, needs, 0);
     if (!analysis || !rt_needs_profile(needs) || needs->states_only || has_profile(analysis))
         return analysis;
     rt_analysis_free(analysis);
@@ -283,6 +290,54 @@ void rt_frontend_warn(const struct rt_analysis *analysis, const struct rt_needs 
         explain_emptiness(analysis, needs);
     if (analysis->selection.classes && rt_profile_type(analysis->profile.kind)->origin != RT_FROM_OBJECTS)
         rt_say("warning: --classes applies only to --profile alloc, retained and raise");
+}
+
+static bool read_sides(const struct rt_frontend *frontend, char *base, struct rt_analysis **sides)
+{
+    for (char **operand = frontend->operands; *operand; operand++) {
+        if (strcmp(*operand, "-") == 0 && strcmp(base, "-") == 0) {
+            rt_say("'-' reads a capture from standard input, which can be read only once");
+            return false;
+        }
+    }
+    if (frontend->selection.lines)
+        rt_say("warning: --lines is ignored: lines move, so a comparison is by function");
+    struct rt_frontend reader = *frontend;
+    reader.selection.lines = false;
+    reader.operands = (char *[]){base, NULL};
+    sides[RT_BASE] = read_operands(&reader, &RT_COMPARISON_NEEDS, 0);
+    reader.operands = frontend->operands;
+    if (!sides[RT_BASE])
+        return false;
+    sides[RT_NEW] = read_operands(&reader, &RT_COMPARISON_NEEDS, sides[RT_BASE]->summary.bytes);
+    /* If only one side lacks the profile, that is for the verdict to say. */
+    return sides[RT_NEW] &&
+           (sides[RT_BASE]->recorded[frontend->selection.profile] || has_profile(sides[RT_NEW]));
+}
+
+bool rt_frontend_compare(const struct rt_frontend *frontend, char *base, struct rt_comparison_rules rules,
+                         struct rt_compared *compared)
+{
+    *compared = (struct rt_compared){0};
+    if (!read_sides(frontend, base, compared->sides))
+        return false;
+    for (int side = 0; side < RT_SIDE_COUNT; side++)
+        rt_frontend_warn(compared->sides[side], &RT_COMPARISON_NEEDS);
+    struct rt_error error;
+    int result =
+        rt_compare(compared->sides[RT_BASE], compared->sides[RT_NEW], rules, &compared->comparison, &error);
+    if (result == -ENOMEM)
+        say_out_of_memory();
+    else if (result)
+        rt_say("%s", error.message);
+    return !result;
+}
+
+void rt_compared_free(struct rt_compared *compared)
+{
+    rt_comparison_free(compared->comparison);
+    for (int side = 0; side < RT_SIDE_COUNT; side++)
+        rt_analysis_free(compared->sides[side]);
 }
 
 static void show_writing(uint64_t written)

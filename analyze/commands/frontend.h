@@ -3,19 +3,21 @@
 #ifndef RT_FRONTEND_H
 #define RT_FRONTEND_H
 
-#include "analysis.h"
+#include "comparison.h"
 #include "output.h"
 
 enum {
     RT_STATUS_DONE = 0,
     RT_STATUS_FAULT_FOUND = 1,
     RT_STATUS_ERROR = 2,
+    RT_STATUS_INCONCLUSIVE = 3,
 };
 
 struct rt_frontend {
     const char *program;
-    void (*print_usage)(FILE *out); /* what --help says before the options */
-    struct rt_option_group options; /* the program's own */
+    void (*print_usage)(FILE *out);      /* what --help says before the options */
+    struct rt_option_group options;      /* the program's own */
+    struct rt_option_group more_options; /* may be left out */
 
     struct rt_selection selection;
     uint64_t max_memory;
@@ -32,6 +34,17 @@ struct rt_analysis *rt_frontend_read(const struct rt_frontend *frontend, const s
 
 /* Says what the captures lack, and why the result is empty if the selection made it so. */
 void rt_frontend_warn(const struct rt_analysis *analysis, const struct rt_needs *needs);
+
+struct rt_compared {
+    struct rt_analysis *sides[RT_SIDE_COUNT];
+    struct rt_comparison *comparison;
+};
+
+/* Compares the operands with `base`, and warns of what either lacks. Says why, and returns false, if it
+ * can't. Free `compared` either way. */
+bool rt_frontend_compare(const struct rt_frontend *frontend, char *base, struct rt_comparison_rules rules,
+                         struct rt_compared *compared);
+void rt_compared_free(struct rt_compared *compared);
 
 /* An output that shows progress. Finish it with rt_frontend_finish. */
 struct rt_output rt_frontend_output(int fd);

@@ -2,20 +2,28 @@
 #include "budget.h"
 #include "command.h"
 #include "console.h"
+#include "diff.h"
 #include "frontend.h"
 
+#include <math.h>
 #include <string.h>
 #include <unistd.h>
 
+/* It reads two captures apart, so it has no use for the rest of a command's fields. */
+static const struct rt_command diff_command = {
+    .name = "diff",
+    .description = "what grew and shrank between two captures, and whether that is a regression"};
+
 static const struct rt_command *const commands[] = {
     &rt_info_command,    &rt_verify_command, &rt_top_command,   &rt_tree_command,
-    &rt_threads_command, &rt_gc_command,     &rt_spans_command,
+    &rt_threads_command, &rt_gc_command,     &rt_spans_command, &diff_command,
 };
 
 struct settings {
     bool json;
     uint64_t limit;
     bool full;
+    struct rt_diff_settings diff;
 };
 
 #define USUAL_LIMIT UINT64_MAX
@@ -23,7 +31,7 @@ struct settings {
 static const struct rt_option options[] = {
     {"json", 0, NULL, rt_option_flag, offsetof(struct settings, json), "print JSON instead of text"},
     {"limit", 'n', "N", rt_option_count, offsetof(struct settings, limit),
-     "list this many rows; 0 for all (default: 200 for tree, else 20)"},
+     "list this many rows; 0 for all (default: 200 for tree, 10 for diff, else 20)"},
     {"full", 0, NULL, rt_option_flag, offsetof(struct settings, full),
      "list all rows, and in a tree every level of recursion"},
     {0},
@@ -32,10 +40,13 @@ static const struct rt_option options[] = {
 static void print_usage(FILE *out)
 {
     fputs("Usage: rt-analyze COMMAND FILE... [--json] [SELECTION]\n"
+          "       rt-analyze diff BASE NEW [--json|--markdown] [--threshold 10%] [SELECTION]\n"
           "Answers questions about captures. A FILE of '-' is standard input.\n\nCommands:\n",
           out);
     for (size_t index = 0; index < RT_COUNT(commands); index++)
         fprintf(out, "  %-10s%s\n", commands[index]->name, commands[index]->description);
+    fputs("\ndiff exits with 0 for a pass, 1 for a regression and 3 if it is inconclusive. An error is 2.\n",
+          out);
 }
 
 static const struct rt_command *find_command(const char *name)
@@ -83,17 +94,36 @@ static int run(const struct rt_command *command, struct rt_frontend *frontend,
     return status;
 }
 
+static int run_diff(struct rt_frontend *frontend, struct settings *settings)
+{
+    if (isnan(settings->diff.rules.threshold))
+        settings->diff.rules.threshold = RT_USUAL_THRESHOLD;
+    if (settings->limit == USUAL_LIMIT)
+        settings->limit = settings->json ? 0 : RT_DIFF_USUAL_LIMIT;
+    return rt_run_diff(frontend, &settings->diff, settings->json, settings->full ? 0 : settings->limit);
+}
+
 int main(int argc, char **argv)
 {
-    struct settings settings = {.limit = USUAL_LIMIT};
-    struct rt_frontend frontend = {"rt-analyze", print_usage, {"Output", options, &settings}};
+    struct settings settings = {.limit = USUAL_LIMIT, .diff.rules = {NAN, RT_USUAL_FLOOR}};
+    struct rt_frontend frontend = {"rt-analyze",
+                                   print_usage,
+                                   {"Output", options, &settings},
+                                   {"Options of diff", rt_diff_options, &settings.diff}};
     int status;
     if (!rt_frontend_start(&frontend, argc, argv, &status))
         return status;
     const struct rt_command *command = find_command(*frontend.operands);
     if (!command)
         return RT_STATUS_ERROR;
-    if (!*++frontend.operands) {
+    frontend.operands++;
+    if (command == &diff_command)
+        return run_diff(&frontend, &settings);
+    if (settings.diff.markdown || !isnan(settings.diff.rules.threshold) || settings.diff.rules.floor >= 0) {
+        rt_say("--threshold, --floor and --markdown apply only to diff");
+        return RT_STATUS_ERROR;
+    }
+    if (!*frontend.operands) {
         rt_say("which capture? Name one, as in: rt-analyze %s app.rtf", command->name);
         return RT_STATUS_ERROR;
     }

@@ -1,0 +1,102 @@
+# frozen_string_literal: true
+
+# How often `rt-analyze diff` is right. It records a pool of real runs of each variant of diff_job.rb, then
+# compares random draws from it. RT_POOL names a folder in which the pool is kept, and reused next time.
+
+require_relative "common"
+
+ROUNDS = 40
+TRIALS = Integer(ENV.fetch("RT_TRIALS", 300))
+PLANTED = "Publisher#stamp"
+# The job's arguments. A twelfth of its time is start-up, so 22% more pages take 20% more time.
+VARIANTS = {
+  base: [4000, 1850], doubled: [4000, 3700], slower: [4000, 2405], uniform: [4870, 1850]
+}.freeze
+
+def capture(pool, variant, round)
+  File.join(pool, "#{variant}-#{round}.rtf")
+end
+
+# Each run has a checkout folder of its own, in which the script starts on another line.
+def record(path, arguments, shift)
+  Dir.mktmpdir("checkout") do |checkout|
+    script = File.join(checkout, "diff_job.rb")
+    File.write(script, ("\n" * shift) + File.read(File.join(__dir__, "diff_job.rb")))
+    system("#{BIN}/rt-record", "-q", "-r", "999", "-o", "#{path}.part", "--force", "--",
+           "ruby", script, *arguments.map(&:to_s)) or abort "Can't record #{path}"
+    File.rename("#{path}.part", path)
+  end
+end
+
+def fill(pool)
+  FileUtils.mkdir_p(pool)
+  ROUNDS.times do |round|
+    VARIANTS.to_a.rotate(round).each_with_index do |(variant, arguments), turn|
+      path = capture(pool, variant, round)
+      record(path, arguments, round + turn) unless File.exist?(path)
+    end
+  end
+end
+
+# Draws runs from a pool, and has the real rt-analyze compare them.
+class Trials
+  def initialize(pool, scratch)
+    @pool = pool
+    @scratch = scratch
+    @random = Random.new(1)
+  end
+
+  # The part of the comparisons of `runs` a side for which the block, given the JSON, is true. No run is on
+  # both sides. If `interleaved` the sides come from the same rounds, and otherwise from different ones.
+  def rate(variant, runs, interleaved: false)
+    hits = TRIALS.times.count do
+      rounds = (0...ROUNDS).to_a.sample(2 * runs, random: @random)
+      sides = [join("base.rtf", :base, rounds.first(runs)),
+               join("new.rtf", variant, interleaved ? rounds.first(runs) : rounds.last(runs))]
+      yield JSON.parse(IO.popen(["#{BIN}/rt-analyze", "diff", *sides, "--json"], err: File::NULL, &:read))
+    end
+    hits.fdiv(TRIALS)
+  end
+
+  # The variant's seconds of CPU time a run, and the planted function's share.
+  def describe(variant)
+    all = join("all.rtf", variant, 0...ROUNDS)
+    top = JSON.parse(IO.popen(["#{BIN}/rt-analyze", "top", all, "--json", "-n0"], err: File::NULL, &:read))
+    planted = top["functions"].select { |function| function["name"] == PLANTED }.sum { |found| found["self"] }
+    format("%<variant>s: %<seconds>.2f s a run, %<share>.1f%% in #{PLANTED}",
+           variant: variant, seconds: top["total"] / 1e9 / ROUNDS, share: 100.0 * planted / top["total"])
+  end
+
+  private
+
+  def join(name, variant, rounds)
+    File.join(@scratch, name).tap do |path|
+      File.binwrite(path, rounds.map { |round| File.binread(capture(@pool, variant, round)) }.join)
+    end
+  end
+end
+
+def report(what, rate, target)
+  puts "| #{what} | #{(100 * rate).round(1)}% | #{target}% | #{100 * rate >= target ? 'met' : 'MISSED'} |"
+end
+
+def measure(trials)
+  passes = ->(diff) { diff["verdict"] == "pass" }
+  names_it = ->(diff) { diff["verdict"] == "regression" && diff.dig("regressions", 0, "name") == PLANTED }
+  fails = ->(diff) { diff["verdict"] == "regression" }
+  puts "", "| Of #{TRIALS} comparisons | Rate | Target | |", "|---|---|---|---|"
+  report("Unchanged, 1 run a side: pass", trials.rate(:base, 1, &passes), 99)
+  report("Unchanged, 5 runs a side: pass", trials.rate(:base, 5, &passes), 99)
+  report("One function twice as slow, 1 run a side: named first", trials.rate(:doubled, 1, &names_it), 95)
+  report("One function 30% slower, 5 runs a side: named first", trials.rate(:slower, 5, &names_it), 90)
+  report("Everything 20% slower, 10 interleaved runs a side: caught",
+         trials.rate(:uniform, 10, interleaved: true, &fails), 90)
+end
+
+Dir.mktmpdir("rtrace-bench") do |scratch|
+  pool = ENV.fetch("RT_POOL", File.join(scratch, "pool"))
+  fill(pool)
+  trials = Trials.new(pool, scratch)
+  VARIANTS.each_key { |variant| puts trials.describe(variant) }
+  measure(trials)
+end
