@@ -2,7 +2,7 @@
 #ifndef RT_CONVERTER_H
 #define RT_CONVERTER_H
 
-#include "analysis.h"
+#include "comparison.h"
 #include "output.h"
 
 struct rt_conversion {
@@ -10,8 +10,9 @@ struct rt_conversion {
     struct rt_output *output;
     const char *title; /* NULL for the recorded command */
     bool reverse;
-    bool full;             /* merge nothing, however large the file gets */
-    struct rt_buffer note; /* the converter says here what it merged; the caller frees it */
+    bool full;                        /* merge nothing, however large the file gets */
+    struct rt_buffer note;            /* the converter says here what it merged; the caller frees it */
+    struct rt_comparison *comparison; /* with a base; else NULL. A converter may add to its merged analysis */
 };
 
 struct rt_converter {
@@ -20,6 +21,7 @@ struct rt_converter {
     const char *description;
     bool is_binary;
     bool can_reverse;
+    bool can_compare;
     struct rt_needs needs;
     /* Returns 0 or a negative errno. The caller flushes the output. NULL for rtf, which copies events and
      * needs no analysis. */

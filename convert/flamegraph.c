@@ -1,12 +1,15 @@
 /* An SVG flame graph, root at the top. It is complete as a picture; flamegraph.js adds zoom and search. */
 #include "budget.h"
 #include "call_tree.h"
+#include "change_text.h"
 #include "converter.h"
+#include "differential.h"
 #include "escape.h"
 #include "histogram.h"
 
 #include <errno.h>
 #include <inttypes.h>
+#include <math.h>
 #include <string.h>
 
 static const unsigned char script[] = {
@@ -40,6 +43,11 @@ enum {
 
 #define SHADES 4
 
+/* The change from which a box has each shade. */
+static const double shade_changes[SHADES] = {0.05, 0.15, 0.30, 0.60};
+/* This part of the total is added to a box's base value, so that a few stray samples stay pale. */
+#define PALE_SHARE 0.01
+
 static const char *const legend[RT_CATEGORY_COUNT] = {
     [RT_CATEGORY_APP] = "app", [RT_CATEGORY_GEM] = "gem",         [RT_CATEGORY_STDLIB] = "stdlib",
     [RT_CATEGORY_C] = "C",     [RT_CATEGORY_NATIVE] = "native",   [RT_CATEGORY_KERNEL] = "kernel",
@@ -51,6 +59,7 @@ struct painter {
     const struct rt_analysis *analysis;
     struct rt_buffer *out;
     struct rt_call_tree tree;
+    struct rt_differential differential; /* if the conversion has a comparison */
     struct rt_buffer label;
     int64_t *waiting; /* by function: its self time blocked, less that not blocked */
     uint64_t *starts; /* by depth: where the next box goes */
@@ -95,11 +104,14 @@ static uint64_t choose_minimum(struct painter *painter, uint64_t built)
     uint64_t usual = rt_histogram_cutoff(&totals, USUAL_BOXES);
     uint64_t most = rt_histogram_cutoff(&totals, MOST_BOXES);
     uint64_t minimum = RT_MAX(RT_MIN(usual, tree->totals[0] / GRAPH_WIDTH), RT_MAX(most, built));
+    const struct rt_comparison *comparison = painter->conversion->comparison;
     if (smallest < minimum)
         rt_buffer_printf(
             &painter->conversion->note, "%sboxes under %s are left out",
             painter->conversion->note.size ? "; " : "",
-            rt_format_value(minimum, rt_profile_type(painter->analysis->profile.kind)->unit).text);
+            comparison
+                ? rt_format_compared(comparison, (double)minimum / painter->differential.scale).text
+                : rt_format_value(minimum, rt_profile_type(painter->analysis->profile.kind)->unit).text);
     return minimum;
 }
 
@@ -110,6 +122,10 @@ static int lay_out(struct painter *painter)
                          ? painter->analysis->profile.total / FINEST_REVERSED_SHARE
                          : 0;
     int result = conversion->reverse ? rt_conversion_limit_depth(painter->conversion) : 0;
+    if (!result && conversion->comparison) {
+        painter->analysis = conversion->comparison->matching.merged;
+        result = rt_differential_build(&painter->differential, conversion->comparison);
+    }
     if (!result)
         result = conversion->reverse ? rt_call_tree_build_reversed(&painter->tree, painter->analysis, built)
                                      : rt_call_tree_build(&painter->tree, painter->analysis);
@@ -161,7 +177,45 @@ struct box {
     uint32_t depth;
     uint64_t start;
     uint64_t value;
+    uint32_t node;
 };
+
+struct colour {
+    const char *name;
+    unsigned shade;
+};
+
+static struct colour colour_of(const struct painter *painter, const struct box *box)
+{
+    const struct rt_differential *differential = &painter->differential;
+    if (!differential->comparison)
+        return (struct colour){rt_category_name(box->category), shade_of(box->name)};
+    if (box->node >= differential->first_vanished)
+        return (struct colour){"vanished"};
+    double base = rt_differential_value(differential, box->node, RT_BASE);
+    double growth = rt_differential_value(differential, box->node, RT_NEW) - base;
+    double measure = base + PALE_SHARE * rt_differential_value(differential, 0, RT_BASE);
+    for (unsigned shade = SHADES; shade--;)
+        if (fabs(growth) > shade_changes[shade] * measure)
+            return (struct colour){growth > 0 ? "grew" : "shrank", shade};
+    return (struct colour){"same"};
+}
+
+static void put_figures(const struct painter *painter, const struct box *box)
+{
+    const struct rt_profile *profile = &painter->analysis->profile;
+    const struct rt_comparison *comparison = painter->differential.comparison;
+    if (!comparison) {
+        rt_buffer_printf(painter->out, "%s, %s",
+                         rt_format_value(box->value, rt_profile_type(profile->kind)->unit).text,
+                         rt_format_share(box->value, profile->total).text);
+        return;
+    }
+    double base = rt_differential_value(&painter->differential, box->node, RT_BASE);
+    double new = rt_differential_value(&painter->differential, box->node, RT_NEW);
+    rt_buffer_printf(painter->out, "%s -&gt; %s, %s", rt_format_compared(comparison, base).text,
+                     rt_format_compared(comparison, new).text, rt_format_growth(base, new).text);
+}
 
 static int put_box(struct painter *painter, const struct box *box)
 {
@@ -171,13 +225,14 @@ static int put_box(struct painter *painter, const struct box *box)
     double left = MARGIN + (double)box->start * scale;
     double width = (double)box->value * scale;
     uint64_t top = HEADER_HEIGHT + (uint64_t)box->depth * ROW_HEIGHT;
+    struct colour colour = colour_of(painter, box);
 
     rt_buffer_printf(out, "<g class=\"%s s%u\" data-start=\"%" PRIu64 "\" data-value=\"%" PRIu64 "\"><title>",
-                     rt_category_name(box->category), shade_of(box->name), box->start, box->value);
+                     colour.name, colour.shade, box->start, box->value);
     rt_escape_xml(out, box->name.bytes, box->name.size);
-    rt_buffer_printf(out, "\n%s, %s%s",
-                     rt_format_value(box->value, rt_profile_type(profile->kind)->unit).text,
-                     rt_format_share(box->value, profile->total).text, box->file.size ? "\n" : "");
+    rt_buffer_put_byte(out, '\n');
+    put_figures(painter, box);
+    rt_buffer_put_string(out, box->file.size ? "\n" : "");
     rt_escape_xml(out, box->file.bytes, box->file.size);
     rt_buffer_printf(out,
                      "</title><rect x=\"%.2f\" y=\"%" PRIu64 "\" width=\"%.2f\" height=\"%d\" rx=\"2\"/>",
@@ -210,12 +265,22 @@ static int put_boxes(struct painter *painter)
                           .category = category_of(painter, location),
                           .depth = walk.depth,
                           .start = painter->starts[walk.depth],
-                          .value = painter->tree.totals[walk.node]};
+                          .value = painter->tree.totals[walk.node],
+                          .node = walk.node};
         painter->starts[walk.depth] += box.value;
         painter->starts[walk.depth + 1] = box.start;
         result = put_box(painter, &box);
     }
     return result;
+}
+
+static void put_key(struct rt_buffer *out, const char *colour, const char *text, double *left)
+{
+    rt_buffer_printf(out,
+                     "<g class=\"key %s\"><rect x=\"%.0f\" y=\"63\" width=\"12\" height=\"12\" rx=\"2\"/>"
+                     "<text x=\"%.0f\" y=\"73\">%s</text></g>\n",
+                     colour, *left, *left + 17, text);
+    *left += 17 + (double)strlen(text) * LETTER_WIDTH + 16;
 }
 
 static void put_legend(const struct painter *painter)
@@ -226,12 +291,27 @@ static void put_legend(const struct painter *painter)
             category == RT_CATEGORY_NATIVE || category == RT_CATEGORY_KERNEL || category == RT_CATEGORY_OTHER;
         if (is_rare && !painter->in_legend[category])
             continue;
-        rt_buffer_printf(painter->out,
-                         "<g class=\"key %s\"><rect x=\"%.0f\" y=\"63\" width=\"12\" height=\"12\" rx=\"2\"/>"
-                         "<text x=\"%.0f\" y=\"73\">%s</text></g>\n",
-                         rt_category_name((enum rt_category)category), left, left + 17, legend[category]);
-        left += 17 + (double)strlen(legend[category]) * LETTER_WIDTH + 16;
+        put_key(painter->out, rt_category_name((enum rt_category)category), legend[category], &left);
     }
+}
+
+static void put_change_legend(struct rt_buffer *out)
+{
+    static const char *const keys[][2] = {
+        {"grew s3", "grew by 60% or more"}, {"grew s0", "by 5%"},
+        {"same", "much the same"},          {"shrank s0", "shrank by 5%"},
+        {"shrank s3", "by 60% or more"},    {"vanished", "only in base, at its width there"}};
+    double left = MARGIN;
+    for (size_t index = 0; index < RT_COUNT(keys); index++)
+        put_key(out, keys[index][0], keys[index][1], &left);
+}
+
+static void put_comparison(struct rt_buffer *out, const struct rt_comparison *comparison)
+{
+    static const char *const figures[] = {"per run", "per request", "shares"};
+    rt_comparison_describe(comparison, out);
+    rt_buffer_printf(out, "; widths are the new capture's, and figures are %s; by default, diff says: %s",
+                     figures[comparison->basis], rt_verdict_name(comparison->verdict));
 }
 
 static void put_header(struct painter *painter, uint64_t height)
@@ -252,15 +332,21 @@ static void put_header(struct painter *painter, uint64_t height)
                      MARGIN);
     put_fitted(out, title, TITLE_LETTERS);
     rt_buffer_printf(out, "</text>\n<text id=\"subtitle\" x=\"%d\" y=\"48\">", MARGIN);
-    rt_profile_describe(&painter->analysis->profile, out);
+    if (conversion->comparison)
+        put_comparison(out, conversion->comparison);
+    else
+        rt_profile_describe(&painter->analysis->profile, out);
     if (conversion->reverse)
         rt_buffer_put_string(out, "; reversed, with callers below");
-    if (painter->analysis->summary.damage_count || painter->analysis->summary.lost.count)
+    if (conversion->analysis->summary.damage_count || conversion->analysis->summary.lost.count)
         rt_buffer_put_string(out, "; some of the recording is missing");
     if (conversion->note.size)
         rt_buffer_printf(out, "; %s", rt_buffer_string(&conversion->note));
     rt_buffer_put_string(out, "</text>\n");
-    put_legend(painter);
+    if (conversion->comparison)
+        put_change_legend(out);
+    else
+        put_legend(painter);
 }
 
 static int write_flamegraph(struct rt_conversion *conversion)
@@ -281,6 +367,7 @@ static int write_flamegraph(struct rt_conversion *conversion)
     if (!result && painter.label.failed)
         result = -ENOMEM;
     rt_call_tree_free(&painter.tree);
+    rt_differential_free(&painter.differential);
     rt_buffer_free(&painter.label);
     rt_free(painter.waiting);
     rt_free(painter.starts);
@@ -292,5 +379,6 @@ const struct rt_converter rt_flamegraph_converter = {
     .suffix = ".svg",
     .description = "an interactive picture, for any browser",
     .can_reverse = true,
+    .can_compare = true,
     .write = write_flamegraph,
 };

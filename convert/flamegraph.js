@@ -149,15 +149,18 @@
     const matches = matcherFor(search.value);
     let sum = 0;
     let countedUpTo = 0;
+    // In a comparison, what vanished is drawn but is no part of the total.
+    const isVanished = (/** @type {Box} */ box) => box.group.classList.contains("vanished");
+    const total = root.value - (boxes.find(isVanished)?.value ?? 0);
     for (const box of boxes) {
       const isMatch = search.value !== "" && box !== root && matches(box.name);
       box.group.classList.toggle("match", isMatch);
-      if (isMatch && box.start >= countedUpTo) {
+      if (isMatch && !isVanished(box) && box.start >= countedUpTo) {
         sum += box.value;
         countedUpTo = box.start + box.value;
       }
     }
-    matched.textContent = search.value ? `Matched: ${((100 * sum) / root.value).toFixed(1)}%` : "";
+    matched.textContent = search.value ? `Matched: ${((100 * sum) / (total || 1)).toFixed(1)}%` : "";
   }
 
   /** Keeps the details in sight when the graph is taller than the window. */

@@ -16,6 +16,7 @@ struct settings {
     const char *format;
     const char *output;
     const char *title;
+    char *base;
     bool reverse;
     bool full;
     struct rt_rtf_settings rtf;
@@ -31,6 +32,8 @@ static const struct rt_option options[] = {
      "flamegraph, speedscope: the title (default: the command)"},
     {"reverse", 0, NULL, rt_option_flag, FIELD(reverse),
      "flamegraph, folded: leaves first, then their callers"},
+    {"base", 0, "FILE", rt_option_string, FIELD(base),
+     "flamegraph: colour it by the change since this capture"},
     {"full", 0, NULL, rt_option_flag, FIELD(full), "keep every detail, even if no viewer can load that much"},
     RT_RTF_OPTIONS(FIELD(rtf)),
     {0},
@@ -71,8 +74,18 @@ static const struct rt_converter *choose_converter(const struct settings *settin
     const struct rt_converter *converter = settings->format   ? rt_converter_named(settings->format)
                                            : settings->output ? rt_converter_for_path(settings->output)
                                                               : NULL;
+    if (!converter && settings->base && !settings->format &&
+        !(settings->output && rt_converter_named(settings->output)))
+        converter = &rt_flamegraph_converter;
     if (!converter) {
         ask_for_format(settings, input);
+    } else if (settings->base && !converter->can_compare) {
+        rt_say("--base applies only to flamegraph, not %s; rt-analyze diff compares in text and JSON",
+               converter->name);
+        return NULL;
+    } else if (settings->base && settings->reverse) {
+        rt_say("--reverse doesn't go with --base; rt-analyze diff lists the changes by function");
+        return NULL;
     } else if (settings->reverse && !converter->can_reverse) {
         rt_say("--reverse doesn't apply to %s, whose viewers can show callers themselves", converter->name);
         return NULL;
@@ -137,6 +150,29 @@ static void clean_up_on_signals(const char *path)
     }
 }
 
+/* Reads the operands as the new side, and the base if there is one. Says why, and returns false, if it can't.
+ */
+static bool read_captures(const struct rt_frontend *frontend, char *base, const struct rt_needs *needs,
+                          struct rt_compared *captures)
+{
+    if (!base) {
+        *captures = (struct rt_compared){.sides[RT_NEW] = rt_frontend_read(frontend, needs)};
+        if (captures->sides[RT_NEW])
+            rt_frontend_warn(captures->sides[RT_NEW], needs);
+        return captures->sides[RT_NEW] != NULL;
+    }
+    if (!rt_frontend_compare(frontend, base, (struct rt_comparison_rules){RT_USUAL_THRESHOLD, RT_USUAL_FLOOR},
+                             captures))
+        return false;
+    struct rt_comparison *comparison = captures->comparison;
+    if (comparison->reasons.size)
+        rt_say("%s:\n%.*s",
+               comparison->is_mismatch ? "these can't be compared"
+                                       : "warning: rt-analyze diff would be inconclusive",
+               (int)comparison->reasons.size - 1, comparison->reasons.bytes);
+    return !comparison->is_mismatch;
+}
+
 static int convert(const struct rt_frontend *frontend, const struct settings *settings,
                    const struct rt_converter *converter, struct rt_output_file *destination)
 {
@@ -150,13 +186,16 @@ static int convert(const struct rt_frontend *frontend, const struct settings *se
     struct rt_needs needs = converter->needs;
     if (settings->full && needs.steps)
         needs.steps = SIZE_MAX;
-    struct rt_analysis *analysis = rt_frontend_read(frontend, &needs);
-    if (!analysis)
+    struct rt_compared captures;
+    if (!read_captures(frontend, settings->base, &needs, &captures)) {
+        rt_compared_free(&captures);
         return RT_STATUS_ERROR;
-    rt_frontend_warn(analysis, &needs);
+    }
 
+    struct rt_analysis *analysis = captures.sides[RT_NEW];
     struct rt_output output = rt_frontend_output(destination->fd);
-    struct rt_conversion conversion = {analysis, &output, settings->title, settings->reverse, settings->full};
+    struct rt_conversion conversion = {analysis,          &output,        settings->title,
+                                       settings->reverse, settings->full, .comparison = captures.comparison};
     int result = converter->write(&conversion);
     if (!result)
         result = rt_output_flush(&output);
@@ -173,14 +212,15 @@ static int convert(const struct rt_frontend *frontend, const struct settings *se
                rt_buffer_string(&conversion.note));
     }
     rt_buffer_free(&conversion.note);
-    rt_analysis_free(analysis);
+    rt_compared_free(&captures);
     return status;
 }
 
 static int run(const struct rt_frontend *frontend, const struct settings *settings,
                const struct rt_converter *converter)
 {
-    if (is_an_input(settings->output, frontend->operands)) {
+    if (is_an_input(settings->output, frontend->operands) ||
+        is_an_input(settings->output, (char *[]){settings->base, NULL})) {
         rt_say("the output is the capture being read, and won't be overwritten; choose another name with -o");
         return RT_STATUS_ERROR;
     }
