@@ -37,6 +37,7 @@ struct rt_copied_thread {
     bool has_state;
     uint32_t state;
     uint64_t sample_end;
+    uint64_t pause_end;
     struct rt_open_calls calls; /* while it is joined, only the fiber's id is right */
     struct rt_registry spans;   /* while it is joined, only the ids are */
 };

@@ -168,18 +168,26 @@ void rt_copy_skip_gap(struct rt_copy *copy, uint64_t begin, uint64_t end)
     copy->floor = RT_MAX(copy->floor, end);
 }
 
+/* A thread of which an epoch restates nothing is in fiber 0, with no open calls. */
+static void end_unknown_calls(struct rt_copy *copy, struct rt_copied_thread *thread, uint64_t time)
+{
+    /* Pauses have a lane of their own, so the writer wouldn't keep the last one inside its calls. */
+    if (thread->pause_end >= time)
+        time = RT_MIN(thread->pause_end + copy->time_unit, copy->until);
+    bool switches = thread->calls.current.key.id;
+    if (switches)
+        put(copy, thread, (struct rt_event){RT_EVENT_FIBER, .time = time, .fiber.restated = 1});
+    thread->calls.current.key.id = 0;
+    if ((thread->is_joined || switches) && copy->run->events[RT_EVENT_CALL])
+        put_no_calls(copy, thread, time);
+}
+
 void rt_copy_start_epoch(struct rt_copy *copy, bool follows_gap, uint64_t time)
 {
     for (size_t index = 0; index < copy->run->threads.count; index++) {
         struct rt_copied_thread *thread = &copy->threads[index];
-        /* A thread of which the epoch restates nothing is in fiber 0, with no open calls. */
-        if (follows_gap && thread->key && !thread->has_exited && time < copy->until) {
-            if (thread->calls.current.key.id)
-                put(copy, thread, (struct rt_event){RT_EVENT_FIBER, .time = time, .fiber.restated = 1});
-            thread->calls.current.key.id = 0;
-            if (thread->is_joined && copy->run->events[RT_EVENT_CALL])
-                put_no_calls(copy, thread, time);
-        }
+        if (follows_gap && thread->key && !thread->has_exited && time < copy->until)
+            end_unknown_calls(copy, thread, time);
         if (!thread->is_joined) {
             rt_copy_free_thread(thread);
             thread->has_state = false;
@@ -302,7 +310,7 @@ static void copy_pause(struct rt_copy *copy, struct rt_copied_thread *thread, st
     copy->rewrite->split_pauses += begin < copy->since || event.time > copy->until;
     uint64_t marked = RT_MIN(rt_copy_clamp(copy, begin + event.gc.mark), event.time);
     begin = RT_MAX(begin, copy->since);
-    event.time = RT_MIN(event.time, copy->until);
+    thread->pause_end = event.time = RT_MIN(event.time, copy->until);
     event.gc.duration = event.time - begin;
     event.gc.mark = marked - begin;
     event.gc.sweep = RT_MIN(event.gc.sweep, event.gc.duration - event.gc.mark);

@@ -161,6 +161,24 @@ class ConvertRtfTest < OfflineTest
     assert_match(/from 0.150 s to 0.200 s missing/, analyze("info", "out3.rtf")["notices"].join)
   end
 
+  # Samples make a chunk's time begin before the events at the end of the chunk before it.
+  def test_a_repair_is_exact_where_an_epoch_ends_the_unknown_calls
+    capture(epoch: 30) do
+      enter(0, "outer")
+      fiber(1, 7)
+      enter(1, "inner")
+      [10, 20].each { |time| flush(time) }
+      enter(21, "late")
+      gc(26, 28)
+      leave(29)
+      flush(30)
+      sample(25, 40, ["outer"])
+      finish(40)
+    end
+    chunks = chunks_of("app.rtf")
+    [1, 2].each { |lost| assert_cuts_alike(write("gap.rtf", chunks - [chunks[lost]]), **CALLS) }
+  end
+
   def test_finishes_an_unfinished_capture
     chunks = chunks_of(server_capture)
     facts = analyze("info", assert_cuts_alike(write("cut.rtf", chunks[0..2] + [chunks[3][0, 90]]), **ALL))
