@@ -127,26 +127,31 @@ static bool split_parts(const struct parts *parts, const char *path, size_t *hid
     return is_source_file(parts);
 }
 
-/* "<internal:kernel>" */
-static bool is_built_in(struct rt_text path)
+/* What is inside "<internal:kernel>", or else the path itself. */
+static struct rt_text unwrap(struct rt_text path)
 {
     static const char front[] = "<internal:";
     const size_t size = sizeof front - 1;
-    return path.size > size + 1 && memcmp(path.bytes, front, size) == 0 && path.bytes[path.size - 1] == '>' &&
-           is_plain((struct rt_text){path.bytes + size, path.size - size - 1});
+    if (path.size > size + 1 && memcmp(path.bytes, front, size) == 0 && path.bytes[path.size - 1] == '>')
+        return (struct rt_text){path.bytes + size, path.size - size - 1};
+    return path;
 }
 
-bool rt_path_split(struct rt_text path, size_t *hidden)
+bool rt_path_split(struct rt_text path, struct rt_text *directory, struct rt_text *rest)
 {
-    struct parts parts = {.count = 0};
-    *hidden = 0;
-    if (!path.size || is_built_in(path))
+    struct rt_text inner = unwrap(path);
+    *directory = (struct rt_text){inner.bytes, 0, path.encoding};
+    *rest = (struct rt_text){path.bytes, path.size};
+    if (!path.size || (inner.size < path.size && is_plain(inner)))
         return true;
-    struct rt_text rest = path;
-    while (parts.count < MOST_PARTS && rt_text_next_item(&rest, '/', &parts.items[parts.count]))
+    struct parts parts = {.count = 0};
+    struct rt_text left = inner;
+    while (parts.count < MOST_PARTS && rt_text_next_item(&left, '/', &parts.items[parts.count]))
         parts.count++;
-    return !rest.size && path.size <= LONGEST_PATH && path.bytes[path.size - 1] != '/' &&
-           split_parts(&parts, path.bytes, hidden);
+    bool is_public = !left.size && inner.size <= LONGEST_PATH && inner.bytes[inner.size - 1] != '/' &&
+                     split_parts(&parts, inner.bytes, &directory->size);
+    *rest = (struct rt_text){inner.bytes + directory->size, inner.size - directory->size};
+    return is_public;
 }
 
 static bool spells(const char *name, struct rt_text directory)

@@ -9,9 +9,9 @@
 
 #include <rtrace/capture.h>
 
-/* Sets `hidden` to the size of the directory that has to go from the front of the path. Returns false if the
- * rest isn't public either, as for "(eval at /app/x.rb:1)". */
-bool rt_path_split(struct rt_text path, size_t *hidden);
+/* Divides the path into the directory that has to go and the rest. Returns false if the rest isn't public
+ * either, as for "(eval at /app/x.rb:1)". */
+bool rt_path_split(struct rt_text path, struct rt_text *directory, struct rt_text *rest);
 
 /* Rails names a template's method after its whole path, in underscores. Appends the method's name without the
  * hidden directory of its file. */

@@ -74,19 +74,18 @@ struct rt_text rt_translate_text(struct rt_translator *translator, enum rt_topic
 /* Built field by field, so that a field which is added later is left out until it is named here. */
 static struct rt_method redact_method(struct rt_translator *translator, const struct rt_method *method)
 {
-    struct rt_method public = {.line = method->line, .kind = method->kind};
-    size_t hidden;
-    if (rt_path_split(method->file, &hidden))
-    public.file = (struct rt_text){method->file.bytes + hidden, method->file.size - hidden};
-    else public.file = stand_in(translator, RT_TOPIC_FILE, method->file);
+    struct rt_method allowed = {.line = method->line, .kind = method->kind};
+    struct rt_text directory;
+    if (!rt_path_split(method->file, &directory, &allowed.file))
+        allowed.file = stand_in(translator, RT_TOPIC_FILE, method->file);
     struct rt_buffer *name = &translator->name;
     rt_buffer_clear(name);
-    rt_put_name_without(name, method->name, (struct rt_text){method->file.bytes, hidden});
+    rt_put_name_without(name, method->name, directory);
     translator->failed |= name->failed;
-    public.name =
+    allowed.name =
         rt_translate_text(translator, RT_TOPIC_CODE,
                           (struct rt_text){rt_buffer_string(name), name->size, method->name.encoding});
-    return public;
+    return allowed;
 }
 
 uint32_t rt_translate_method(struct rt_translator *translator, uint32_t id)

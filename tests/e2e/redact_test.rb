@@ -22,8 +22,8 @@ class RedactTest < OfflineTest
     "/home/SECRET/gems/SECRET/main.rb" => "main.rb", "/x/lib/SECRET/lib/a.rb" => "lib/a.rb",
     "/x/lib/../SECRET/main.rb" => "main.rb", "/x/gems/rack-3.0/../../SECRET/main.rb" => "main.rb",
     "(eval at /SECRET/lib/a.rb:1)" => "file-1", "SECRET" => "file-2", "/home/SECRET" => "file-3",
-    "for SECRET.rb" => "file-4", "<internal:/SECRET/lib/ruby/3.1.0/a.rb>" => "file-5",
-    "/SECRET/" => "file-6", "#{'/SECRET' * 100}/a.rb" => "file-7"
+    "for SECRET.rb" => "file-4", "<internal:/SECRET/lib/ruby/3.1.0/a.rb>" => "/lib/ruby/3.1.0/a.rb",
+    "/SECRET/" => "file-5", "#{'/SECRET' * 100}/a.rb" => "file-6"
   }.freeze
 
   def paths_capture
