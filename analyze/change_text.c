@@ -8,7 +8,8 @@ struct rt_figure rt_format_change(double change)
 {
     struct rt_figure figure = {"new"};
     if (!isinf(change))
-        snprintf(figure.text, sizeof figure.text, "%+.*f%%", fabs(change) < 0.9995, 100 * change);
+        snprintf(figure.text, sizeof figure.text, "%+.*f%%", fabs(change) < 0.9995,
+                 fabs(change) < 0.0005 ? 0 : 100 * change);
     return figure;
 }
 

@@ -26,6 +26,7 @@
 
 #define FEWEST_VOTING_SAMPLES 15 /* on each side, to have a say in the common shift */
 #define MOST_STEADY_ERRORS 2.5
+#define SAME_PACE 0.1 /* how far a logarithm of the value per second may move and count as unchanged */
 
 /* Arrays by run have the base's runs first. */
 struct measurer {
@@ -154,7 +155,20 @@ static struct contest set_up_plain(const struct measurer *measurer, size_t locat
                   noise_of(measurer, location));
 }
 
-/* The median of the functions' changes. "No change" has a vote, which settles a tie between two. */
+/* Shares can't tell whether one half of the functions grew or the other half shrank. Unless the first half
+ * kept its value per second, it is taken to have grown. */
+static double settle_shares(const struct rt_evidence *sides, double *votes, size_t count)
+{
+    double median = rt_median(votes, count);
+    if (!count || count % 2)
+        return median;
+    const struct rt_compared_run *base = &sides[RT_BASE].sum;
+    const struct rt_compared_run *new = &sides[RT_NEW].sum;
+    double pace = log(new->total / new->seconds) - log(base->total / base->seconds);
+    return votes[count / 2 - (fabs(votes[count / 2] + pace) < SAME_PACE ? 0 : 1)];
+}
+
+/* The median of the functions' changes. Except among shares, "no change" has a vote, which settles a tie. */
 static int find_shift(const struct measurer *measurer, double *ratio)
 {
     double *votes = rt_allocate(measurer->location_count, sizeof *votes);
@@ -168,7 +182,9 @@ static int find_shift(const struct measurer *measurer, double *ratio)
         if (fmin(base->mean / base->grain, new->mean / new->grain) >= FEWEST_VOTING_SAMPLES)
             votes[count++] = log(new->mean / base->mean);
     }
-    *ratio = exp(rt_median(votes, count));
+    const struct rt_comparison *comparison = measurer->comparison;
+    *ratio = exp(comparison->basis == RT_BASIS_SHARE ? settle_shares(comparison->sides, votes + 1, count - 1)
+                                                     : rt_median(votes, count));
     rt_free(votes);
     return 0;
 }

@@ -225,8 +225,10 @@ static void put_total(const struct writer *writer)
     const struct rt_comparison *comparison = writer->comparison;
     start_line(writer);
     rt_comparison_describe(comparison, writer->out);
-    if (comparison->is_timed && isinf(comparison->total.detectable)) {
-        rt_buffer_put_string(writer->out, " (judging the total takes several runs a side)\n");
+    bool is_by_share = comparison->basis == RT_BASIS_SHARE;
+    if (is_by_share || (comparison->is_timed && isinf(comparison->total.detectable))) {
+        rt_buffer_printf(writer->out, " (judging the total takes %s)\n",
+                         is_by_share ? "spans, to count requests" : "several runs a side");
         return;
     }
     rt_buffer_put_string(writer->out, " (");

@@ -105,6 +105,17 @@ class DiffTimeTest < DiffTestCase
     assert_equal [["tax", 300 * MS, 270 * MS]], regressions("short.rtf", "brief.rtf")
   end
 
+  def test_shares_lean_to_a_regression_when_half_of_the_functions_move
+    timed("server.rtf", { "a" => 1000, "b" => 1000, "c" => 600, "d" => 400 }, options: "-p 7")
+    timed("busy.rtf", { "a" => 1290, "b" => 1280, "c" => 260, "d" => 170 }, options: "-p 7")
+    assert_equal %w[a b], regressions("server.rtf", "busy.rtf").map(&:first)
+    # As long as the first, and a and b take the same time in it.
+    timed("idle.rtf", { "a" => 1000, "b" => 1000, "c" => 200, "d" => 130 }, options: "-p 7") do |time|
+      sample(time, 3000, ["wait"], state: :blocked)
+    end
+    compare("pass", "server.rtf", "idle.rtf")
+  end
+
   def test_servers_with_spans_are_compared_per_request
     timed("short.rtf", SHOP, options: "-p 7", requests: 200)
     json = compare("pass", "short.rtf", timed("long.rtf", scaled(SHOP, 3), options: "-p 7", requests: 600))
