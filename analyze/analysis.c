@@ -123,6 +123,8 @@ static int take_event(struct reading *reading, const struct rt_event *event)
 {
     struct rt_analysis *analysis = reading->analysis;
     struct rt_summary *summary = &analysis->summary;
+    if (reading->replay.needs.inventory && rt_inventory_note(&summary->inventory, reading->reader, event))
+        return -ENOMEM;
     if (event->kind <= RT_EVENT_UNKNOWN) {
         summary->events[event->kind] = rt_add_capped(summary->events[event->kind], weight_of(event));
         if (event->thread || event->kind == RT_EVENT_RETAINED)

@@ -17,6 +17,7 @@ enum rt_timeline_need {
 /* What the user of an analysis needs of it. Zero is a profile of all threads together. */
 struct rt_needs {
     bool summary_only;
+    bool inventory;   /* the summary's, of private text */
     bool states_only; /* the threads' times, which is to say the profile `wall`, whichever was selected */
     bool pauses;      /* those, and no profile */
     bool spans;       /* likewise */

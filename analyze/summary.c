@@ -16,6 +16,7 @@ void rt_summary_free(struct rt_summary *summary)
     rt_free(summary->meta);
     rt_tallies_free(&summary->lost);
     rt_tallies_free(&summary->notices);
+    rt_inventory_free(&summary->inventory);
     rt_map_free(&summary->process_keys);
     rt_map_free(&summary->thread_keys);
     rt_map_free(&summary->meta_keys);
@@ -250,5 +251,5 @@ int rt_summary_finish(struct rt_summary *summary, const struct rt_selection *sel
             (!selection->thread || thread->matches_thread) &&
             (!selection->pid || selection->pid == process->pid || selection->pid == process->namespace_pid);
     }
-    return 0;
+    return rt_inventory_finish(&summary->inventory);
 }

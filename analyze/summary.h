@@ -4,6 +4,7 @@
 #ifndef RT_SUMMARY_H
 #define RT_SUMMARY_H
 
+#include "inventory.h"
 #include "names.h"
 #include "selection.h"
 #include "tallies.h"
@@ -84,7 +85,8 @@ struct rt_summary {
     struct rt_tallies lost;    /* by the string of their reason */
     struct rt_tallies notices; /* by string */
     struct rt_damage_summary damage[RT_DAMAGE_KEPT];
-    uint64_t damage_count; /* may be more than were kept; an unfinished run counts */
+    uint64_t damage_count;         /* may be more than were kept; an unfinished run counts */
+    struct rt_inventory inventory; /* empty unless it was needed */
 
     struct rt_map process_keys; /* of the last run, to indexes plus 1 */
     struct rt_map thread_keys;

@@ -54,6 +54,17 @@ const char *rt_event_name(enum rt_event_kind kind)
     return (unsigned)kind < RT_KIND_COUNT ? rt_kinds[kind].name : NULL;
 }
 
+size_t rt_event_strings(const struct rt_event *event, struct rt_string_field fields[RT_MAX_FIELDS])
+{
+    size_t count = 0;
+    if ((unsigned)event->kind >= RT_KIND_COUNT)
+        return 0;
+    for (const struct rt_field *field = rt_kinds[event->kind].fields; field->type; field++)
+        if (field->type == RT_FIELD_STRING)
+            fields[count++] = (struct rt_string_field){field->offset, (uint32_t)rt_field_get(event, *field)};
+    return count;
+}
+
 struct rt_text rt_text_of(const char *string)
 {
     return (struct rt_text){string ? string : "", string ? strlen(string) : 0, NULL};

@@ -289,6 +289,16 @@ struct rt_stack rt_reader_stack(const struct rt_reader *reader, uint32_t id)
     return rt_tables_stack(&reader->decoder.tables, id);
 }
 
+uint32_t rt_reader_string_count(const struct rt_reader *reader)
+{
+    return reader->decoder.tables.sizes[RT_TABLE_STRINGS];
+}
+
+uint32_t rt_reader_method_count(const struct rt_reader *reader)
+{
+    return reader->decoder.tables.sizes[RT_TABLE_METHODS];
+}
+
 uint64_t rt_reader_offset(const struct rt_reader *reader)
 {
     return reader->scanner.offset;

@@ -1,10 +1,13 @@
-/* rt-analyze info: what was recorded, where, and how completely. */
+/* rt-analyze info: what was recorded, where, and how completely, and what in it is private. */
+#include "budget.h"
 #include "command.h"
 #include "escape.h"
 #include "traced.h"
 
 #include <inttypes.h>
 #include <time.h>
+
+#define LONGEST_SHOWN 200
 
 /* "2024-03-01T12:00:00Z", or "" if it is unknown. */
 static struct rt_figure format_start(const struct rt_run_summary *run)
@@ -107,6 +110,47 @@ static void put_tallies_text(const struct rt_report *report, const char *heading
     }
 }
 
+static void put_topic_text(const struct rt_report *report, enum rt_topic topic)
+{
+    const struct rt_interner *found = &report->analysis->summary.inventory.found[topic];
+    struct rt_buffer *out = &report->output->buffer;
+    size_t rows = rt_report_rows(report, found->count);
+    rt_buffer_printf(out, "  %s:\n", rt_topic_types[topic].title);
+    for (uint32_t id = 1; id <= rows && !rt_output_drain(report->output); id++) {
+        size_t size;
+        const char *bytes = rt_interner_get(found, id, &size);
+        size_t shown = report->limit ? RT_MIN(size, LONGEST_SHOWN) : size;
+        rt_buffer_put_string(out, "    ");
+        rt_escape_printable(out, bytes, shown, NULL);
+        rt_buffer_put_string(out, shown < size ? "... (--full shows the rest)\n" : "\n");
+    }
+    if (rows < found->count)
+        rt_buffer_printf(out, "    and %s more, which --full lists\n",
+                         rt_format_count(found->count - rows).text);
+}
+
+static void put_private_text(const struct rt_report *report)
+{
+    const struct rt_summary *summary = &report->analysis->summary;
+    struct rt_buffer *out = &report->output->buffer;
+    bool has_any = false;
+    for (enum rt_topic topic = 0; topic < RT_TOPIC_COUNT; topic++) {
+        if (!summary->inventory.found[topic].count)
+            continue;
+        rt_buffer_put_string(out, has_any ? "" : "\nPrivate text, which anyone with the file can read:\n");
+        put_topic_text(report, topic);
+        has_any = true;
+    }
+    if (summary->damage_count)
+        rt_buffer_put_string(out, "\nDamaged parts of the file may hold private text that can't be listed.");
+    rt_buffer_put_string(out, has_any || summary->damage_count
+                                  ? "\nTo remove it: rt-convert FILE --to rtf --redact -o shared.rtf\n"
+                                  : "\nThere is no private text for rt-convert --redact to remove.\n");
+    rt_buffer_put_string(
+        out, "A redacted file still has the names of methods and classes, paths inside a project or gem,\n"
+             "versions, times, pids and counters' values.\n");
+}
+
 static int write_text(const struct rt_report *report)
 {
     const struct rt_summary *summary = &report->analysis->summary;
@@ -130,6 +174,7 @@ static int write_text(const struct rt_report *report)
     put_tallies_text(report, "\nThe recorder said:\n", &summary->notices);
     rt_buffer_put_string(out, summary->damage_count ? "\nMissing:\n" : "");
     rt_put_damage_text(out, summary);
+    put_private_text(report);
     return 0;
 }
 
@@ -234,6 +279,30 @@ static void put_counts_json(const struct rt_report *report)
     rt_buffer_put_string(out, "],\n");
 }
 
+static void put_private_json(const struct rt_report *report)
+{
+    struct rt_buffer *out = &report->output->buffer;
+    size_t listed = 0;
+    rt_buffer_put_string(out, "  \"private\": {");
+    for (enum rt_topic topic = 0; topic < RT_TOPIC_COUNT; topic++) {
+        const struct rt_interner *found = &report->analysis->summary.inventory.found[topic];
+        if (!found->count)
+            continue;
+        rt_json_next_item(out, listed++);
+        rt_buffer_printf(out, "\"%s\": {\"count\": %" PRIu32 ", \"values\": [", rt_topic_types[topic].key,
+                         found->count);
+        for (uint32_t id = 1; id <= rt_report_rows(report, found->count) && !rt_output_drain(report->output);
+             id++) {
+            size_t size;
+            const char *bytes = rt_interner_get(found, id, &size);
+            rt_buffer_put_string(out, id > 1 ? ", " : "");
+            rt_escape_json(out, bytes, size);
+        }
+        rt_buffer_put_string(out, "]}");
+    }
+    rt_buffer_put_string(out, "},\n");
+}
+
 static int write_json(const struct rt_report *report)
 {
     const struct rt_summary *summary = &report->analysis->summary;
@@ -250,6 +319,7 @@ static int write_json(const struct rt_report *report)
     put_meta_json(report, "system", RT_META_SYSTEM);
     put_lists_json(report);
     put_counts_json(report);
+    put_private_json(report);
     rt_put_damage_json(out, summary);
     rt_buffer_put_string(out, "\n}\n");
     return 0;
@@ -257,8 +327,9 @@ static int write_json(const struct rt_report *report)
 
 const struct rt_command rt_info_command = {
     .name = "info",
-    .description = "what was recorded, where, and how completely",
-    .needs = {.summary_only = true},
+    .description = "what was recorded, where and how completely, and what in it is private",
+    .needs = {.summary_only = true, .inventory = true},
+    .usual_limit = 20,
     .write_text = write_text,
     .write_json = write_json,
 };

@@ -93,6 +93,32 @@ class RedactTest < OfflineTest
                  analyze("info", rewrite("app.rtf", "--redact")).values_at("lost", "notices")
   end
 
+  def test_info_lists_what_is_private_and_shortens_long_lists
+    capture(epoch: 10) do
+      thread(100, "replaced at once")
+      rename(100, "main")
+      30.times do |time|
+        log(time, "line #{time}\e")
+        flush(time)
+      end
+      finish(30)
+    end
+    found = analyze("info", "app.rtf")["private"]
+    assert_equal({ "hosts" => "testhost", "commands" => "ruby app.rb", "logs" => "line 0\e",
+                   "reasons" => "the script ended", "other" => "replaced at once" },
+                 found.transform_values { |topic| topic["values"].first })
+    assert_equal [30, 20], [found["logs"]["count"], found["logs"]["values"].size]
+    assert_match(/line 19\\x1B\n +and 10 more.*--redact/m, tool!("rt-analyze", "info", "app.rtf").out)
+    assert_includes tool!("rt-analyze", "info", "app.rtf", "--full").out, "line 29"
+  end
+
+  def test_info_finds_nothing_private_after_redaction
+    [paths_capture, hostile_capture, traced_capture, *Dir[File.join(ROOT, "tests/golden/1.1/*.rtf")]]
+      .each { |name| assert_empty analyze("info", rewrite(name, "--redact"))["private"], name }
+    damage_chunk(objects_capture, 0)
+    assert_empty analyze("info", rewrite("objects.rtf", "--redact"))["private"]
+  end
+
   def test_file_tells_a_capture_from_rich_text_and_from_zstd
     File.write(path("letter.rtf"), "{\\rtf1\\ansi Hello}")
     File.binwrite(path("other.zst"), [0x184D2A57, 76].pack("V2") + ("x" * 76))

@@ -67,13 +67,17 @@ class ShareTest < TracingTest
   def test_no_planted_secret_survives_redaction
     secrets = record_secrets
     original = plain_bytes("SECREToutput.rtf")
-    secrets.each { |secret| assert_includes original, secret }
+    listed = tool!("rt-analyze", "info", "SECREToutput.rtf", "--full").out[/^Private text.*/m]
+    [original, listed, analyze("info", "SECREToutput.rtf")["private"].to_s].product(secrets) do |text, secret|
+      assert_includes text, secret
+    end
     redacted = rewrite("SECREToutput.rtf", "--redact")
     [File.binread(path(redacted)), plain_bytes(redacted)].product(secrets + ["SECRET"]) do |bytes, secret|
       refute_includes bytes, secret
     end
     assert_equal "--trace calls,raise,spans,alloc --only [redacted] --only [redacted]",
                  analyze("info", redacted)["system"]["options"]
+    assert_empty analyze("info", redacted)["private"]
     assert_equal folded("SECREToutput.rtf"), folded(redacted)
     files = analyze("top", redacted, "-n", 0)["functions"].map { |row| row["file"] }
     assert_includes files, "lib/shop/sell.rb"

@@ -271,6 +271,17 @@ struct rt_call {
     uint32_t method; /* 0 for a return */
 };
 
+#define RT_MAX_FIELDS 16
+
+/* A member of an event that holds the id of a string. */
+struct rt_string_field {
+    size_t offset; /* in struct rt_event */
+    uint32_t id;
+};
+
+/* Lists those of an event of any kind, and returns how many there are. */
+size_t rt_event_strings(const struct rt_event *event, struct rt_string_field fields[RT_MAX_FIELDS]);
+
 /* "sample", "call", "thread_start", ...; NULL for a kind that is never stored. */
 const char *rt_event_name(enum rt_event_kind kind);
 

@@ -71,6 +71,9 @@ struct rt_text rt_reader_string(const struct rt_reader *reader, uint32_t id);
 struct rt_method rt_reader_method(const struct rt_reader *reader, uint32_t id);
 struct rt_frame rt_reader_frame(const struct rt_reader *reader, uint32_t id);
 struct rt_stack rt_reader_stack(const struct rt_reader *reader, uint32_t id);
+/* The highest ids so far. A chunk adds to them before its first event. */
+uint32_t rt_reader_string_count(const struct rt_reader *reader);
+uint32_t rt_reader_method_count(const struct rt_reader *reader);
 
 /* How many bytes of the file are behind the reader. */
 uint64_t rt_reader_offset(const struct rt_reader *reader);

@@ -1,0 +1,34 @@
+/* Lists the private text in captures: all that privacy.h and public_paths.h don't allow, by topic, and
+ * whatever else is in their tables. A zeroed struct is empty. */
+#ifndef RT_INVENTORY_H
+#define RT_INVENTORY_H
+
+#include "interner.h"
+#include "privacy.h"
+
+#include <rtrace/reader.h>
+
+struct rt_inventory {
+    struct rt_interner found[RT_TOPIC_COUNT]; /* as UTF-8 where it can be; whoever shows it escapes it */
+    bool failed;
+
+    /* The current epoch. */
+    uint32_t string_count;
+    uint32_t method_count;
+    bool is_redacted;
+    uint32_t *topics; /* by string: a bit for each under which it was looked at */
+    size_t topic_capacity;
+    struct rt_interner strings; /* all of them, to find those that nothing refers to */
+    bool *is_claimed;
+    size_t claimed_capacity;
+    struct rt_buffer scratch;
+    struct rt_buffer decoded;
+};
+
+void rt_inventory_free(struct rt_inventory *inventory);
+/* Takes each event that rt_reader_next gives. These return 0 or -ENOMEM. */
+int rt_inventory_note(struct rt_inventory *inventory, const struct rt_reader *reader,
+                      const struct rt_event *event);
+int rt_inventory_finish(struct rt_inventory *inventory);
+
+#endif
