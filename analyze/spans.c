@@ -3,6 +3,7 @@
 #include "budget.h"
 #include "replay.h"
 #include "text.h"
+#include "traced.h"
 
 #define LONGEST_NAME 4096
 #define NOT_SHOWN UINT64_MAX
@@ -81,18 +82,24 @@ static void show_span(struct rt_replay *replay, struct rt_thread_replay *thread,
                                              span->slice, &slice));
 }
 
+/* A span counts where it began. One that a cut restates began outside it, as it would with --since. */
+static bool is_counted(const struct rt_replay *replay, const struct rt_open_span *span)
+{
+    return rt_replay_covers(replay, span->begin) &&
+           (span->begin >= replay->run->start || !(replay->run->edits & RT_EDIT_CUT_START));
+}
+
 /* It ends at the thread's clock. */
 static void end_span(struct rt_replay *replay, struct rt_thread_replay *thread, uint32_t position,
                      bool is_unfinished)
 {
     struct rt_open_spans *spans = &thread->spans;
     struct rt_open_span span = spans->items[position - 1];
-    uint32_t name =
-        replay->sweep && rt_replay_covers(replay, span.begin) ? location_of(replay, &span.name) : 0;
+    uint32_t name = replay->sweep && is_counted(replay, &span) ? location_of(replay, &span.name) : 0;
     tell_sweep(replay, thread,
                (struct rt_change){spans->clock, span.number, .what = name,
                                   .kind = is_unfinished ? RT_CHANGE_SPAN_CUT : RT_CHANGE_SPAN_END});
-    if (replay->needs.requests && span.is_outermost && !is_unfinished && rt_replay_covers(replay, span.begin))
+    if (replay->needs.requests && span.is_outermost && !is_unfinished && is_counted(replay, &span))
         rt_replay_check(replay, rt_tallies_add(&replay->analysis->requests, thread->index, 1));
     if (span.slice != NOT_SHOWN)
         show_span(replay, thread, &span, is_unfinished);

@@ -94,7 +94,6 @@ static void restate_spans(struct rt_copy *copy, struct rt_copied_thread *thread)
             RT_EVENT_SPAN_BEGIN, .time = time,
             .span_begin = {span->key.id, time - RT_MIN(span->begin, time), span->name, 1}};
         put_translated(copy, thread, event);
-        copy->rewrite->split_spans++;
     }
 }
 

@@ -38,8 +38,8 @@ struct rt_rewrite {
     uint64_t unknown_events;
     uint64_t stray_events; /* that followed their thread's exit */
     uint64_t gaps;
-    uint64_t split_spans; /* by an edge of the selected time */
-    uint64_t split_pauses;
+    uint64_t split_spans;  /* by the end of the selected time */
+    uint64_t split_pauses; /* by either edge */
 };
 
 /* How much of the run's time is selected: 0 if none of its threads is. */

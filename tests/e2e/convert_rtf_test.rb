@@ -83,7 +83,7 @@ class ConvertRtfTest < OfflineTest
 
   def test_cuts_across_chunks_and_epochs
     server_capture
-    [[42, 143], [100, 200], [145, 400], [50, 90]].each do |from, to|
+    [[42, 143], [60, 195], [100, 200], [145, 400], [50, 90]].each do |from, to|
       assert_cuts_alike("server.rtf", "--since", "#{from}ms", "--until", "#{to}ms", **ALL)
     end
     assert_cuts_alike("server.rtf", "--thread", "idle", "--since", "310ms", **ALL)
@@ -94,7 +94,7 @@ class ConvertRtfTest < OfflineTest
   def test_a_span_and_a_pause_on_the_edge_are_clipped_and_counted
     server_capture
     cut = assert_cuts_alike("server.rtf", "--since", "72ms", "--until", "124ms", commands: [], **ALL)
-    assert_match(/spans \(2\) and GC pauses \(2\)/, @said)
+    assert_match(/spans \(1\) and GC pauses \(2\)/, @said)
     assert_equal [1, 7 * MS], analyze("gc", cut).values_at("count", "pause_ns")
     assert_equal({ "GET /50" => 18, "GET /0 [unfinished]" => 19 }, stacks_in_ms(cut, "--profile", "spans"))
   end
