@@ -2,6 +2,7 @@
 
 #include "budget.h"
 #include "fail.h"
+#include "traced.h"
 #include "units.h"
 
 #include <string.h>
@@ -174,12 +175,24 @@ static double nameless_share(const struct rt_analysis *analysis)
     return nameless > 0 ? nameless / (double)analysis->profile.total : 0;
 }
 
+/* Whether rt-convert has turned a gap into a loss. */
+static bool is_repaired(const struct rt_analysis *analysis)
+{
+    const struct rt_tallies *lost = &analysis->summary.lost;
+    for (size_t index = 0; index < lost->count; index++)
+        if (rt_text_is(rt_names_text(&analysis->names, lost->items[index].id), RT_MISSING_CHUNKS))
+            return true;
+    return false;
+}
+
 static void doubt_side(const struct rt_evidence *evidence, const char *name, struct rt_buffer *reasons)
 {
     const struct rt_summary *summary = &evidence->analysis->summary;
     bool is_exact = rt_evidence_is_exact(evidence);
     if (summary->damage_count)
         rt_buffer_printf(reasons, "%s is damaged or unfinished; rt-analyze verify says how\n", name);
+    else if (is_repaired(evidence->analysis))
+        rt_buffer_printf(reasons, "%s was repaired, and lacks events; rt-analyze info says which\n", name);
 
     double lost = count_lost(evidence);
     double events = lost;

@@ -12,6 +12,10 @@
 /* How a notice begins that rt-convert added. */
 #define RT_CONVERTER_NOTICE "rt-convert "
 
+/* The reason of the losses that stand for damage, which count chunks because their events can't be counted.
+ */
+#define RT_MISSING_CHUNKS "missing_chunks"
+
 enum rt_edit {
     RT_EDIT_CUT_START = 1 << 0,
     RT_EDIT_CUT_END = 1 << 1,

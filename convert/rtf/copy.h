@@ -11,10 +11,6 @@
 #include "rewrite.h"
 #include "translator.h"
 
-/* The reason of the losses that stand for damage, which count chunks because their events can't be counted.
- */
-#define RT_MISSING_CHUNKS "missing_chunks"
-
 struct rt_copied_process {
     uint32_t key; /* the writer's; 0 until it is needed */
     bool has_exited;

@@ -156,6 +156,7 @@ class ConvertRtfTest < OfflineTest
       assert_match(/fails its checksum/, @said)
       assert_equal({ "missing_chunks" => 1 }, analyze("info", repaired)["lost"])
       assert_equal ["repaired"], edits(repaired)
+      assert_match(/was repaired/, tool("rt-analyze", "diff", "server.rtf", repaired).out)
       assert_includes top(repaired).keys, "[lost]" if number.even?
     end
     assert_match(/from 0.150 s to 0.200 s missing/, analyze("info", "out3.rtf")["notices"].join)
