@@ -8,6 +8,7 @@
 #include "units.h"
 
 #include <fcntl.h>
+#include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -22,7 +23,8 @@ struct reading {
     struct rt_reader *reader;
     uint32_t sequence; /* of the last chunk */
     uint64_t chunk_begin;
-    bool is_first_chunk; /* of its run */
+    uint64_t damage_count; /* at that chunk */
+    bool is_first_chunk;   /* of its run */
 };
 
 /* A piece of a rotated recording carries its run on, though it is in a file of its own. */
@@ -31,6 +33,16 @@ static bool continues_run(const struct reading *reading, const struct rt_chunk *
     const struct rt_run_summary *run = reading->replay.run;
     return run && (!chunk->starts_run ||
                    (memcmp(run->id, chunk->id, sizeof run->id) == 0 && chunk->sequence > reading->sequence));
+}
+
+/* To the reader each piece is whole, but the run that they are taken for is not. */
+static void note_missing_piece(struct reading *reading, const struct rt_chunk *chunk)
+{
+    struct rt_damage damage = {RT_DAMAGE_MISSING, chunk->offset};
+    snprintf(damage.description, sizeof damage.description,
+             "a piece of the recording is missing, from %.3f s to %.3f s",
+             (double)reading->replay.run->end / RT_SECOND, (double)chunk->first_time / RT_SECOND);
+    rt_summary_add_damage(&reading->analysis->summary, reading->input->name, &damage);
 }
 
 static int start_chunk(struct reading *reading, const struct rt_chunk *chunk)
@@ -49,8 +61,11 @@ static int start_chunk(struct reading *reading, const struct rt_chunk *chunk)
     } else if (chunk->starts_run) {
         follows_gap = chunk->sequence != reading->sequence + 1;
     }
+    if (follows_gap && !reading->is_first_chunk && summary->damage_count == reading->damage_count)
+        note_missing_piece(reading, chunk);
     if (follows_gap)
         rt_replay_add_gap(replay, (struct rt_gap){replay->run->end, chunk->first_time});
+    reading->damage_count = summary->damage_count;
     if (chunk->starts_epoch || chunk->starts_run) {
         rt_transitions_flush(replay);
         rt_resolver_start_epoch(&replay->resolver, reading->reader);

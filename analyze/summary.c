@@ -20,6 +20,7 @@ void rt_summary_free(struct rt_summary *summary)
     rt_map_free(&summary->process_keys);
     rt_map_free(&summary->thread_keys);
     rt_map_free(&summary->meta_keys);
+    rt_map_free(&summary->run_ids);
 }
 
 uint64_t rt_summary_duration(const struct rt_summary *summary)
@@ -68,7 +69,10 @@ int rt_summary_add_run(struct rt_summary *summary, const struct rt_chunk *first)
     run->earliest = run->start = run->end = first->first_time;
     rt_map_free(&summary->process_keys);
     rt_map_free(&summary->thread_keys);
-    return 0;
+    uint64_t hash = rt_hash(run->id, sizeof run->id);
+    uint32_t twin = rt_map_get(&summary->run_ids, hash);
+    summary->returning_runs += twin && summary->runs[twin - 1].end > run->start;
+    return rt_map_put(&summary->run_ids, hash, (uint32_t)summary->run_count);
 }
 
 static int add_process(struct rt_summary *summary, uint32_t run, uint32_t *index)

@@ -71,6 +71,7 @@ struct rt_summary {
     uint64_t bytes;
     uint64_t chunks;
     uint64_t epochs;
+    uint64_t returning_runs;               /* that go back in the time of an earlier one with their id */
     uint64_t events[RT_EVENT_UNKNOWN + 1]; /* by kind */
 
     struct rt_run_summary *runs;
@@ -91,6 +92,7 @@ struct rt_summary {
     struct rt_map process_keys; /* of the last run, to indexes plus 1 */
     struct rt_map thread_keys;
     struct rt_map meta_keys;
+    struct rt_map run_ids; /* their hashes, likewise */
 };
 
 void rt_summary_free(struct rt_summary *summary);

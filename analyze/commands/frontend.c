@@ -3,6 +3,7 @@
 #include "budget.h"
 #include "console.h"
 #include "fail.h"
+#include "traced.h"
 
 #include <inttypes.h>
 #include <locale.h>
@@ -206,9 +207,14 @@ static void warn_of_gaps(const struct rt_analysis *analysis)
                lost->count == 1 ? "event was" : "events were",
                rt_names_text(&analysis->names, lost->id).bytes);
     }
-    for (size_t index = 0; index < RT_MIN(summary->notices.count, MOST_LISTED); index++)
-        rt_say("warning: the recorder said: %s",
-               rt_names_text(&analysis->names, summary->notices.items[index].id).bytes);
+    for (size_t index = 0; index < RT_MIN(summary->notices.count, MOST_LISTED); index++) {
+        const char *notice = rt_names_text(&analysis->names, summary->notices.items[index].id).bytes;
+        bool is_converters = strncmp(notice, RT_CONVERTER_NOTICE, strlen(RT_CONVERTER_NOTICE)) == 0;
+        rt_say("warning: %s%s", is_converters ? "" : "the recorder said: ", notice);
+    }
+    if (summary->returning_runs)
+        rt_say("warning: parts of one recording overlap or are out of order, so some time may count twice; "
+               "rt-convert --to rtf joins them");
     if (summary->events[RT_EVENT_UNKNOWN])
         rt_say(
             "warning: skipped %s events of kinds that this version doesn't know; a newer rtrace shows them",

@@ -171,7 +171,7 @@ static int write_text(const struct rt_report *report)
     put_meta_text(report, "\nMetadata:\n", RT_META_USER);
     put_meta_text(report, "\nSystem:\n", RT_META_SYSTEM);
     put_tallies_text(report, "\nLost while recording:\n", &summary->lost);
-    put_tallies_text(report, "\nThe recorder said:\n", &summary->notices);
+    put_tallies_text(report, "\nNotices:\n", &summary->notices);
     rt_buffer_put_string(out, summary->damage_count ? "\nMissing:\n" : "");
     rt_put_damage_text(out, summary);
     put_private_text(report);

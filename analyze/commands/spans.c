@@ -237,9 +237,10 @@ static int write_text(const struct rt_report *report)
 {
     const struct rt_span_sums *sums = &report->analysis->spans;
     struct rt_buffer *out = &report->output->buffer;
+    const uint64_t *events = report->analysis->summary.events;
     int result = 0;
     if (!sums->count)
-        rt_buffer_put_string(out, report->analysis->summary.events[RT_EVENT_SPAN_BEGIN]
+        rt_buffer_put_string(out, events[RT_EVENT_SPAN_BEGIN] || events[RT_EVENT_SPAN_END]
                                       ? "No spans.\n"
                                       : "No spans. A program makes them with Rtrace.span(\"name\") { ... }, "
                                         "after require \"rtrace\", and --trace spans records them.\n");

@@ -70,6 +70,19 @@ class RecordSeriesTest < TracingTest
     assert_in_delta Float(result.out), span["p50_ns"].fdiv(SECOND), 0.05
   end
 
+  def test_a_missing_or_repeated_file_is_told
+    record!("--rotate", "100ms", "--", RUBY, "-e", "sleep 0.5")
+    first, second, third = files
+    assert_empty tool!("rt-analyze", "top", first, second, third).err.lines.grep(/piece|overlap/)
+    File.binwrite(path("gap"), File.binread(path(first)) + File.binread(path(third)))
+    [[first, third], ["gap"]].each do |inputs|
+      result = tool("rt-analyze", "verify", *inputs)
+      assert_equal 1, result.status
+      assert_match(/a piece of the recording is missing, from 0\.\d+ s/, result.out)
+    end
+    assert_match(/overlap or are out of order/, tool!("rt-analyze", "top", first, second, second).err)
+  end
+
   def test_rotation_replaces_nothing_and_deletes_only_its_own
     File.write(path("app-000001.rtf"), "mine")
     pid, obey = start_obeying("--rotate", "1h", "--keep", 2, "--trace", "spans")
