@@ -227,8 +227,9 @@ static double undo_speed(const struct measurer *measurer, size_t without)
         variance +=
             levels[run] > 0 ? measurer->grains[run] / levels[run] / (double)measurer->run_count : INFINITY;
     }
-    bool is_blind = isinf(variance);
-    variance += is_blind ? 0 : fmax(noise, 0) / pow(rt_mean(levels, measurer->run_count), 2);
+    /* A handful of samples would only add their own luck to a change that is known far better. */
+    bool is_blind = variance > 1.0 / FEWEST_VOTING_SAMPLES;
+    variance += is_blind ? INFINITY : fmax(noise, 0) / pow(rt_mean(levels, measurer->run_count), 2);
     double machine = pow(RT_MACHINE_NOISE, 2);
     double trust = machine / (machine + variance);
     for (size_t run = 0; run < measurer->run_count; run++)
@@ -333,6 +334,25 @@ static int list_functions(struct measurer *measurer)
     return 0;
 }
 
+/* What was in fact taken out of the changes, which is less than the steady functions' own if they tell
+ * little. */
+static int report_shift(struct rt_comparison *comparison)
+{
+    double *ratios = rt_allocate(comparison->function_count + 1, sizeof *ratios);
+    size_t count = 0;
+    if (!ratios)
+        return -ENOMEM;
+    for (size_t index = 0; index < comparison->function_count; index++) {
+        const struct rt_change_estimate *self = &comparison->functions[index].self;
+        if (comparison->functions[index].is_judged && self->compared[RT_BASE] > 0 &&
+            self->compared[RT_NEW] > 0)
+            ratios[count++] = self->compared[RT_NEW] / self->compared[RT_BASE] / (1 + self->change);
+    }
+    comparison->shift = count ? rt_median(ratios, count) - 1 : 0;
+    rt_free(ratios);
+    return 0;
+}
+
 static int measure(struct measurer *measurer)
 {
     struct rt_comparison *comparison = measurer->comparison;
@@ -344,12 +364,9 @@ static int measure(struct measurer *measurer)
         comparison->total = estimate(measurer, measurer->selves, 0, TOTALS_WEIGHT);
         return list_functions(measurer);
     }
-    if (find_reference(measurer))
+    if (find_reference(measurer) || list_functions(measurer))
         return -ENOMEM;
-    struct rt_change_estimate steady = describe(measurer, measurer->reference);
-    if (steady.compared[RT_BASE] > 0 && steady.compared[RT_NEW] > 0)
-        comparison->shift = steady.compared[RT_NEW] / steady.compared[RT_BASE] - 1;
-    return list_functions(measurer);
+    return report_shift(comparison);
 }
 
 int rt_measure_functions(struct rt_comparison *comparison)

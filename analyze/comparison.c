@@ -14,6 +14,8 @@
 #define SHORTEST_TRACED_TIME (250 * RT_MILLISECOND)
 /* Twice the work can show as somewhat less, and a busy machine can add three quarters to the same work. */
 #define NEARLY_DOUBLED 0.8
+/* What twice the work can shrink to, in a function with no others to tell the machine's speed by. */
+#define SUSPECT_GROWTH 0.5
 /* So that exactly a tenth more doesn't exceed 10% by rounding. */
 #define ROUNDING 1e-9
 
@@ -93,6 +95,19 @@ static bool has_failed(const struct rt_summary *summary)
     return false;
 }
 
+/* Whether a function that takes most of the time grew greatly, though not beyond the noise. */
+static bool has_suspect(const struct rt_comparison *comparison)
+{
+    for (size_t index = 0; comparison->is_timed && index < comparison->function_count; index++) {
+        const struct rt_change_estimate *self = &comparison->functions[index].self;
+        double least = fmax(SUSPECT_GROWTH, comparison->rules.threshold + ROUNDING);
+        if (self->per_run[RT_NEW] > comparison->total.per_run[RT_NEW] / 2 && self->change >= least &&
+            self->compared[RT_NEW] >= self->compared[RT_BASE] * (1 + least))
+            return true;
+    }
+    return false;
+}
+
 /* These don't weaken a regression that was found, but they leave room for one that wasn't. */
 static void doubt_pass(struct rt_comparison *comparison)
 {
@@ -103,10 +118,14 @@ static void doubt_pass(struct rt_comparison *comparison)
     bool is_single = base->run_count == 1 || new->run_count == 1;
     if (total->change >= NEARLY_DOUBLED && total->per_run[RT_NEW] >= RT_FEWEST_COUNTED &&
         (total->change > comparison->rules.threshold + ROUNDING || (is_single && comparison->is_timed)))
-        rt_buffer_printf(reasons, "the total grew greatly, but no one function did; %s\n",
+        rt_buffer_printf(reasons, "the total grew greatly, but no one function stands out; %s\n",
                          comparison->basis == RT_BASIS_SHARE
                              ? "record spans, to tell slower requests from more of them"
                              : "record more runs a side, to tell a slower program from a slower machine");
+    else if (has_suspect(comparison))
+        rt_buffer_put_string(reasons,
+                             "the function that takes most of the time grew greatly, but within the noise; "
+                             "record more runs a side\n");
     if (comparison->is_timed && rt_profile_type(new->analysis->profile.kind)->origin != RT_FROM_SAMPLES &&
         fmin(base->sum.total, new->sum.total) < (double)SHORTEST_TRACED_TIME)
         rt_buffer_printf(reasons, "under %s was traced, which is too little to time; record for longer\n",

@@ -64,7 +64,7 @@ struct rt_comparison {
     struct rt_buffer reasons;        /* a line of plain ASCII for each reason why it is inconclusive */
     struct rt_change_estimate total; /* per run, per request, or with shares per second */
     bool total_regressed;
-    double shift; /* the change that most functions have in common */
+    double shift; /* the common change that was taken out of the functions' own */
 
     /* Those whose self or total value is above the floor: the regressions, worst first, then the others by
      * the size of their change. */

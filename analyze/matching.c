@@ -4,10 +4,13 @@
 #include "matching.h"
 
 #include "budget.h"
+#include "privacy.h"
+#include "traced.h"
 
 #include <string.h>
 
 #define MOST_FOLDERS 32
+#define EVALUATED "(eval at "
 #define DIGITS "0123456789"
 #define HEX_DIGITS DIGITS "abcdef"
 #define ADDRESS_DIGITS 8   /* at least */
@@ -75,6 +78,19 @@ static bool is_in_checkout(const struct matcher *matcher, const struct sighting 
            path_of(matcher, sighting)[0] == '/';
 }
 
+/* How much of a path is the same in another run. None is of "(eval at app.rb:7)", whose line moves and which
+ * is
+ * "(eval)" before Ruby 3.3, or of a redacted "file-2". Redacting also takes the brackets off
+ * <internal:a/b.rb>. */
+static size_t stable_size(const char *path)
+{
+    struct rt_text text = rt_text_of(path);
+    if (rt_text_is(text, "(eval)") || strncmp(path, EVALUATED, strlen(EVALUATED)) == 0 ||
+        rt_text_is_neutral(RT_TOPIC_FILE, text))
+        return 0;
+    return text.size - (path[0] == '<' && path[text.size - 1] == '>');
+}
+
 /* A run's checkout is taken to be the deepest folder that holds all of its own code. */
 static int find_roots(struct matcher *matcher, size_t run_count)
 {
@@ -96,7 +112,7 @@ static int find_roots(struct matcher *matcher, size_t run_count)
     for (size_t index = 0; index < matcher->count; index++) {
         struct sighting *sighting = &matcher->sightings[index];
         sighting->root = is_in_checkout(matcher, sighting) ? roots[sighting->run].size : 0;
-        sighting->end = strlen(path_of(matcher, sighting));
+        sighting->end = stable_size(path_of(matcher, sighting));
     }
     rt_free(roots);
     return 0;

@@ -95,6 +95,16 @@ static void add_cell(struct writer *writer, const char *cell)
         rt_text_table_add(&writer->table, cell);
 }
 
+/* The file's name, without the bracket that closes "(eval at /app/x.rb:7)" or "<internal:/lib/x.rb>". */
+static struct rt_text shorten(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    struct rt_text name = rt_text_of(slash ? slash + 1 : path);
+    if (slash && name.size && strchr("(<", path[0]) && strchr(")>", name.bytes[name.size - 1]))
+        name.size--;
+    return name;
+}
+
 static void add_row(struct writer *writer, uint32_t location, const struct rt_change_estimate *estimate)
 {
     const struct rt_function *function = function_at(writer, location);
@@ -110,12 +120,12 @@ static void add_row(struct writer *writer, uint32_t location, const struct rt_ch
     put_name(writer, cell, function->name, true);
     if (function->file) {
         const char *path = rt_names_text(&writer->report->analysis->names, function->file).bytes;
-        const char *file = strrchr(path, '/') ? strrchr(path, '/') + 1 : path;
+        struct rt_text file = shorten(path);
         rt_buffer_put_string(cell, " (");
         if (writer->markdown)
-            rt_escape_markdown(cell, file, strlen(file), true);
+            rt_escape_markdown(cell, file.bytes, file.size, true);
         else
-            rt_buffer_put_string(cell, file);
+            rt_buffer_put(cell, file.bytes, file.size);
         rt_buffer_put_byte(cell, ')');
     }
     add_cell(writer, rt_buffer_string(cell));

@@ -39,6 +39,17 @@ class DiffTimeTest < DiffTestCase
     compare("pass", "two.rtf", timed("new.rtf", { "a" => 1200, "b" => 600 }))
   end
 
+  def test_a_lone_function_is_not_measured_against_a_few_samples
+    timed("lone.rtf", { "hot" => 1000, "boot" => 8 })
+    json = compare("pass", "lone.rtf", timed("new.rtf", { "hot" => 1250, "boot" => 3 }))
+    assert_in_delta 0.25, json["functions"].first["change"], 1e-9
+    assert_in_delta 0, json["shift"], 1e-9
+    assert_inconclusive(/most of the time/, "lone.rtf", timed("new.rtf", { "hot" => 1750, "boot" => 8 }))
+    timed("two.rtf", { "a" => 2400, "b" => 600 })
+    json = compare("pass", "two.rtf", timed("new.rtf", { "a" => 3840, "b" => 960 }))
+    assert_includes 0.4..0.6, json["shift"]
+  end
+
   def test_the_total_is_always_shown_whatever_the_rates
     files = [timed("a.rtf", { "work" => 100 }, period: 10), timed("b.rtf", { "work" => 110 })]
     assert_inconclusive(/too few samples, 10 of/, *files)
@@ -230,6 +241,23 @@ class DiffNamesTest < DiffTestCase
     deployment("new.rtf", "/home/me/shop", "3.4.0", "3.0.1", slow: 900)
     assert_equal [["/home/me/shop/lib/util.rb", 300 * MS, 900 * MS]],
                  pluck(compare("regression", "base.rtf", "new.rtf")["regressions"], "file", "base", "new")
+  end
+
+  def evaluating(name, files, cost = 600)
+    costs = files.to_h { |file| [frame("block", file), cost / files.size] }
+    timed(name, SHOP.merge(costs, frame("block", "app.rb") => 300))
+  end
+
+  def test_evaluated_code_matches_across_lines_versions_and_redaction
+    evaluating("base.rtf", ["(eval at /a/app.rb:3)", "(eval at /a/app.rb:4)"])
+    [["(eval at /b/app.rb:4)", "(eval at /b/app.rb:5)"], ["(eval)"], %w[file-2 file-7]].each do |files|
+      json = compare("pass", "base.rtf", evaluating("new.rtf", files))
+      assert_equal [0], pluck(json["functions"], "change").uniq
+    end
+    evaluating("new.rtf", ["(eval at /b/app.rb:4)"], 1800)
+    assert_match(/ block \(app.rb:4\)$/, tool("rt-analyze", "diff", "base.rtf", "new.rtf").out)
+    compare("pass", evaluating("a.rtf", ["<internal:/lib/ruby/3.4.0/x.rb>"]),
+            evaluating("b.rtf", ["/lib/ruby/3.4.0/x.rb"]))
   end
 
   def test_hostile_names_stay_text
