@@ -42,6 +42,10 @@ struct rt_method {
     struct rt_text file;
     int32_t line; /* of its definition, or 0 */
     enum rt_method_kind kind;
+    /* For native code. `file` is then its source file, or without one the same as `module`. */
+    struct rt_text module;   /* the path of the program or library */
+    struct rt_text build_id; /* of that, in hexadecimal */
+    uint64_t offset;         /* the function's address in it, as addr2line takes it */
 };
 
 struct rt_frame {

@@ -1,0 +1,34 @@
+/* Puts native and kernel addresses into a capture by name. The results are the writer's ids, or 0 once it has
+ * failed. They are cached for as long as its epoch lasts. */
+#ifndef RT_NATIVE_NAMING_H
+#define RT_NATIVE_NAMING_H
+
+#include "native/unwind.h"
+
+#include <rtrace/writer.h>
+
+/* The stack `parent`, and on it the function at this address with any that are inlined there. */
+uint32_t rt_native_push(struct rt_space *space, struct rt_writer *writer, uint32_t parent, uint64_t address);
+/* The same for the frames from index `outer` down to `inner`, inclusive. */
+uint32_t rt_native_push_frames(struct rt_space *space, struct rt_writer *writer, uint32_t parent,
+                               const struct rt_native_stack *stack, size_t outer, size_t inner);
+/* A whole stack, under [truncated] unless it is complete. 0 if it is empty. */
+uint32_t rt_native_intern(struct rt_space *space, struct rt_writer *writer,
+                          const struct rt_native_stack *stack);
+/* The method of the function that starts at this address. */
+uint32_t rt_native_method(struct rt_space *space, struct rt_writer *writer, uint64_t function);
+
+/* The kernel's symbols, as /proc/kallsyms had them when they were opened. */
+struct rt_kernel_names;
+
+/* Says why not, if their addresses are hidden. */
+int rt_kernel_names_open(struct rt_kernel_names **names, struct rt_error *error);
+void rt_kernel_names_close(struct rt_kernel_names *names);
+/* The stack `parent`, and on it these addresses, which come innermost first. All but the first are return
+ * addresses. */
+uint32_t rt_kernel_push(struct rt_kernel_names *names, struct rt_writer *writer, uint32_t parent,
+                        const uint64_t *addresses, size_t count);
+/* The same for the text of /proc/PID/stack. */
+uint32_t rt_kernel_push_text(struct rt_writer *writer, uint32_t parent, const char *text);
+
+#endif
