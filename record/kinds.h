@@ -14,6 +14,7 @@ enum rt_trace_kind {
     RT_TRACE_ALLOC = 1 << 5,
     RT_TRACE_RETAINED = 1 << 6,
     RT_TRACE_SPANS = 1 << 7, /* only loads the agent: what a program says through Rtrace is always kept */
+    RT_TRACE_MALLOC = 1 << 8,
 
     RT_TRACE_ANY_CALLS = RT_TRACE_CALLS | RT_TRACE_C_CALLS,
     RT_TRACE_OBJECTS = RT_TRACE_ALLOC | RT_TRACE_RETAINED,

@@ -117,6 +117,11 @@ static void detach_sources(void *context, struct rt_target *target)
     FOR_EACH_SOURCE((struct recording *)context, detach, target);
 }
 
+static void leave_in_sources(void *context, struct rt_target *target)
+{
+    FOR_EACH_SOURCE((struct recording *)context, leave, target);
+}
+
 static int open_targets(struct recording *recording, struct rt_error *error)
 {
     const struct rt_settings *settings = recording->settings;
@@ -445,11 +450,11 @@ int rt_recording_run(const struct rt_settings *settings, struct rt_baton *baton)
 {
     struct recording recording = {.settings = settings, .baton = baton};
     recording.outlet = (struct rt_outlet){settings, should_wait_for_reader, &recording, .destination.fd = -1};
-    recording.tree =
-        (struct rt_tree){&recording.journal,
-                         {follow_in_sources, attach_sources, pause_sources, detach_sources, &recording},
-                         !settings->no_children,
-                         settings->paused};
+    recording.tree = (struct rt_tree){
+        &recording.journal,
+        {follow_in_sources, attach_sources, pause_sources, detach_sources, leave_in_sources, &recording},
+        !settings->no_children,
+        settings->paused};
     struct rt_error error;
     int status = start(&recording);
     bool has_started = !status;

@@ -145,7 +145,8 @@ void rt_report_summary(struct rt_outlet *outlet, const struct rt_tree *tree, uin
     if (destination->old.size)
         rt_buffer_printf(&text, "\nThe earlier capture is now %s.", rt_buffer_string(&destination->old));
     if (!tree->recorded && settings->command)
-        rt_buffer_printf(&text, "\nNo Ruby was seen running in '%s'.", settings->command[0]);
+        rt_buffer_printf(&text, "\n'%s' was over too soon, or couldn't be read, so nothing of it was seen.",
+                         settings->command[0]);
     else if (destination->is_file && !goes_on)
         add_next_steps(&text, rt_outlet_name(outlet));
     rt_say("%s", rt_buffer_string(&text));

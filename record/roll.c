@@ -59,6 +59,21 @@ struct rt_roll_entry *rt_roll_claim_new(struct rt_roll *roll, uint64_t address, 
     return hold(is_same ? entry : add(roll, address, time), RT_HELD_BY_TRACER, time);
 }
 
+struct rt_roll_entry *rt_roll_claim_task(struct rt_roll *roll, pid_t tid, pid_t namespace_tid,
+                                         enum rt_holder holder, uint64_t time)
+{
+    for (size_t index = roll->count; index--;) {
+        struct rt_roll_entry *entry = roll->entries[index];
+        if (rt_is_pointer(entry->address) && entry->namespace_tid == namespace_tid &&
+            time <= entry->dead_by && !(entry->holders & holder))
+            return hold(entry, holder, time);
+    }
+    struct rt_roll_entry *entry = rt_roll_claim(roll, rt_roll_task_address(namespace_tid), holder, time);
+    if (entry && (tid || !entry->tid))
+        rt_roll_place(entry, tid, namespace_tid);
+    return entry;
+}
+
 void rt_roll_release(struct rt_roll_entry *entry, enum rt_holder holder, uint64_t end)
 {
     entry->holders &= ~holder;
@@ -137,11 +152,11 @@ size_t rt_roll_take_attendance(struct rt_roll *roll, struct rt_ruby *ruby)
     uint64_t now = rt_journal_now(roll->journal);
     for (size_t index = 0; is_read && index < roll->count; index++) {
         struct rt_roll_entry *entry = roll->entries[index];
-        if (!entry->address || entry->dead_by != UINT64_MAX)
+        if (!rt_is_pointer(entry->address) || entry->dead_by != UINT64_MAX)
             continue;
         if (!rt_map_get(&alive, entry->address))
             rt_roll_note_death(entry, now);
-        else if (entry->holders == RT_HELD_BY_TRACER)
+        else if (entry->holders && !(entry->holders & RT_HELD_BY_SAMPLER))
             read_name(entry, ruby);
     }
     size_t ractors = is_read ? scheduler.ractor_count : 0;

@@ -10,10 +10,11 @@
 enum rt_holder {
     RT_HELD_BY_SAMPLER = 1,
     RT_HELD_BY_TRACER = 2,
+    RT_HELD_BY_NATIVE = 4, /* the tracer of native code */
 };
 
 struct rt_roll_entry {
-    uint64_t address; /* 0 for a thread that isn't Ruby's */
+    uint64_t address; /* of Ruby's thread; or from rt_roll_task_address; or 0 */
     unsigned holders;
     uint64_t start;
     uint64_t end;           /* the latest that it is known to have lived */
@@ -39,6 +40,12 @@ struct rt_roll {
     struct rt_map by_address; /* the latest there: an index plus 1 */
 };
 
+/* No struct is at an odd address. */
+static inline uint64_t rt_roll_task_address(pid_t namespace_tid)
+{
+    return (uint64_t)namespace_tid * 2 + 1;
+}
+
 /* The thread that was at this address at this time, which is the holder's until released. NULL if memory ran
  * out. */
 struct rt_roll_entry *rt_roll_claim(struct rt_roll *roll, uint64_t address, enum rt_holder holder,
@@ -46,6 +53,10 @@ struct rt_roll_entry *rt_roll_claim(struct rt_roll *roll, uint64_t address, enum
 /* The same, for the tracer, of a thread that begins now and so can't have been there before `since`. */
 struct rt_roll_entry *rt_roll_claim_new(struct rt_roll *roll, uint64_t address, uint64_t time,
                                         uint64_t since);
+/* The same, of a kernel thread; that is a Ruby thread if one is known to live on it. Whoever sees it end
+ * notes its death. `tid` is in the recorder's namespace, or 0 if that isn't known. */
+struct rt_roll_entry *rt_roll_claim_task(struct rt_roll *roll, pid_t tid, pid_t namespace_tid,
+                                         enum rt_holder holder, uint64_t time);
 void rt_roll_release(struct rt_roll_entry *entry, enum rt_holder holder, uint64_t end);
 void rt_roll_note_death(struct rt_roll_entry *entry, uint64_t time);
 

@@ -73,6 +73,15 @@ static int parse_last_size(const char *value, void *field, struct rt_error *erro
     return result;
 }
 
+static int parse_malloc_every(const char *value, void *field, struct rt_error *error)
+{
+    const uint64_t *size = field;
+    int result = rt_option_size(value, field, error);
+    if (!result && (!*size || *size > 1 << 30))
+        return rt_fail(error, -EINVAL, "expected a size from 1 to 1G");
+    return result;
+}
+
 static int parse_meta(const char *value, void *field, struct rt_error *error)
 {
     struct rt_pairs *pairs = field;
@@ -95,8 +104,8 @@ static int parse_meta(const char *value, void *field, struct rt_error *error)
 static int parse_trace(const char *value, void *field, struct rt_error *error)
 {
     /* In the order of enum rt_trace_kind. */
-    static const char *const words[] = {"calls", "c-calls", "gc",       "gvl",
-                                        "raise", "alloc",   "retained", "spans"};
+    static const char *const words[] = {"calls", "c-calls",  "gc",    "gvl",   "raise",
+                                        "alloc", "retained", "spans", "malloc"};
     for (const char *word = value;; word++) {
         size_t size = strcspn(word, ",");
         size_t index = 0;
@@ -106,7 +115,7 @@ static int parse_trace(const char *value, void *field, struct rt_error *error)
         if (index == RT_COUNT(words))
             return rt_fail(
                 error, -EINVAL,
-                "there is no '%.*s'; expected some of calls,c-calls,gc,gvl,raise,alloc,retained,spans",
+                "there is no '%.*s'; expected some of calls,c-calls,gc,gvl,raise,alloc,retained,spans,malloc",
                 (int)size, word);
         *(unsigned *)field |= 1U << index;
         word += size;
@@ -153,6 +162,10 @@ static const struct rt_option options[] = {
     {"rate", 'r', "HZ", parse_rate, AT(rate), "samples a second (default 99); 0 for none"},
     {"meta", 0, "KEY=VALUE", parse_meta, AT(meta), "store a note in the capture; may be repeated"},
     {"no-children", 0, NULL, rt_option_flag, AT(no_children), "don't record the processes that it starts"},
+    {"native", 0, NULL, rt_option_flag, AT(native), "add the frames of C code to Ruby's stacks"},
+    {"native-all", 0, NULL, rt_option_flag, AT(native_all),
+     "the same, with the interpreter's own frames too"},
+    {"kernel-stacks", 0, NULL, rt_option_flag, AT(kernel_stacks), "add the kernel's frames; needs root"},
     {"backend", 0, "auto|bpf|ptrace", parse_backend, AT(backend),
      "how running threads are sampled (default auto)"},
     {"layout", 0, "FILE", rt_option_string, AT(layout),
@@ -183,12 +196,16 @@ static const struct rt_option series_options[] = {
 static const struct rt_option trace_options[] = {
     {"trace", 0, "WHAT,...", parse_trace, AT(trace),
      "load an agent that records each of these exactly:\ncalls, c-calls, gc, gvl, raise, alloc, retained, "
-     "spans"},
+     "spans, malloc"},
+    {"trace-stacks", 0, NULL, rt_option_flag, AT(trace_stacks),
+     "unwind the whole stack at each call of a C function"},
     {"only", 0, "METHOD", parse_pattern, AT(only),
      "trace what runs under it: 'Shop::Cart#*'; may be repeated"},
     {"min-duration", 0, "T", rt_option_duration, AT(min_duration), "leave out shorter calls: 50us, 1ms"},
     {"max-depth", 0, "N", parse_positive, AT(max_depth), "leave out calls that are more than N deep"},
     {"alloc-every", 0, "N", parse_positive, AT(alloc_every), "trace one object in N"},
+    {"malloc-every", 0, "SIZE", parse_malloc_every, AT(malloc_every),
+     "trace about one malloc for every SIZE bytes: 512K"},
     {"on-full", 0, "wait|drop", parse_on_full, AT(on_full),
      "when the recorder falls behind\n(default: a command waits, a --pid drops)"},
     {"paused", 0, NULL, rt_option_flag, AT(paused), "record nothing until the program calls Rtrace.start"},
@@ -201,7 +218,8 @@ void rt_settings_print_help(FILE *out)
 {
     fputs("Usage: rt-record [OPTIONS] --pid PID\n"
           "       rt-record [OPTIONS] -- COMMAND [ARG...]\n"
-          "Records what every thread of a Ruby program does, into one file for rt-analyze and rt-convert.\n"
+          "Records what every thread of a Ruby or native program does, into one file for rt-analyze and "
+          "rt-convert.\n"
           "Ctrl-C finishes the file. An existing capture is kept as FILE.old.\n",
           out);
     const struct rt_option_group groups[] = {
@@ -224,6 +242,10 @@ static int check_tracing(const struct rt_settings *settings, struct rt_error *er
         return rt_fail(error, -EINVAL, "--only chooses among calls, objects and raises: add --trace calls");
     if (settings->alloc_every && !(trace & RT_TRACE_OBJECTS))
         return rt_fail(error, -EINVAL, "--alloc-every chooses among objects: add --trace alloc");
+    if (settings->malloc_every && !(trace & RT_TRACE_MALLOC))
+        return rt_fail(error, -EINVAL, "--malloc-every chooses among calls of malloc: add --trace malloc");
+    if (settings->trace_stacks && !(trace & RT_TRACE_CALLS))
+        return rt_fail(error, -EINVAL, "--trace-stacks adds stacks to calls: add --trace calls");
     if (settings->paused && settings->pids.count && !trace)
         return rt_fail(error, -EINVAL,
                        "with --pid, Rtrace.start works only through the agent: add --trace spans");
@@ -295,6 +317,7 @@ int rt_settings_parse(struct rt_settings *settings, int argc, char **argv, struc
         return count;
     settings->command = count ? argv + 1 : NULL;
     int result = settings->help || settings->version ? 0 : check(settings, error);
+    settings->native |= settings->native_all;
     settings->last_size = settings->last_size ? settings->last_size : DEFAULT_LAST_SIZE;
     return result;
 }

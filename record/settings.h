@@ -57,7 +57,12 @@ struct rt_settings {
     uint64_t min_duration;
     uint64_t max_depth; /* 0 for no limit */
     uint64_t alloc_every;
+    uint64_t malloc_every; /* bytes; 0 for all */
     enum rt_on_full on_full;
+    bool trace_stacks;
+    bool native;
+    bool native_all;
+    bool kernel_stacks;
     bool paused;
     bool trust_seccomp;
     bool no_children;

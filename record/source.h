@@ -22,11 +22,17 @@ struct rt_source_type {
 
     /* A process has joined the tree. It may never run Ruby. */
     void (*follow)(void *source, struct rt_target *target);
+    /* It is ready to be recorded: its Ruby, or if `ruby` is NULL its native code. It may be detached and
+     * attached again, when a Ruby comes up in it. */
     void (*attach)(void *source, struct rt_target *target);
     /* The `is_paused` of an attached target has changed. */
     void (*pause)(void *source, struct rt_target *target);
     /* The target's Ruby may already be gone. Writes all that is still held of it. */
     void (*detach)(void *source, struct rt_target *target);
+
+    /* After any detach: the program of a followed process has ended, by exec or exit, or the recording has.
+     * Its space and roll are closed next. */
+    void (*leave)(void *source, struct rt_target *target);
 
     /* Does what is due, and returns when it next wants to be called. */
     uint64_t (*drain)(void *source, uint64_t now);

@@ -18,6 +18,8 @@ static const uint64_t first_probe_interval = 2 * RT_MILLISECOND;
 static const uint64_t last_probe_interval = RT_SECOND;
 /* A Ruby that is starting fails the checks of its layout too. */
 static const uint64_t patience = 2 * RT_SECOND;
+/* A wrapper such as env is gone before this, and so gets no thread of its own. */
+static const uint64_t time_to_be_native = 5 * RT_MILLISECOND;
 /* How long a recording with no Ruby left waits for the processes that remain, and for those it may not know
  * of. */
 static const uint64_t time_to_become_ruby = 500 * RT_MILLISECOND;
@@ -119,7 +121,10 @@ static void search_for_children(struct rt_tree *tree)
 static int discover(struct rt_target *target, struct rt_error *error)
 {
     int result = rt_handle_check_access(&target->handle, error);
-    return result ? result : rt_ruby_discover(&target->handle, target->tree->layout, &target->ruby, error);
+    if (!result)
+        result = rt_ruby_discover(&target->handle, target->tree->layout, &target->ruby, error);
+    target->is_native = result == -ENOENT && rt_handle_is_same_program(&target->handle);
+    return result;
 }
 
 /* For a wrapper such as a shell script. The processes from `first` on are its descendants. */
@@ -155,18 +160,12 @@ int rt_tree_add_running(struct rt_tree *tree, pid_t pid, struct rt_error *error)
         if (result == -ENOENT && tree->follows_children)
             result = discover_below(tree, first, error);
         if ((result != -EAGAIN && result != -ENOENT) ||
-            rt_now() - start > (result == -EAGAIN ? patience : patience / 4))
+            rt_now() - start > (result == -EAGAIN ? patience : patience / 20))
             break;
     }
-    if (result != -ENOENT)
-        return result;
-    struct rt_buffer command = {0};
-    rt_handle_command(&target->handle, &command);
-    rt_error_set(error, "process %d (%.200s) is not running Ruby%s; 'pgrep -a ruby' lists those that are",
-                 pid, rt_buffer_string(&command),
-                 tree->follows_children ? ", nor is any of its children" : "");
-    rt_buffer_free(&command);
-    return result;
+    if (result == -ENOENT && !target->is_native)
+        return rt_fail(error, result, "process %d has no program: it is exiting, or part of the kernel", pid);
+    return result == -ENOENT ? 0 : result;
 }
 
 int rt_tree_add_launched(struct rt_tree *tree, pid_t pid, struct rt_error *error)
@@ -186,8 +185,9 @@ static void describe(struct rt_tree *tree, struct rt_target *target)
 {
     struct rt_buffer command = {0};
     rt_handle_command(&target->handle, &command);
-    char runtime[32];
-    snprintf(runtime, sizeof runtime, "ruby %s", target->ruby->version);
+    char runtime[32] = "native";
+    if (target->ruby)
+        snprintf(runtime, sizeof runtime, "ruby %s", target->ruby->version);
     const struct rt_status *status = &target->handle.status;
     struct rt_process process = {target->key,
                                  (uint32_t)target->handle.pid,
@@ -195,8 +195,8 @@ static void describe(struct rt_tree *tree, struct rt_target *target)
                                  (uint32_t)status->parent,
                                  {command.bytes, command.size},
                                  rt_text_of(runtime),
-                                 rt_text_of(rt_ruby_jit(target->ruby))};
-    /* After an exec or an exit, the command line is no longer this Ruby's. */
+                                 rt_text_of(target->ruby ? rt_ruby_jit(target->ruby) : NULL)};
+    /* After an exec or an exit, the command line is no longer this program's. */
     if (!target->key || rt_handle_is_same_program(&target->handle))
         target->key = rt_writer_process(tree->journal->writer, &process);
     rt_buffer_free(&command);
@@ -205,7 +205,7 @@ static void describe(struct rt_tree *tree, struct rt_target *target)
 void rt_tree_describe(struct rt_tree *tree)
 {
     for (size_t index = 0; index < tree->count; index++)
-        if (tree->targets[index]->is_attached)
+        if (tree->targets[index]->is_enlisted)
             describe(tree, tree->targets[index]);
 }
 
@@ -242,14 +242,27 @@ static void tell_shortfall(void *context, const char *sentence)
                       about->ruby->version, sentence);
 }
 
-static void attach(struct rt_tree *tree, struct rt_target *target)
+void rt_tree_enlist(struct rt_target *target)
 {
+    struct rt_tree *tree = target->tree;
+    if (target->is_enlisted)
+        return;
+    target->is_enlisted = true;
     tree->recorded += !target->key;
     describe(tree, target);
-    rt_ruby_list_shortfalls(target->ruby, tell_shortfall,
-                            &(struct shortfall_context){tree->journal, target->ruby});
-    target->is_attached = true;
     target->roll = (struct rt_roll){tree->journal, target->key};
+}
+
+static void attach(struct rt_tree *tree, struct rt_target *target)
+{
+    if (target->is_enlisted)
+        describe(tree, target);
+    rt_tree_enlist(target);
+    if (target->ruby)
+        rt_ruby_list_shortfalls(target->ruby, tell_shortfall,
+                                &(struct shortfall_context){tree->journal, target->ruby});
+    tree->has_seen_ruby |= target->ruby != NULL;
+    target->is_attached = true;
     tree->listener.attach(tree->listener.context, target);
 }
 
@@ -257,17 +270,29 @@ static void detach(struct rt_tree *tree, struct rt_target *target)
 {
     if (target->is_attached)
         tree->listener.detach(tree->listener.context, target);
+    target->is_attached = false;
+}
+
+static void end_program(struct rt_tree *tree, struct rt_target *target)
+{
+    detach(tree, target);
+    if (target->is_followed)
+        tree->listener.leave(tree->listener.context, target);
     rt_roll_settle(&target->roll, true);
     rt_ruby_free(target->ruby);
     target->ruby = NULL;
-    target->is_attached = false;
+    target->space = NULL;
+    target->is_native = target->is_enlisted = false;
 }
 
 static void probe(struct rt_tree *tree, struct rt_target *target, uint64_t now)
 {
     /* A child of vfork shares its parent's address space, whose end would then be all that the handle sees.
      */
-    rt_handle_rebind(&target->handle);
+    if (!target->is_enlisted)
+        rt_handle_rebind(&target->handle);
+    else if (!rt_handle_renew(&target->handle))
+        return;
     struct rt_error error;
     int result = discover(target, &error);
     target->next_probe =
@@ -288,7 +313,7 @@ static void probe(struct rt_tree *tree, struct rt_target *target, uint64_t now)
 
 static void retire(struct rt_tree *tree, struct rt_target *target, enum rt_exit_kind kind, int value)
 {
-    detach(tree, target);
+    end_program(tree, target);
     struct rt_event event = {.kind = RT_EVENT_PROCESS_EXIT,
                              .time = rt_journal_now(tree->journal),
                              .process_exit = {target->key, kind, (uint32_t)value}};
@@ -307,6 +332,18 @@ void rt_tree_note_exit(struct rt_tree *tree, pid_t pid, int wait_status)
                was_killed ? WTERMSIG(wait_status) : WEXITSTATUS(wait_status));
 }
 
+/* Ruby's own program has no Ruby in it either, until its library is loaded. */
+static bool stays_native(const struct rt_target *target, uint64_t now)
+{
+    if (!target->is_native || now < target->program_start + time_to_be_native)
+        return false;
+    char path[PATH_MAX] = "";
+    const char *name =
+        readlinkat(target->handle.directory, "exe", path, sizeof path - 1) > 0 ? strrchr(path, '/') : NULL;
+    return !name || strncmp(name, "/ruby", strlen("/ruby")) != 0 ||
+           now >= target->program_start + time_to_become_ruby;
+}
+
 static void update_target(struct rt_tree *tree, struct rt_target *target, uint64_t now)
 {
     enum rt_fate fate = rt_handle_fate(&target->handle);
@@ -315,21 +352,27 @@ static void update_target(struct rt_tree *tree, struct rt_target *target, uint64
         if (target->handle.status.parent != getpid() || !target->is_root)
             retire(tree, target, RT_EXIT_UNKNOWN, 0);
         else
-            detach(tree, target);
+            end_program(tree, target);
         return;
     }
     if (!target->is_followed)
         tree->listener.follow(tree->listener.context, target);
     target->is_followed = true;
     if (fate == RT_FATE_NEW_PROGRAM) {
-        detach(tree, target);
+        end_program(tree, target);
         target->program_start = target->next_probe = now;
         target->misfit_since = 0;
         target->was_reported = false;
     }
-    if (!target->ruby && now >= target->next_probe)
+    if (!target->ruby && now >= target->next_probe) {
         probe(tree, target, now);
-    if (target->ruby && !target->is_attached)
+        struct rt_ruby *ruby = target->ruby;
+        target->ruby = NULL;
+        if (ruby)
+            detach(tree, target);
+        target->ruby = ruby;
+    }
+    if (!target->is_attached && (target->ruby || stays_native(target, now)))
         attach(tree, target);
 }
 
@@ -368,7 +411,7 @@ uint64_t rt_tree_update(struct rt_tree *tree, uint64_t now)
 void rt_tree_release(struct rt_tree *tree)
 {
     for (size_t index = 0; index < tree->count; index++)
-        detach(tree, tree->targets[index]);
+        end_program(tree, tree->targets[index]);
 }
 
 bool rt_tree_has_ruby(const struct rt_tree *tree)
@@ -384,7 +427,8 @@ bool rt_tree_is_alive(const struct rt_tree *tree, uint64_t now)
     for (size_t index = 0; index < tree->count; index++) {
         const struct rt_target *target = tree->targets[index];
         if (!target->is_gone &&
-            (target->is_root || target->ruby || now < target->program_start + time_to_become_ruby))
+            (target->is_root || target->ruby || (target->is_attached && !tree->has_seen_ruby) ||
+             now < target->program_start + time_to_become_ruby))
             return true;
     }
     return tree->last_birth && now < tree->last_birth + time_to_daemonise;

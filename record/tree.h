@@ -1,22 +1,26 @@
-/* The processes being recorded, and the Ruby in each. */
+/* The processes being recorded, and the Ruby or the native code in each. */
 #ifndef RT_TREE_H
 #define RT_TREE_H
 
 #include "family.h"
 #include "journal.h"
+#include "native/space.h"
 #include "roll.h"
 
 struct rt_target {
     struct rt_tree *tree;
     struct rt_handle handle;
     struct rt_ruby *ruby; /* NULL while it runs none that can be read */
-    bool is_attached;     /* the sources know of that Ruby */
+    bool is_attached;     /* the sources know of that Ruby, or that there is none */
+    bool is_native;       /* it can be read, and was last seen to have no Ruby */
+    bool is_enlisted;     /* this program has a row in the capture, a roll and a space */
     bool is_root;         /* the user named it */
     bool is_followed;     /* the sources know of the process */
     bool is_gone;
     bool is_paused; /* the program hasn't called Rtrace.start, or has called Rtrace.stop */
-    uint32_t key;   /* in the capture, from its first Ruby on */
+    uint32_t key;   /* in the capture, once it has been enlisted */
     struct rt_roll roll;
+    struct rt_space *space; /* NULL if memory ran out */
 
     /* Looking for Ruby, in times of the run. */
     uint64_t program_start;
@@ -25,12 +29,13 @@ struct rt_target {
     bool was_reported;
 };
 
-/* Told of each process, when its Ruby can be read, and just before that ends. */
+/* As for a source. */
 struct rt_tree_listener {
     void (*follow)(void *context, struct rt_target *target);
     void (*attach)(void *context, struct rt_target *target);
     void (*pause)(void *context, struct rt_target *target);
     void (*detach)(void *context, struct rt_target *target);
+    void (*leave)(void *context, struct rt_target *target);
     void *context;
 };
 
@@ -49,8 +54,9 @@ struct rt_tree {
     struct rt_target **targets;
     size_t count;
     size_t capacity;
-    uint64_t recorded; /* processes in which a Ruby was found */
-    bool lost_root;    /* one that the user named has exited; for the recording to clear */
+    uint64_t recorded; /* processes that have been enlisted */
+    bool has_seen_ruby;
+    bool lost_root; /* one that the user named has exited; for the recording to clear */
 };
 
 void rt_tree_free(struct rt_tree *tree);
@@ -64,6 +70,9 @@ int rt_tree_add_launched(struct rt_tree *tree, pid_t pid, struct rt_error *error
 void rt_tree_note_birth(struct rt_tree *tree);
 /* Adds a descendant that a source has seen being born. May be called by a listener. */
 void rt_tree_add_child(struct rt_tree *tree, pid_t pid);
+
+/* Gives a process its key, roll and space now, rather than when it is attached. */
+void rt_tree_enlist(struct rt_target *target);
 
 /* A process waits to be found: the next update looks for children and Rubies. */
 void rt_tree_hurry(struct rt_tree *tree);
@@ -81,8 +90,8 @@ void rt_tree_settle(struct rt_tree *tree);
 void rt_tree_release(struct rt_tree *tree);
 
 bool rt_tree_has_ruby(const struct rt_tree *tree);
-/* Whether there is more to record: a process that the user named, a Ruby, or one that may yet become a Ruby.
- */
+/* Whether there is more to record: a process that the user named, a Ruby, one that may yet become a Ruby, or
+ * any at all if there has been no Ruby. */
 bool rt_tree_is_alive(const struct rt_tree *tree, uint64_t now);
 
 #endif

@@ -23,7 +23,7 @@ struct search {
     struct rt_module module; /* the interpreter */
     bool is_found;
     bool is_musl;
-    bool is_foreign; /* named like Ruby, and built for another processor */
+    bool is_foreign; /* built for another processor */
     struct rt_getter during_gc;
     struct rt_getter gc_count;
     uint64_t *data;
@@ -39,7 +39,7 @@ static int consider_module(void *context, struct rt_module *module)
     if (search->is_found || !(is_named_ruby || module->is_program) || !rt_module_load(module))
         return 0;
     if (!rt_machine_matches(module->machine)) {
-        search->is_foreign |= is_named_ruby;
+        search->is_foreign = true;
     } else if (rt_module_symbol(module, "ruby_init")) {
         search->module = *module;
         search->is_found = true;
@@ -326,10 +326,10 @@ int rt_ruby_discover(const struct rt_handle *process, const struct rt_layout *gi
     struct search search = {.process = process, .given = given};
     find_interpreter(&search);
     if (!search.is_found && search.is_foreign)
-        return rt_fail(error, -ENOTSUP,
-                       "process %d runs a Ruby built for another processor; rtrace records " RT_MACHINE_NAME
-                       " only",
-                       process->pid);
+        return rt_fail(
+            error, -ENOTSUP,
+            "process %d runs a program built for another processor; rtrace records " RT_MACHINE_NAME " only",
+            process->pid);
     if (!search.is_found)
         return rt_fail(error, -ENOENT, "process %d is not running Ruby", process->pid);
     struct rt_ruby *ruby = rt_allocate(1, sizeof *ruby);

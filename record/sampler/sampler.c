@@ -108,7 +108,7 @@ static void attach(void *source, struct rt_target *target)
 {
     struct sampler *sampler = source;
     struct rt_watches *watches = &sampler->watches;
-    if (target->is_paused)
+    if (target->is_paused || !target->ruby)
         return;
     struct rt_watch *watch = RT_RESERVE(watches->list, watches->capacity, watches->count + 1)
                                  ? NULL

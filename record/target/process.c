@@ -56,6 +56,18 @@ void rt_handle_rebind(struct rt_handle *handle)
     handle->program = openat(handle->directory, "mem", O_RDONLY | O_CLOEXEC);
 }
 
+bool rt_handle_renew(struct rt_handle *handle)
+{
+    struct rt_handle old = *handle;
+    handle->program = -1;
+    rt_handle_rebind(handle);
+    bool is_same = rt_handle_is_same_program(&old);
+    rt_close(is_same ? &old.program : &handle->program);
+    if (!is_same)
+        *handle = old;
+    return is_same;
+}
+
 bool rt_handle_is_same_program(const struct rt_handle *handle)
 {
     /* Reading address 0 fails while the address space exists, and finds the end of the file once it doesn't.

@@ -26,6 +26,8 @@ void rt_handle_close(struct rt_handle *handle);
 
 /* Binds the handle to the program that the process runs now. */
 void rt_handle_rebind(struct rt_handle *handle);
+/* The same, unless the program that it is bound to has ended: that is left for rt_handle_fate to tell. */
+bool rt_handle_renew(struct rt_handle *handle);
 /* One system call. If it is true after a read by pid, that read was of this process and this program. */
 bool rt_handle_is_same_program(const struct rt_handle *handle);
 /* What became of the process since it was bound. Binds it to a new program. */

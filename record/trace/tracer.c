@@ -114,6 +114,8 @@ static void follow(void *source, struct rt_target *target)
 static void attach(void *source, struct rt_target *target)
 {
     struct tracer *tracer = source;
+    if (!target->ruby)
+        return;
     struct rt_link *link =
         RT_RESERVE(tracer->links, tracer->capacity, tracer->count + 1) ? NULL : rt_allocate(1, sizeof *link);
     if (!link) {
