@@ -89,6 +89,10 @@ static void note_traced(struct reading *reading, const struct rt_run *run)
     analysis->traces_gc |= rt_run_traces(run, "gc");
     analysis->traces_c_calls |= rt_run_traces(run, "c-calls");
     for (enum rt_profile_kind kind = RT_PROFILE_CALLS; kind < RT_PROFILE_KIND_COUNT; kind++) {
+        /* One word asks for both profiles of memory, and a run without a list doesn't say that nothing
+         * leaked. */
+        if (kind == RT_PROFILE_LEAKED)
+            continue;
         if (rt_run_traces(run, rt_profile_type(kind)->trace) ||
             (kind == RT_PROFILE_CALLS && rt_run_traces(run, "c-calls"))) {
             analysis->recorded[kind] = true;
@@ -142,7 +146,7 @@ static int take_event(struct reading *reading, const struct rt_event *event)
         return -ENOMEM;
     if (event->kind <= RT_EVENT_UNKNOWN) {
         summary->events[event->kind] = rt_add_capped(summary->events[event->kind], weight_of(event));
-        if (event->thread || event->kind == RT_EVENT_RETAINED)
+        if (event->thread || rt_event_is_stock(event->kind))
             rt_replay_event(&reading->replay, event);
         if (event->thread && (event->kind == RT_EVENT_SPAN_BEGIN || event->kind == RT_EVENT_SPAN_END))
             follow_requests(&reading->replay, event);
@@ -240,7 +244,7 @@ static int read_input(struct reading *reading, const struct rt_input *input, str
 
 static bool is_count(enum rt_profile_kind kind)
 {
-    return rt_profile_type(kind)->unit == RT_UNIT_COUNT;
+    return rt_profile_type(kind)->unit != RT_UNIT_NANOSECONDS;
 }
 
 static void list_recorded(struct rt_analysis *analysis)
@@ -251,6 +255,8 @@ static void list_recorded(struct rt_analysis *analysis)
     recorded[RT_PROFILE_CALL_COUNT] = recorded[RT_PROFILE_CALLS];
     recorded[RT_PROFILE_ALLOC] |= events[RT_EVENT_ALLOC] != 0;
     recorded[RT_PROFILE_RETAINED] |= events[RT_EVENT_RETAINED] != 0;
+    recorded[RT_PROFILE_MALLOC] |= events[RT_EVENT_MALLOC] != 0;
+    recorded[RT_PROFILE_LEAKED] |= events[RT_EVENT_LEAKED] != 0;
     recorded[RT_PROFILE_RAISE] |= events[RT_EVENT_RAISE] != 0;
     recorded[RT_PROFILE_SPANS] |= events[RT_EVENT_SPAN_BEGIN] || events[RT_EVENT_SPAN_END];
     analysis->traces_gc |= events[RT_EVENT_GC] != 0;

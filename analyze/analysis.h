@@ -73,6 +73,7 @@ struct rt_analysis {
     uint64_t spans_without_name;  /* those that became "[other spans]" */
     uint32_t merged;              /* the location "[merged]" */
     bool recorded[RT_PROFILE_KIND_COUNT]; /* it was traced, or there are events for it */
+    bool is_estimated;                    /* a profile of native memory, from a sample of the blocks */
     bool traces_gc;
     bool traces_c_calls;
 };

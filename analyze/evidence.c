@@ -140,6 +140,8 @@ static const struct rt_profile_type *type_of(const struct rt_evidence *evidence)
 bool rt_evidence_is_exact(const struct rt_evidence *evidence)
 {
     const struct rt_profile *profile = &evidence->analysis->profile;
+    if (type_of(evidence)->origin == RT_FROM_BLOCKS)
+        return !evidence->analysis->is_estimated;
     return type_of(evidence)->unit == RT_UNIT_COUNT && profile->total == profile->count;
 }
 
@@ -204,12 +206,15 @@ static void doubt_side(const struct rt_evidence *evidence, const char *name, str
     else if (nameless_share(evidence->analysis) > MOST_NAMELESS_SHARE)
         rt_buffer_printf(reasons, "most of %s is in unknown or lost stacks\n", name);
 
-    bool is_counted = type_of(evidence)->unit == RT_UNIT_COUNT;
+    bool is_counted = type_of(evidence)->unit != RT_UNIT_NANOSECONDS;
+    bool is_memory = type_of(evidence)->origin == RT_FROM_BLOCKS;
     if ((is_counted ? !is_exact : type_of(evidence)->origin == RT_FROM_SAMPLES) &&
         evidence->sum.count < FEWEST_SAMPLES)
         rt_buffer_printf(reasons, "%s has too few samples, %.0f of the %d needed; record for longer, or %s\n",
                          name, evidence->sum.count, FEWEST_SAMPLES,
-                         is_counted ? "with a lower --alloc-every" : "with a higher --rate");
+                         is_memory    ? "with a lower --malloc-every"
+                         : is_counted ? "with a lower --alloc-every"
+                                      : "with a higher --rate");
 }
 
 static void put_call_options(const char *options, struct rt_buffer *out)
@@ -239,6 +244,35 @@ static void doubt_call_options(const struct rt_evidence sides[RT_SIDE_COUNT], st
     }
 }
 
+static bool has_flag(const struct rt_evidence *evidence, const char *flag)
+{
+    struct rt_text options = rt_text_of(fact_of(evidence->analysis, "options"));
+    for (struct rt_text word; rt_options_next_word(&options, &word);)
+        if (rt_text_is(word, flag))
+            return true;
+    return false;
+}
+
+/* Time moves from a method to the frames that these options add below it. */
+static void doubt_frames(const struct rt_evidence sides[RT_SIDE_COUNT], struct rt_buffer *reasons)
+{
+    static const struct {
+        const char *flag;
+        enum rt_origin origin;
+    } flags[] = {{"--native", RT_FROM_SAMPLES},
+                 {"--native-all", RT_FROM_SAMPLES},
+                 {"--kernel-stacks", RT_FROM_SAMPLES},
+                 {"--trace-stacks", RT_FROM_CALLS}};
+    for (size_t index = 0; index < RT_COUNT(flags); index++) {
+        bool is_in_base = has_flag(&sides[RT_BASE], flags[index].flag);
+        if (type_of(&sides[RT_NEW])->origin == flags[index].origin &&
+            is_in_base != has_flag(&sides[RT_NEW], flags[index].flag))
+            rt_buffer_printf(reasons,
+                             "only %s was recorded with %s, so their stacks differ; record both alike\n",
+                             side_names[is_in_base ? RT_BASE : RT_NEW], flags[index].flag);
+    }
+}
+
 static void doubt_pair(const struct rt_evidence sides[RT_SIDE_COUNT], struct rt_buffer *reasons)
 {
     const bool *base = sides[RT_BASE].analysis->recorded;
@@ -251,8 +285,9 @@ static void doubt_pair(const struct rt_evidence sides[RT_SIDE_COUNT], struct rt_
     else if (base[kind] != new[kind])
         rt_buffer_printf(reasons, "%s has no %s; record both alike\n",
                          side_names[base[kind] ? RT_NEW : RT_BASE], type->needs);
-    else if (type->unit != RT_UNIT_COUNT && (base[RT_PROFILE_CALLS] != new[RT_PROFILE_CALLS] ||
-                                             base[RT_PROFILE_ALLOC] != new[RT_PROFILE_ALLOC]))
+    else if (type->unit == RT_UNIT_NANOSECONDS && (base[RT_PROFILE_CALLS] != new[RT_PROFILE_CALLS] ||
+                                                   base[RT_PROFILE_MALLOC] != new[RT_PROFILE_MALLOC] ||
+                                                   base[RT_PROFILE_ALLOC] != new[RT_PROFILE_ALLOC]))
         rt_buffer_put_string(reasons, "only one was slowed by tracing calls or objects; record both alike\n");
     else if (type->origin == RT_FROM_CALLS)
         doubt_call_options(sides, reasons);
@@ -261,6 +296,7 @@ static void doubt_pair(const struct rt_evidence sides[RT_SIDE_COUNT], struct rt_
 void rt_evidence_doubt(const struct rt_evidence sides[RT_SIDE_COUNT], struct rt_buffer *reasons)
 {
     doubt_pair(sides, reasons);
+    doubt_frames(sides, reasons);
     for (int side = 0; side < RT_SIDE_COUNT; side++)
         doubt_side(&sides[side], side_names[side], reasons);
 }

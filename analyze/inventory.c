@@ -1,6 +1,7 @@
 #include "inventory.h"
 
 #include "budget.h"
+#include "names.h"
 #include "public_paths.h"
 #include "text.h"
 #include "traced.h"
@@ -25,6 +26,7 @@ void rt_inventory_free(struct rt_inventory *inventory)
     forget_epoch(inventory);
     for (size_t topic = 0; topic < RT_TOPIC_COUNT; topic++)
         rt_interner_free(&inventory->found[topic]);
+    rt_interner_free(&inventory->modules);
     rt_buffer_free(&inventory->scratch);
     rt_buffer_free(&inventory->decoded);
 }
@@ -64,11 +66,33 @@ static void examine(struct rt_inventory *inventory, enum rt_topic topic, struct 
         add(inventory, topic, text);
 }
 
+static void examine_module(struct rt_inventory *inventory, const struct rt_method *method)
+{
+    struct rt_text directory;
+    struct rt_buffer *entry = &inventory->scratch;
+    rt_module_split(method->module, &directory);
+    if (directory.size)
+        add(inventory, RT_TOPIC_DIRECTORY, directory);
+    claim(inventory, method->module);
+    rt_buffer_clear(entry);
+    if (rt_text_is_build_id(method->build_id)) {
+        claim(inventory, method->build_id);
+        rt_buffer_put(entry, method->build_id.bytes, method->build_id.size);
+    }
+    rt_buffer_put_byte(entry, 0);
+    rt_text_decode(entry, method->module);
+    inventory->failed |= entry->failed || !rt_interner_add(&inventory->modules, entry->bytes, entry->size);
+}
+
 static void examine_method(struct rt_inventory *inventory, const struct rt_method *method)
 {
     struct rt_text directory;
     struct rt_text rest;
     examine(inventory, RT_TOPIC_CODE, method->name);
+    if (method->module.size)
+        examine_module(inventory, method);
+    if (rt_method_lacks_source(method))
+        return;
     if (!rt_path_split(method->file, &directory, &rest))
         examine(inventory, RT_TOPIC_FILE, method->file);
     else if (directory.size)

@@ -1,5 +1,5 @@
 /* Lists the private text in captures: all that privacy.h and public_paths.h don't allow, by topic, and
- * whatever else is in their tables. A zeroed struct is empty. */
+ * whatever else is in their tables. It also lists their modules. A zeroed struct is empty. */
 #ifndef RT_INVENTORY_H
 #define RT_INVENTORY_H
 
@@ -10,6 +10,7 @@
 
 struct rt_inventory {
     struct rt_interner found[RT_TOPIC_COUNT]; /* as UTF-8 where it can be; whoever shows it escapes it */
+    struct rt_interner modules;               /* each its build id, a NUL and its path */
     bool failed;
 
     /* The current epoch. */

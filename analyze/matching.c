@@ -1,16 +1,18 @@
 /* Nothing in a capture says where a checkout begins, and a method may move between Ruby, a gem and C. So a
  * function is its name, and only where one run has that name in several files, as much of the end of its path
- * as tells them apart. */
+ * as tells them apart. Native code is also told apart by its module's file name, likewise. */
 #include "matching.h"
 
 #include "budget.h"
 #include "privacy.h"
+#include "public_paths.h"
 #include "traced.h"
 
 #include <string.h>
 
 #define MOST_FOLDERS 32
 #define EVALUATED "(eval at "
+#define UNNAMED "+0x"
 #define DIGITS "0123456789"
 #define HEX_DIGITS DIGITS "abcdef"
 #define ADDRESS_DIGITS 8   /* at least */
@@ -24,6 +26,7 @@ struct sighting {
     uint32_t group; /* in `keys`: those that can't be told apart so far */
     size_t root;    /* how much of the path is the checkout */
     size_t end;     /* how much of the path is still unused */
+    bool is_pooled; /* with all the code of its module that has no name */
 };
 
 struct matcher {
@@ -43,6 +46,14 @@ static const struct rt_function *function_of(const struct matcher *matcher, cons
 static const char *path_of(const struct matcher *matcher, const struct sighting *sighting)
 {
     return rt_names_text(&matcher->sides[sighting->side]->names, function_of(matcher, sighting)->file).bytes;
+}
+
+static struct rt_text module_of(const struct matcher *matcher, const struct sighting *sighting)
+{
+    struct rt_text directory;
+    return rt_module_split(
+        rt_names_text(&matcher->sides[sighting->side]->names, function_of(matcher, sighting)->module),
+        &directory);
 }
 
 static int sight_side(struct matcher *matcher, enum rt_side side, uint32_t first_run)
@@ -118,6 +129,68 @@ static int find_roots(struct matcher *matcher, size_t run_count)
     return 0;
 }
 
+/* Whether its name is just an address, as in libfoo.so.1+0x1a2b0. */
+static bool is_unnamed(const struct matcher *matcher, const struct sighting *sighting)
+{
+    struct rt_text module = module_of(matcher, sighting);
+    const char *name =
+        rt_names_text(&matcher->sides[sighting->side]->names, function_of(matcher, sighting)->name).bytes;
+    return module.size && strncmp(name, module.bytes, module.size) == 0 &&
+           strncmp(name + module.size, UNNAMED, strlen(UNNAMED)) == 0;
+}
+
+/* Addresses mean the same only within one build, so those of a module that may have been rebuilt are pooled.
+ */
+static int find_pools(struct matcher *matcher)
+{
+    const uint32_t several = UINT32_MAX;
+    struct rt_interner texts = {0};
+    struct rt_map builds = {0}; /* by module */
+    int result = 0;
+    for (size_t index = 0; !result && index < matcher->count; index++) {
+        const struct sighting *sighting = &matcher->sightings[index];
+        struct rt_text name = module_of(matcher, sighting);
+        if (!name.size)
+            continue;
+        struct rt_text id =
+            rt_names_text(&matcher->sides[sighting->side]->names, function_of(matcher, sighting)->build_id);
+        uint32_t module = rt_interner_add(&texts, name.bytes, name.size);
+        uint32_t build = id.size ? rt_interner_add(&texts, id.bytes, id.size) : several;
+        uint32_t other = rt_map_get(&builds, module);
+        result = module && build ? rt_map_put(&builds, module, other && other != build ? several : build)
+                                 : -ENOMEM;
+    }
+    for (struct sighting *sighting = matcher->sightings;
+         sighting && sighting < matcher->sightings + matcher->count; sighting++) {
+        struct rt_text name = module_of(matcher, sighting);
+        sighting->is_pooled = is_unnamed(matcher, sighting) &&
+                              rt_map_get(&builds, rt_interner_find(&texts, name.bytes, name.size)) == several;
+    }
+    rt_interner_free(&texts);
+    rt_map_free(&builds);
+    return result;
+}
+
+static void put_pool_name(struct rt_buffer *out, struct rt_text module)
+{
+    rt_buffer_put(out, module.bytes, module.size);
+    rt_buffer_put_string(out, UNNAMED "*");
+}
+
+/* Leaves out the endings of the copies that a compiler makes of a function, which come and go with a build.
+ */
+static void put_uncloned_name(struct rt_buffer *key, const char *name)
+{
+    static const char *const endings[] = {" [clone .",  ".constprop.", ".isra.", ".part.",
+                                          ".lto_priv.", ".llvm.",      ".cold"};
+    size_t size = strlen(name);
+    for (size_t index = 0; index < RT_COUNT(endings); index++) {
+        const char *found = strstr(name, endings[index]);
+        size = found ? RT_MIN(size, (size_t)(found - name)) : size;
+    }
+    rt_buffer_put(key, name, size);
+}
+
 /* Leaves out what differs from process to process: the address in #<Class:0x000055d0>, and the numbers that
  * end a compiled template's name, as in _app_views_index_html_erb__4183_2020. */
 static void put_stable_name(struct rt_buffer *key, const char *name)
@@ -161,7 +234,24 @@ static int group_by_name(struct matcher *matcher, struct sighting *sighting)
     const struct rt_names *names = &matcher->sides[sighting->side]->names;
     rt_buffer_clear(&matcher->key);
     rt_buffer_put_varint(&matcher->key, 0);
-    put_stable_name(&matcher->key, rt_names_text(names, function_of(matcher, sighting)->name).bytes);
+    const char *name = rt_names_text(names, function_of(matcher, sighting)->name).bytes;
+    if (sighting->is_pooled)
+        put_pool_name(&matcher->key, module_of(matcher, sighting));
+    else if (function_of(matcher, sighting)->module)
+        put_uncloned_name(&matcher->key, name);
+    else
+        put_stable_name(&matcher->key, name);
+    return join_group(matcher, sighting);
+}
+
+static int group_by_module(struct matcher *matcher, struct sighting *sighting)
+{
+    struct rt_text module = module_of(matcher, sighting);
+    rt_buffer_clear(&matcher->key);
+    rt_buffer_put_varint(&matcher->key, sighting->group);
+    /* libfoo.so.1.2 is libfoo.so.1.3, a release later. */
+    const char *ending = strstr(module.bytes, ".so.");
+    rt_buffer_put(&matcher->key, module.bytes, ending ? (size_t)(ending - module.bytes) : module.size);
     return join_group(matcher, sighting);
 }
 
@@ -181,15 +271,16 @@ static int group_by_path(struct matcher *matcher, struct sighting *sighting)
     return join_group(matcher, sighting);
 }
 
-/* Splits each group that has two files in one run. */
-static int split_groups(struct matcher *matcher, bool *has_split)
+/* Splits each group that has two files, or two modules, in one run. */
+static int split_groups(struct matcher *matcher, bool by_module, bool *has_split)
 {
     bool *is_mixed = rt_allocate((size_t)matcher->keys.count + 1, sizeof *is_mixed);
     struct rt_map files = {0};
     int result = is_mixed ? 0 : -ENOMEM;
     for (size_t index = 0; !result && index < matcher->count; index++) {
         const struct sighting *sighting = &matcher->sightings[index];
-        uint32_t file = function_of(matcher, sighting)->file + 1;
+        const struct rt_function *function = function_of(matcher, sighting);
+        uint32_t file = (by_module ? function->module : function->file) + 1;
         uint32_t other = rt_map_get(&files, rt_pair(sighting->group, sighting->run));
         is_mixed[sighting->group] |= other && other != file;
         result = rt_map_put(&files, rt_pair(sighting->group, sighting->run), file);
@@ -199,7 +290,7 @@ static int split_groups(struct matcher *matcher, bool *has_split)
         struct sighting *sighting = &matcher->sightings[index];
         if (is_mixed[sighting->group]) {
             *has_split |= sighting->end > sighting->root;
-            result = group_by_path(matcher, sighting);
+            result = by_module ? group_by_module(matcher, sighting) : group_by_path(matcher, sighting);
         }
     }
     rt_map_free(&files);
@@ -208,17 +299,29 @@ static int split_groups(struct matcher *matcher, bool *has_split)
 }
 
 /* The strings are printable already, so they are copied as they are. */
-static uint32_t copy_location(struct rt_names *names, const struct rt_names *source, uint32_t location)
+static uint32_t copy_location(struct rt_names *names, struct matcher *matcher,
+                              const struct sighting *sighting)
 {
-    struct rt_function function = *rt_names_function_at(source, location);
-    function.name = rt_names_add_text(names, rt_names_text(source, function.name));
+    const struct rt_names *source = &matcher->sides[sighting->side]->names;
+    struct rt_function function = *function_of(matcher, sighting);
+    struct rt_text name = rt_names_text(source, function.name);
+    if (sighting->is_pooled) {
+        rt_buffer_clear(&matcher->key);
+        put_pool_name(&matcher->key, module_of(matcher, sighting));
+        names->failed |= matcher->key.failed;
+        name = rt_text_of(rt_buffer_string(&matcher->key));
+        function.offset = 0;
+    }
+    function.name = rt_names_add_text(names, name);
+    function.module = rt_names_add_text(names, rt_names_text(source, function.module));
+    function.build_id = rt_names_add_text(names, rt_names_text(source, function.build_id));
     function.file = rt_names_add_text(names, rt_names_text(source, function.file));
     uint32_t id = rt_names_append_function(names, function);
     return id ? rt_names_add_location(names, id, function.file, 0) : 0;
 }
 
 /* Fills in the merged location for each location of each side. */
-static int merge_names(const struct matcher *matcher, struct rt_names *names, uint32_t *const *aliases)
+static int merge_names(struct matcher *matcher, struct rt_names *names, uint32_t *const *aliases)
 {
     uint32_t *locations = rt_allocate((size_t)matcher->keys.count + 1, sizeof *locations);
     if (!locations)
@@ -227,7 +330,7 @@ static int merge_names(const struct matcher *matcher, struct rt_names *names, ui
         const struct sighting *sighting = &matcher->sightings[index];
         uint32_t *location = &locations[sighting->group];
         if (!*location)
-            *location = copy_location(names, &matcher->sides[sighting->side]->names, sighting->location);
+            *location = copy_location(names, matcher, sighting);
         aliases[sighting->side][sighting->location] = *location;
     }
     rt_free(locations);
@@ -248,7 +351,7 @@ static int merge_stacks(struct rt_stacks *merged, const struct rt_stacks *source
     return 0;
 }
 
-static int merge(const struct matcher *matcher, struct rt_matching *matching)
+static int merge(struct matcher *matcher, struct rt_matching *matching)
 {
     uint32_t *aliases[RT_SIDE_COUNT];
     int result = rt_stacks_init(&matching->merged->stacks);
@@ -280,11 +383,16 @@ int rt_match(struct rt_matching *matching, const struct rt_analysis *const sides
         result = sight_side(&matcher, RT_NEW, (uint32_t)base_runs + 1);
     if (!result)
         result = find_roots(&matcher, base_runs + sides[RT_NEW]->summary.run_count);
+    if (!result)
+        result = find_pools(&matcher);
     for (size_t index = 0; !result && index < matcher.count; index++)
         result = group_by_name(&matcher, &matcher.sightings[index]);
-    bool has_split = true;
+    bool has_split;
+    if (!result)
+        result = split_groups(&matcher, true, &has_split);
+    has_split = true;
     for (int depth = 0; !result && has_split && depth < MOST_FOLDERS; depth++)
-        result = split_groups(&matcher, &has_split);
+        result = split_groups(&matcher, false, &has_split);
     if (!result)
         result = merge(&matcher, matching);
     rt_free(matcher.sightings);

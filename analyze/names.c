@@ -13,6 +13,7 @@ void rt_names_free(struct rt_names *names)
     rt_interner_free(&names->strings);
     rt_free(names->functions);
     rt_free(names->locations);
+    rt_interner_free(&names->function_keys);
     rt_map_free(&names->function_ids);
     rt_map_free(&names->place_ids);
     rt_map_free(&names->location_ids);
@@ -103,18 +104,41 @@ uint32_t rt_names_append_function(struct rt_names *names, struct rt_function fun
     return names->function_count = id;
 }
 
+bool rt_method_lacks_source(const struct rt_method *method)
+{
+    return method->module.size && method->file.size == method->module.size &&
+           memcmp(method->file.bytes, method->module.bytes, method->file.size) == 0;
+}
+
+/* Without their source files, only their addresses tell static functions of one name apart. */
+static uint32_t add_key(struct rt_names *names, const struct rt_function *function)
+{
+    uint64_t key[] = {rt_pair(function->name, function->file), function->module, function->build_id,
+                      function->offset};
+    size_t count = !function->module ? 1 : function->file == function->module ? RT_COUNT(key) : 2;
+    uint32_t id = rt_interner_add(&names->function_keys, key, count * sizeof *key);
+    return id ? id : fail(names);
+}
+
 uint32_t rt_names_add_function(struct rt_names *names, const struct rt_method *method)
 {
     uint32_t name = rt_names_add_printable(names, method->name.size ? method->name : rt_text_of("[unknown]"));
     uint32_t file = rt_names_add_printable(names, method->file);
+    struct rt_function function = {name, file, method->line};
+    if (method->module.size) {
+        function.module = rt_names_add_printable(names, method->module);
+        function.build_id = rt_names_add_printable(names, method->build_id);
+        function.offset = method->offset;
+    }
+    uint32_t key = add_key(names, &function);
     if (names->failed)
         return 0;
-    uint32_t id = rt_map_get(&names->function_ids, rt_pair(name, file));
+    uint32_t id = rt_map_get(&names->function_ids, key);
     if (id)
         return id;
-    enum rt_category category = categorize(method->kind, rt_names_text(names, file).bytes);
-    id = rt_names_append_function(names, (struct rt_function){name, file, method->line, category});
-    return id && !rt_map_put(&names->function_ids, rt_pair(name, file), id) ? id : fail(names);
+    function.category = categorize(method->kind, rt_names_text(names, file).bytes);
+    id = rt_names_append_function(names, function);
+    return id && !rt_map_put(&names->function_ids, key, id) ? id : fail(names);
 }
 
 static uint32_t add_location(struct rt_names *names, struct rt_location location)

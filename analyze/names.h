@@ -21,13 +21,19 @@ enum rt_category {
     RT_CATEGORY_COUNT,
 };
 
-/* One name in one file. Both strings are printable. */
+/* One name in one file and module. The strings are printable. */
 struct rt_function {
     uint32_t name;
     uint32_t file;
     int32_t line; /* of its first definition */
     enum rt_category category;
+    uint32_t module; /* these three are for native code, as in struct rt_method */
+    uint32_t build_id;
+    uint64_t offset;
 };
+
+/* Whether it is native code that has only its module for a file. */
+bool rt_method_lacks_source(const struct rt_method *method);
 
 /* What a stack is made of. Where lines aren't wanted, a function has one location, with line 0. */
 struct rt_location {
@@ -47,7 +53,8 @@ struct rt_names {
 
     size_t function_capacity;
     size_t location_capacity;
-    struct rt_map function_ids;
+    struct rt_interner function_keys;
+    struct rt_map function_ids; /* by the id of their key */
     struct rt_map place_ids;
     struct rt_map location_ids;
     struct rt_buffer decoded;

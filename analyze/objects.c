@@ -1,4 +1,5 @@
-/* Profiles of allocated, retained and raised objects. Until all is read, each stack ends in the class. */
+/* Profiles of allocated, retained and raised objects, and of native memory. Until all is read, each stack of
+ * an object ends in its class. */
 #include "budget.h"
 #include "replay.h"
 
@@ -16,7 +17,6 @@ struct objects {
     uint64_t count;
     uint32_t class_name;
     uint32_t stack;
-    bool is_stock;
 };
 
 static struct objects objects_of(const struct rt_event *event)
@@ -26,7 +26,7 @@ static struct objects objects_of(const struct rt_event *event)
                                 event->alloc.stack};
     if (event->kind == RT_EVENT_RETAINED)
         return (struct objects){RT_PROFILE_RETAINED, event->retained.weight, event->retained.class_name,
-                                event->retained.stack, true};
+                                event->retained.stack};
     return (struct objects){RT_PROFILE_RAISE, 1, event->raise.class_name, event->raise.stack};
 }
 
@@ -47,6 +47,32 @@ static int add_to_stock(struct rt_replay *replay, const struct rt_row *row, bool
     return 0;
 }
 
+static void add_row(struct rt_replay *replay, const struct rt_event *event, const struct rt_row *row,
+                    bool is_wanted)
+{
+    if (rt_event_is_stock(event->kind))
+        rt_replay_check(replay, add_to_stock(replay, row, is_wanted));
+    else if (is_wanted)
+        rt_replay_check(replay, rt_profile_add(&replay->analysis->profile, row));
+}
+
+void rt_blocks_event(struct rt_replay *replay, uint32_t thread, const struct rt_event *event)
+{
+    bool is_leak = event->kind == RT_EVENT_LEAKED;
+    enum rt_profile_kind kind = is_leak ? RT_PROFILE_LEAKED : RT_PROFILE_MALLOC;
+    rt_replay_offer(replay, kind);
+    if (replay->analysis->profile.kind != kind || !rt_replay_covers(replay, event->time))
+        return;
+    uint32_t samples = is_leak ? event->leaked.samples : event->blocks.samples;
+    struct rt_row row = {rt_replay_stack(replay, is_leak ? event->leaked.stack : event->blocks.stack), thread,
+                         is_leak ? event->leaked.bytes : event->blocks.bytes,
+                         .blocks = is_leak ? event->leaked.count : event->blocks.count};
+    row.count = samples ? samples : row.blocks;
+    replay->analysis->is_estimated |= samples != 0;
+    add_row(replay, event, &row,
+            (row.value || row.count) && rt_resolver_selects(&replay->resolver, row.stack));
+}
+
 void rt_objects_event(struct rt_replay *replay, uint32_t thread, const struct rt_event *event)
 {
     struct rt_analysis *analysis = replay->analysis;
@@ -59,10 +85,7 @@ void rt_objects_event(struct rt_replay *replay, uint32_t thread, const struct rt
     uint32_t stack = rt_resolver_push(resolver, site, rt_resolver_class(resolver, objects.class_name));
     struct rt_row row = {stack, thread, objects.count, 1};
     bool is_wanted = stack && rt_resolver_selects(resolver, analysis->selection.classes ? stack : site);
-    if (objects.is_stock)
-        rt_replay_check(replay, add_to_stock(replay, &row, is_wanted));
-    else if (is_wanted)
-        rt_replay_check(replay, rt_profile_add(&analysis->profile, &row));
+    add_row(replay, event, &row, is_wanted);
 }
 
 void rt_objects_end_run(struct rt_replay *replay)

@@ -46,6 +46,8 @@ void rt_put_json_string(struct rt_buffer *out, const struct rt_names *names, uin
 
 struct rt_figure rt_format_value(uint64_t value, enum rt_unit unit)
 {
+    if (unit == RT_UNIT_BYTES)
+        return rt_format_size(value);
     return unit == RT_UNIT_COUNT ? rt_format_count(value) : rt_format_duration(value);
 }
 

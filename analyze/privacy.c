@@ -90,11 +90,23 @@ static bool is_version(struct rt_text text)
            (!text.size || (prefix_size(text, DIGITS) && is_made_of(text, LOWER DIGITS ".-")));
 }
 
-/* A slash is in a name only as the operator, at its end. */
+/* A slash is in a name only as the operator: at its end in Ruby, and after that word in C++. */
 static bool holds_path(struct rt_text name)
 {
-    const char *slash = memchr(name.bytes, '/', name.size);
-    return slash && slash != name.bytes + name.size - 1;
+    const size_t word = strlen("operator");
+    for (size_t at = 0; at + 1 < name.size; at++) {
+        if (name.bytes[at] != '/')
+            continue;
+        if (at < word || memcmp(name.bytes + at - word, "operator", word) != 0 ||
+            !strchr("(=<", name.bytes[at + 1]))
+            return true;
+    }
+    return false;
+}
+
+bool rt_text_is_build_id(struct rt_text text)
+{
+    return is_made_of(text, DIGITS "abcdef");
 }
 
 bool rt_text_is_neutral(enum rt_topic topic, struct rt_text text)
@@ -132,9 +144,13 @@ static const struct {
     const char *name;
     const char *allowed; /* in its value; NULL for a flag */
 } public_options[] = {
-    {"--trace", LOWER ",-"}, {"--rate", DIGITS},        {"-r", DIGITS}, {"--min-duration", DIGITS ".numsh"},
-    {"--max-depth", DIGITS}, {"--alloc-every", DIGITS}, {"--only", ""}, {"--paused"},
-    {"--no-children"},
+    {"--trace", LOWER ",-"}, {"--rate", DIGITS},
+    {"-r", DIGITS},          {"--min-duration", DIGITS ".numsh"},
+    {"--max-depth", DIGITS}, {"--alloc-every", DIGITS},
+    {"--only", ""},          {"--paused"},
+    {"--no-children"},       {"--native"},
+    {"--native-all"},        {"--kernel-stacks"},
+    {"--trace-stacks"},      {"--malloc-every", DIGITS ".kKmMgGiB"},
 };
 
 static void put_public_options(struct rt_buffer *out, struct rt_text options)

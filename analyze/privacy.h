@@ -46,6 +46,9 @@ bool rt_text_is_public(enum rt_topic topic, struct rt_text text);
 /* Whether the text is what --redact puts in the place of private text. */
 bool rt_text_is_neutral(enum rt_topic topic, struct rt_text text);
 
+/* Whether it is what a build id should be: hexadecimal digits. */
+bool rt_text_is_build_id(struct rt_text text);
+
 /* Appends what may be said of the pair's value, and returns its topic. If nothing, its key is private too. */
 enum rt_topic rt_put_public_meta(struct rt_buffer *out, const struct rt_meta *pair);
 

@@ -109,6 +109,14 @@ int rt_profile_steps_by_thread(const struct rt_profile *profile, size_t thread_c
     return *steps ? 0 : -ENOMEM;
 }
 
+static void describe_blocks(const struct rt_profile *profile, struct rt_buffer *out)
+{
+    rt_buffer_printf(out, " in %s block%s", rt_format_count(profile->blocks).text,
+                     profile->blocks == 1 ? "" : "s");
+    if (profile->count != profile->blocks)
+        rt_buffer_printf(out, ", estimated from %s", rt_format_count(profile->count).text);
+}
+
 void rt_profile_describe(const struct rt_profile *profile, struct rt_buffer *out)
 {
     static const char *const counted[] = {[RT_FROM_SAMPLES] = "sample",
@@ -123,7 +131,9 @@ void rt_profile_describe(const struct rt_profile *profile, struct rt_buffer *out
         return;
     }
     rt_buffer_printf(out, "%s: %s", type->title, rt_format_value(profile->total, type->unit).text);
-    if (type->unit != RT_UNIT_COUNT && profile->count)
+    if (type->origin == RT_FROM_BLOCKS)
+        describe_blocks(profile, out);
+    else if (type->unit != RT_UNIT_COUNT && profile->count)
         rt_buffer_printf(out, " in %s %s%s", rt_format_count(profile->count).text, counted[type->origin],
                          profile->count == 1 ? "" : "s");
     else if (profile->kind == RT_PROFILE_ALLOC && profile->count != profile->total)

@@ -12,8 +12,9 @@ struct rt_row {
     uint32_t stack;
     uint32_t thread;  /* an index in the summary; 0 unless by_thread */
     uint64_t value;   /* in the profile's unit; 0 for calls that took no time */
-    uint64_t count;   /* samples, calls, or events of objects */
+    uint64_t count;   /* samples, calls, events of objects, or recorded blocks */
     uint64_t waiting; /* the part of the value in which the thread was blocked */
+    uint64_t blocks;  /* of native memory; more than `count` if they were sampled */
 };
 
 /* Part of a row's value, in its place in time. */
@@ -30,6 +31,7 @@ struct rt_profile {
     size_t row_count;
     uint64_t total;
     uint64_t count;
+    uint64_t blocks;
 
     /* The values in the order they came. Past `step_limit` steps they are dropped, and it becomes 0. */
     struct rt_step *steps;
@@ -55,7 +57,8 @@ int rt_profile_add_step(struct rt_profile *profile, struct rt_step step);
  * runs for every call and return. */
 static inline int rt_profile_add(struct rt_profile *profile, const struct rt_row *more)
 {
-    if (more->value > INT64_MAX - profile->total || more->count > INT64_MAX - profile->count)
+    if (more->value > INT64_MAX - profile->total || more->count > INT64_MAX - profile->count ||
+        (more->blocks && more->blocks > INT64_MAX - profile->blocks))
         return -EOVERFLOW;
     uint32_t thread = profile->by_thread ? more->thread : 0;
     uint32_t position = more->stack < profile->recent_capacity ? profile->recent_rows[more->stack] : 0;
@@ -68,6 +71,8 @@ static inline int rt_profile_add(struct rt_profile *profile, const struct rt_row
     row->value += more->value;
     row->count += more->count;
     row->waiting += more->waiting;
+    row->blocks += more->blocks;
+    profile->blocks += more->blocks;
     profile->total += more->value;
     profile->count += more->count;
     if (profile->step_limit && more->value)

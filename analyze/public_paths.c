@@ -14,7 +14,8 @@
 #define HOME_FOLDERS "home,Users,users"
 /* A lib/ in one of these is the system's, and what is below it may be anyone's name. */
 #define SYSTEM_FOLDERS ",var,usr,local,opt,srv,data,mnt,tmp,root,share,.local"
-#define ENDINGS "rb,rbw,rake,ru,erb,haml,slim,builder,jbuilder,gemspec,thor,so"
+#define NATIVE_ENDINGS "c,h,cc,cpp,cxx,hh,hpp,hxx,tcc,inc,def,s,S,y,rs,go,zig"
+#define ENDINGS "rb,rbw,rake,ru,erb,haml,slim,builder,jbuilder,gemspec,thor,so," NATIVE_ENDINGS
 #define PLAIN_NAMES "-e,-,(eval),(erb),(irb),Rakefile,Gemfile"
 
 struct parts {
@@ -67,6 +68,9 @@ static bool is_source_file(const struct parts *parts)
     if (!is_plain(name))
         return false;
     if (parts->count > 1 && is_one_of(parts->items[parts->count - 2], "bin,exe"))
+        return true;
+    /* The headers of C++, such as include/c++/12/vector, have no ending. */
+    if (parts->count > 3 && rt_text_is(parts->items[parts->count - 3], "c++"))
         return true;
     /* Not only the last ending, because of "libc.so.6". */
     struct rt_text ending;
@@ -152,6 +156,14 @@ bool rt_path_split(struct rt_text path, struct rt_text *directory, struct rt_tex
                      split_parts(&parts, inner.bytes, &directory->size);
     *rest = (struct rt_text){inner.bytes + directory->size, inner.size - directory->size};
     return is_public;
+}
+
+struct rt_text rt_module_split(struct rt_text path, struct rt_text *directory)
+{
+    *directory = path;
+    while (directory->size && path.bytes[directory->size - 1] != '/')
+        directory->size--;
+    return (struct rt_text){path.bytes + directory->size, path.size - directory->size};
 }
 
 static bool spells(const char *name, struct rt_text directory)

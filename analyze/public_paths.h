@@ -17,4 +17,7 @@ bool rt_path_split(struct rt_text path, struct rt_text *directory, struct rt_tex
  * hidden directory of its file. */
 void rt_put_name_without(struct rt_buffer *out, struct rt_text name, struct rt_text directory);
 
+/* The file name of a program or a library, which is public. The directory before it is not. */
+struct rt_text rt_module_split(struct rt_text path, struct rt_text *directory);
+
 #endif

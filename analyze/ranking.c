@@ -25,6 +25,7 @@ int rt_add_costs(const struct rt_analysis *analysis, struct rt_cost *costs)
         struct rt_cost *cost = &costs[analysis->stacks.nodes[row->stack].location];
         cost->self += row->value;
         cost->count += row->count;
+        cost->blocks += row->blocks;
     }
     rt_call_tree_free(&tree);
     rt_free(open);

@@ -168,12 +168,12 @@ void rt_replay_offer(struct rt_replay *replay, enum rt_profile_kind kind)
 {
     /* Last of all comes the CPU time that changes of state and pauses give, which has next to no stacks. */
     static const int preference[RT_PROFILE_KIND_COUNT] = {
-        [RT_PROFILE_CALLS] = 6,    [RT_PROFILE_CPU] = 5,   [RT_PROFILE_ALLOC] = 4,
-        [RT_PROFILE_RETAINED] = 3, [RT_PROFILE_RAISE] = 2, [RT_PROFILE_SPANS] = 1};
+        [RT_PROFILE_CALLS] = 8,  [RT_PROFILE_CPU] = 7,    [RT_PROFILE_ALLOC] = 6, [RT_PROFILE_RETAINED] = 5,
+        [RT_PROFILE_MALLOC] = 4, [RT_PROFILE_LEAKED] = 3, [RT_PROFILE_RAISE] = 2, [RT_PROFILE_SPANS] = 1};
     struct rt_profile *profile = &replay->analysis->profile;
     enum rt_origin origin = rt_profile_type(kind)->origin;
     if (!replay->is_default || preference[kind] <= preference[profile->kind] ||
-        ((origin == RT_FROM_OBJECTS || origin == RT_FROM_SPANS) &&
+        ((origin != RT_FROM_SAMPLES && origin != RT_FROM_CALLS) &&
          (replay->sampled || replay->needs.timeline == RT_TIMELINE_ALL)))
         return;
     if (origin != RT_FROM_SAMPLES || replay->origin != RT_FROM_SAMPLES)
@@ -199,26 +199,33 @@ static void add_to_profile(struct rt_replay *replay, struct rt_thread_replay *th
     case RT_EVENT_RAISE:
         rt_objects_event(replay, thread->index, event);
         break;
+    case RT_EVENT_MALLOC:
+        rt_blocks_event(replay, thread->index, event);
+        break;
+    case RT_EVENT_FREE:
+        break;
     default:
         rt_calls_event(replay, thread, event);
     }
 }
 
-static void add_retained(struct rt_replay *replay, const struct rt_event *event)
+static void add_stock(struct rt_replay *replay, const struct rt_event *event)
 {
     uint32_t thread;
     if (rt_summary_find_owner(&replay->analysis->summary, event->retained.process, event->retained.thread,
                               &thread))
         rt_replay_check(replay, -ENOMEM);
+    else if (event->kind == RT_EVENT_LEAKED)
+        rt_blocks_event(replay, thread, event);
     else
         rt_objects_event(replay, thread, event);
 }
 
 void rt_replay_event(struct rt_replay *replay, const struct rt_event *event)
 {
-    if (event->kind == RT_EVENT_RETAINED) {
+    if (rt_event_is_stock(event->kind)) {
         if (rt_needs_profile(&replay->needs))
-            add_retained(replay, event);
+            add_stock(replay, event);
         return;
     }
     struct rt_thread_replay *thread = replay->recent_thread;

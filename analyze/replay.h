@@ -124,7 +124,7 @@ void rt_replay_end_run(struct rt_replay *replay);
 void rt_replay_add_gap(struct rt_replay *replay, struct rt_gap gap);
 /* An epoch begins with all that is in force: a thread that it says nothing of has no open calls. */
 void rt_replay_restate(struct rt_replay *replay, uint64_t time);
-/* Takes an event of a thread, or of retained objects. */
+/* Takes an event of a thread, or of what a process still holds. */
 void rt_replay_event(struct rt_replay *replay, const struct rt_event *event);
 /* There are events for this profile. If none was asked for and it is the best so far, it starts afresh as
  * that. */
@@ -206,6 +206,7 @@ void rt_remarks_event(struct rt_replay *replay, struct rt_thread_replay *thread,
                       const struct rt_event *event);
 /* `thread` is an index in the summary. */
 void rt_objects_event(struct rt_replay *replay, uint32_t thread, const struct rt_event *event);
+void rt_blocks_event(struct rt_replay *replay, uint32_t thread, const struct rt_event *event);
 void rt_objects_end_run(struct rt_replay *replay);
 void rt_objects_free(struct rt_replay *replay);
 void rt_collector_event(struct rt_replay *replay, struct rt_thread_replay *thread,

@@ -16,15 +16,19 @@ static const struct rt_profile_type types[RT_PROFILE_KIND_COUNT] = {
                           "alloc"},
     [RT_PROFILE_RETAINED] = {"retained", "Objects retained", RT_UNIT_COUNT, RT_FROM_OBJECTS,
                              "a list of retained objects", "retained"},
+    [RT_PROFILE_MALLOC] = {"malloc", "Memory allocated", RT_UNIT_BYTES, RT_FROM_BLOCKS,
+                           "traced calls of malloc", "malloc"},
+    [RT_PROFILE_LEAKED] = {"leaked", "Memory not freed", RT_UNIT_BYTES, RT_FROM_BLOCKS,
+                           "a list of unfreed memory", "malloc"},
     [RT_PROFILE_RAISE] = {"raise", "Exceptions raised", RT_UNIT_COUNT, RT_FROM_OBJECTS, "traced exceptions",
                           "raise"},
     [RT_PROFILE_SPANS] = {"spans", "Time in spans", RT_UNIT_NANOSECONDS, RT_FROM_SPANS, "spans", "spans"},
 };
 
 /* Profiles of events that this version of the format has no kinds for. */
-static const char *const reserved[] = {"malloc", "leaked", "syscalls", "probes"};
+static const char *const reserved[] = {"syscalls", "probes"};
 
-#define PROFILE_NAMES "cpu, wall, calls, call-count, alloc, retained, raise or spans"
+#define PROFILE_NAMES "cpu, wall, calls, call-count, alloc, retained, malloc, leaked, raise or spans"
 
 const struct rt_profile_type *rt_profile_type(enum rt_profile_kind kind)
 {
@@ -33,7 +37,7 @@ const struct rt_profile_type *rt_profile_type(enum rt_profile_kind kind)
 
 const char *rt_unit_name(enum rt_unit unit)
 {
-    return unit == RT_UNIT_COUNT ? "count" : "nanoseconds";
+    return unit == RT_UNIT_COUNT ? "count" : unit == RT_UNIT_BYTES ? "bytes" : "nanoseconds";
 }
 
 static int parse_profile(const char *value, void *field, struct rt_error *error)

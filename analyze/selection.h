@@ -14,6 +14,8 @@ enum rt_profile_kind {
     RT_PROFILE_CALL_COUNT,
     RT_PROFILE_ALLOC,
     RT_PROFILE_RETAINED,
+    RT_PROFILE_MALLOC,
+    RT_PROFILE_LEAKED,
     RT_PROFILE_RAISE,
     RT_PROFILE_SPANS,
     RT_PROFILE_KIND_COUNT,
@@ -24,12 +26,14 @@ enum rt_origin {
     RT_FROM_SAMPLES,
     RT_FROM_CALLS,
     RT_FROM_OBJECTS, /* events that each have a stack and a class */
+    RT_FROM_BLOCKS,  /* of native memory */
     RT_FROM_SPANS,
 };
 
 enum rt_unit {
     RT_UNIT_NANOSECONDS,
     RT_UNIT_COUNT,
+    RT_UNIT_BYTES,
 };
 
 struct rt_profile_type {
@@ -42,7 +46,7 @@ struct rt_profile_type {
 };
 
 const struct rt_profile_type *rt_profile_type(enum rt_profile_kind kind);
-/* "nanoseconds" or "count" */
+/* "nanoseconds", "count" or "bytes" */
 const char *rt_unit_name(enum rt_unit unit);
 
 /* Zero, or NULL, leaves a field out. The strings stay the caller's. */

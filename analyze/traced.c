@@ -16,6 +16,8 @@ const struct rt_edit_type rt_edit_types[] = {
     {"dropped-raise", "dropped the traced exceptions"},
     {"dropped-remarks", "dropped the marks, logs and counters"},
     {"dropped-retained", "dropped the retained objects"},
+    {"dropped-malloc", "dropped the traced calls of malloc and free"},
+    {"dropped-leaked", "dropped the list of unfreed memory"},
     {"dropped-oldest", "dropped the oldest time"},
     {0},
 };

@@ -30,7 +30,9 @@ enum rt_edit {
     RT_EDIT_DROPPED_RAISE = 1 << 10,
     RT_EDIT_DROPPED_REMARKS = 1 << 11,
     RT_EDIT_DROPPED_RETAINED = 1 << 12,
-    RT_EDIT_DROPPED_OLDEST = 1 << 13,
+    RT_EDIT_DROPPED_MALLOC = 1 << 13,
+    RT_EDIT_DROPPED_LEAKED = 1 << 14,
+    RT_EDIT_DROPPED_OLDEST = 1 << 15,
 };
 
 struct rt_edit_type {

@@ -17,8 +17,9 @@ typedef Perftools__Profiles__Location Location;
 typedef Perftools__Profiles__Line Line;
 typedef Perftools__Profiles__Function Function;
 
+/* That of all code without a module. */
 enum {
-    MAPPING_ID = 1
+    PLAIN_MAPPING = 1
 };
 
 struct encoder {
@@ -27,6 +28,7 @@ struct encoder {
     int failure;
     struct rt_interner strings;
     struct rt_map function_ids; /* by function and file */
+    struct rt_map mapping_ids;  /* by module and build id */
     bool *is_written;           /* by location */
     struct rt_path path;
     uint64_t *ids;
@@ -101,15 +103,45 @@ static uint32_t add_function(struct encoder *encoder, const struct rt_location *
     return id;
 }
 
+/* Without a mapping that says it has names, pprof looks for a binary to get them from. */
+static void emit_mapping(struct encoder *encoder, Mapping mapping)
+{
+    mapping.has_functions = mapping.has_filenames = mapping.has_line_numbers = true;
+    Profile part = PERFTOOLS__PROFILES__PROFILE__INIT;
+    part.n_mapping = 1;
+    part.mapping = (Mapping *[]){&mapping};
+    emit(encoder, &part);
+}
+
+/* A mapping of the whole address space tells pprof that addresses are the file's own. */
+static uint32_t add_mapping(struct encoder *encoder, const struct rt_function *function)
+{
+    uint64_t key = rt_pair(function->module, function->build_id);
+    uint32_t id = function->module ? rt_map_get(&encoder->mapping_ids, key) : PLAIN_MAPPING;
+    if (id)
+        return id;
+    id = PLAIN_MAPPING + (uint32_t)encoder->mapping_ids.count + 1;
+    fail(encoder, rt_map_put(&encoder->mapping_ids, key, id));
+    Mapping mapping = PERFTOOLS__PROFILES__MAPPING__INIT;
+    mapping.id = id;
+    mapping.memory_limit = UINT64_MAX;
+    mapping.filename = add_name(encoder, function->module);
+    mapping.build_id = add_name(encoder, function->build_id);
+    emit_mapping(encoder, mapping);
+    return id;
+}
+
 static void add_location(struct encoder *encoder, uint32_t id)
 {
     const struct rt_location *source = &encoder->analysis->names.locations[id];
+    const struct rt_function *function = rt_names_function_at(&encoder->analysis->names, id);
     Line line = PERFTOOLS__PROFILES__LINE__INIT;
     line.function_id = add_function(encoder, source);
     line.line = source->line;
     Location location = PERFTOOLS__PROFILES__LOCATION__INIT;
     location.id = id;
-    location.mapping_id = MAPPING_ID;
+    location.mapping_id = add_mapping(encoder, function);
+    location.address = function->offset;
     location.n_line = 1;
     location.line = (Line *[]){&line};
     Profile part = PERFTOOLS__PROFILES__PROFILE__INIT;
@@ -164,8 +196,10 @@ static void add_sample(struct encoder *encoder, const struct rt_row *row)
     sample.n_location_id = path->depth;
     sample.location_id = encoder->ids;
     sample.n_value = type->unit == RT_UNIT_COUNT ? 1 : 2;
-    sample.value =
-        (int64_t[]){(int64_t)(type->unit == RT_UNIT_COUNT ? row->value : row->count), (int64_t)row->value};
+    uint64_t count = type->unit == RT_UNIT_COUNT   ? row->value
+                     : type->unit == RT_UNIT_BYTES ? row->blocks
+                                                   : row->count;
+    sample.value = (int64_t[]){(int64_t)count, (int64_t)row->value};
     sample.label = labels;
     sample.n_label = 2;
     if (thread->name)
@@ -196,30 +230,31 @@ static void add_header(struct encoder *encoder, const char *note)
 {
     /* Pyroscope goes by these names. */
     static const char *const counted[RT_PROFILE_KIND_COUNT] = {
-        [RT_PROFILE_CPU] = "samples",         [RT_PROFILE_WALL] = "samples",
-        [RT_PROFILE_CALLS] = "calls",         [RT_PROFILE_CALL_COUNT] = "calls",
-        [RT_PROFILE_ALLOC] = "alloc_objects", [RT_PROFILE_RETAINED] = "inuse_objects",
-        [RT_PROFILE_RAISE] = "exceptions",    [RT_PROFILE_SPANS] = "spans"};
+        [RT_PROFILE_CPU] = "samples",          [RT_PROFILE_WALL] = "samples",
+        [RT_PROFILE_CALLS] = "calls",          [RT_PROFILE_CALL_COUNT] = "calls",
+        [RT_PROFILE_ALLOC] = "alloc_objects",  [RT_PROFILE_RETAINED] = "inuse_objects",
+        [RT_PROFILE_RAISE] = "exceptions",     [RT_PROFILE_SPANS] = "spans",
+        [RT_PROFILE_MALLOC] = "alloc_objects", [RT_PROFILE_LEAKED] = "inuse_objects"};
+    static const char *const measured[RT_PROFILE_KIND_COUNT] = {
+        [RT_PROFILE_CPU] = "cpu", [RT_PROFILE_MALLOC] = "alloc_space", [RT_PROFILE_LEAKED] = "inuse_space"};
     const struct rt_summary *summary = &encoder->analysis->summary;
     const struct rt_run_summary *run = &summary->runs[0];
     enum rt_profile_kind kind = encoder->analysis->profile.kind;
     const struct rt_profile_type *type = rt_profile_type(kind);
     add_string(encoder, "");
     ValueType count = make_type(encoder, counted[kind], RT_UNIT_COUNT);
-    ValueType time = make_type(encoder, kind == RT_PROFILE_CPU ? "cpu" : "wall", RT_UNIT_NANOSECONDS);
+    ValueType amount = make_type(encoder, measured[kind] ? measured[kind] : "wall", type->unit);
+    ValueType period = type->unit == RT_UNIT_BYTES ? make_type(encoder, "space", RT_UNIT_BYTES) : amount;
 
-    /* Without a mapping that says it has names, pprof looks for a binary to get them from. */
     Mapping mapping = PERFTOOLS__PROFILES__MAPPING__INIT;
-    mapping.id = MAPPING_ID;
-    mapping.has_functions = mapping.has_filenames = mapping.has_line_numbers = true;
+    mapping.id = PLAIN_MAPPING;
+    emit_mapping(encoder, mapping);
 
     Profile part = PERFTOOLS__PROFILES__PROFILE__INIT;
     part.n_sample_type = type->unit == RT_UNIT_COUNT ? 1 : 2;
-    part.sample_type = (ValueType *[]){&count, &time};
-    part.period_type = type->unit == RT_UNIT_COUNT ? &count : &time;
+    part.sample_type = (ValueType *[]){&count, &amount};
+    part.period_type = type->unit == RT_UNIT_COUNT ? &count : &period;
     part.period = type->origin == RT_FROM_SAMPLES ? (int64_t)RT_MIN(run->sample_period, INT64_MAX) : 1;
-    part.n_mapping = 1;
-    part.mapping = (Mapping *[]){&mapping};
     part.time_nanos = run->origin_unix ? (int64_t)rt_add_capped(run->start, run->origin_unix) : 0;
     part.duration_nanos = (int64_t)rt_summary_selected_duration(summary, &encoder->analysis->selection);
     int64_t comment = add_string(encoder, note);
@@ -247,6 +282,7 @@ static int write_pprof(struct rt_conversion *conversion)
     rt_gzip_free(&encoder.gzip);
     rt_interner_free(&encoder.strings);
     rt_map_free(&encoder.function_ids);
+    rt_map_free(&encoder.mapping_ids);
     rt_free(encoder.is_written);
     rt_free(encoder.path.locations);
     rt_free(encoder.ids);

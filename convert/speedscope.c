@@ -61,7 +61,7 @@ static void start_profile(struct exporter *exporter, const char *type, uint32_t 
 {
     const struct rt_summary *summary = &exporter->analysis->summary;
     struct rt_buffer *out = &exporter->output->buffer;
-    bool is_count = rt_profile_type(exporter->analysis->profile.kind)->unit == RT_UNIT_COUNT;
+    enum rt_unit unit = rt_profile_type(exporter->analysis->profile.kind)->unit;
     if (summary->process_count > 1)
         rt_buffer_printf(&exporter->label, ", pid %" PRIu32,
                          summary->processes[summary->threads[thread].process].pid);
@@ -69,7 +69,7 @@ static void start_profile(struct exporter *exporter, const char *type, uint32_t 
         rt_buffer_printf(&exporter->label, ", run %" PRIu32, summary->threads[thread].run + 1);
     rt_buffer_printf(out,
                      "%s\n{\"type\":\"%s\",\"unit\":\"%s\",\"name\":", exporter->profile_count ? "," : "",
-                     type, is_count ? "none" : "nanoseconds");
+                     type, unit == RT_UNIT_COUNT ? "none" : rt_unit_name(unit));
     rt_escape_json(out, exporter->label.bytes, exporter->label.size);
     exporter->weight = exporter->event_count = 0;
 }

@@ -10,6 +10,9 @@ struct method_entry {
     uint32_t file;
     int32_t line;
     uint32_t kind;
+    uint32_t module;
+    uint32_t build_id;
+    uint64_t offset;
 };
 
 void rt_dictionary_free(struct rt_dictionary *dictionary)
@@ -79,7 +82,7 @@ static uint32_t add_method(struct rt_dictionary *dictionary, struct method_entry
     if (!entry.name)
         return fail(dictionary, -EINVAL);
     return admit(dictionary, RT_TABLE_METHODS, rt_interner_add(&dictionary->methods, &entry, sizeof entry),
-                 20);
+                 40);
 }
 
 static struct method_entry get_method(const struct rt_dictionary *dictionary, uint32_t id)
@@ -95,7 +98,10 @@ uint32_t rt_dictionary_method(struct rt_dictionary *dictionary, const struct rt_
         return fail(dictionary, -EINVAL);
     uint32_t name = rt_dictionary_string(dictionary, method->name);
     uint32_t file = rt_dictionary_string(dictionary, method->file);
-    return add_method(dictionary, (struct method_entry){name, file, method->line, method->kind});
+    uint32_t module = rt_dictionary_string(dictionary, method->module);
+    uint32_t build_id = rt_dictionary_string(dictionary, method->build_id);
+    return add_method(dictionary, (struct method_entry){name, file, method->line, method->kind, module,
+                                                        build_id, method->offset});
 }
 
 uint32_t rt_dictionary_frame(struct rt_dictionary *dictionary, uint32_t method, int32_t line)
@@ -151,6 +157,8 @@ uint32_t rt_dictionary_copy_method(struct rt_dictionary *to, const struct rt_dic
     struct method_entry entry = get_method(from, id);
     entry.name = rt_dictionary_copy_string(to, from, entry.name);
     entry.file = rt_dictionary_copy_string(to, from, entry.file);
+    entry.module = rt_dictionary_copy_string(to, from, entry.module);
+    entry.build_id = rt_dictionary_copy_string(to, from, entry.build_id);
     return add_method(to, entry);
 }
 
@@ -185,7 +193,8 @@ static void add_row(const struct rt_dictionary *dictionary, enum rt_table table,
         rt_buffer_put(&rows->columns[2], bytes, size);
     } else if (table == RT_TABLE_METHODS) {
         struct method_entry method = get_method(dictionary, id);
-        RT_ROWS_ADD(rows, method.name, method.file, rt_signed_encode(method.line), method.kind);
+        RT_ROWS_ADD(rows, method.name, method.file, rt_signed_encode(method.line), method.kind, method.module,
+                    method.build_id, method.offset);
     } else if (table == RT_TABLE_FRAMES) {
         RT_ROWS_ADD(rows, dictionary->frames[id].method, rt_signed_encode(dictionary->frames[id].line));
     } else {

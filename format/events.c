@@ -44,6 +44,14 @@ const struct rt_kind rt_kinds[RT_KIND_COUNT] = {
     [RT_EVENT_LOG] = {"log", RT_LANE_POINTS, RT_OWNER_THREAD, {FIELD(STRING, log.text)}},
     [RT_EVENT_COUNTER] = {"counter", RT_LANE_POINTS, RT_OWNER_THREAD,
         {FIELD(DOUBLE, counter.value), FIELD(STRING, counter.name)}},
+    [RT_EVENT_MALLOC] = {"malloc", RT_LANE_POINTS, RT_OWNER_THREAD,
+        {FIELD(TIME, blocks.bytes), FIELD(TIME, blocks.count), FIELD(32, blocks.samples),
+         FIELD(STACK, blocks.stack)}},
+    [RT_EVENT_FREE] = {"free", RT_LANE_POINTS, RT_OWNER_THREAD,
+        {FIELD(TIME, blocks.bytes), FIELD(TIME, blocks.count), FIELD(32, blocks.samples)}},
+    [RT_EVENT_LEAKED] = {"leaked", RT_LANE_POINTS, RT_OWNER_RECORDING,
+        {FIELD(TIME, leaked.bytes), FIELD(TIME, leaked.count), FIELD(32, leaked.samples),
+         FIELD(STACK, leaked.stack), FIELD(32, leaked.process), FIELD(32, leaked.thread)}},
 };
 // clang-format on
 

@@ -5,6 +5,10 @@
 #include <errno.h>
 #include <string.h>
 
+enum {
+    METHOD_COLUMNS = 7
+};
+
 void rt_tables_free(struct rt_tables *tables)
 {
     rt_free(tables->strings);
@@ -65,11 +69,16 @@ static int add_string(struct rt_tables *tables, uint32_t id, const uint64_t *row
 static int add_method(struct rt_tables *tables, uint32_t id, const uint64_t *row)
 {
     uint32_t strings = tables->sizes[RT_TABLE_STRINGS];
-    if (!row[0] || row[0] > strings || row[1] > strings || row[2] > UINT32_MAX)
+    if (!row[0] || row[0] > strings || row[1] > strings || row[2] > UINT32_MAX || row[4] > strings ||
+        row[5] > strings)
         return -EBADMSG;
-    tables->methods[id] =
-        (struct rt_table_method){(uint32_t)row[0], (uint32_t)row[1], rt_signed_decode((uint32_t)row[2]),
-                                 (uint32_t)RT_MIN(row[3], RT_METHOD_OTHER)};
+    tables->methods[id] = (struct rt_table_method){(uint32_t)row[0],
+                                                   (uint32_t)row[1],
+                                                   rt_signed_decode((uint32_t)row[2]),
+                                                   (uint32_t)RT_MIN(row[3], RT_METHOD_OTHER),
+                                                   (uint32_t)row[4],
+                                                   (uint32_t)row[5],
+                                                   row[6]};
     return 0;
 }
 
@@ -98,8 +107,8 @@ int rt_tables_add_rows(struct rt_tables *tables, enum rt_table table, uint64_t c
     int result = count > RT_MAX_ENTRIES              ? -E2BIG
                  : count > rt_span_size(&columns[0]) ? -EBADMSG
                                                      : reserve(tables, table, count);
-    for (uint64_t row[4] = {0}; !result && count; count--) {
-        for (size_t column = 0; column < (table == RT_TABLE_METHODS ? 4U : 2U); column++)
+    for (uint64_t row[METHOD_COLUMNS] = {0}; !result && count; count--) {
+        for (size_t column = 0; column < (table == RT_TABLE_METHODS ? METHOD_COLUMNS : 2U); column++)
             if (!rt_column_next(&columns[column], &row[column]))
                 return -EBADMSG;
         uint32_t id = tables->sizes[table] + 1;
@@ -133,10 +142,16 @@ struct rt_text rt_tables_string(const struct rt_tables *tables, uint32_t id)
 struct rt_method rt_tables_method(const struct rt_tables *tables, uint32_t id)
 {
     if (!id || id > tables->sizes[RT_TABLE_METHODS] || !has_string(tables, tables->methods[id].name))
-        return (struct rt_method){rt_text_of("[lost]"), rt_text_of(""), 0, RT_METHOD_MARKER};
+        return (struct rt_method){rt_text_of("[lost]"), rt_text_of(""), 0,
+                                  RT_METHOD_MARKER,     rt_text_of(""), rt_text_of("")};
     const struct rt_table_method *method = &tables->methods[id];
-    return (struct rt_method){rt_tables_string(tables, method->name), rt_tables_string(tables, method->file),
-                              method->line, method->kind};
+    return (struct rt_method){rt_tables_string(tables, method->name),
+                              rt_tables_string(tables, method->file),
+                              method->line,
+                              method->kind,
+                              rt_tables_string(tables, method->module),
+                              rt_tables_string(tables, method->build_id),
+                              method->offset};
 }
 
 struct rt_frame rt_tables_frame(const struct rt_tables *tables, uint32_t id)

@@ -15,6 +15,9 @@ struct rt_table_method {
     uint32_t file;
     int32_t line;
     uint32_t kind;
+    uint32_t module;
+    uint32_t build_id;
+    uint64_t offset;
 };
 
 /* Zeroed is empty. The arrays are indexed by id, and a zeroed entry is a lost one. */

@@ -147,6 +147,12 @@ static bool has_profile(const struct rt_analysis *analysis)
     const struct rt_profile_type *type = rt_profile_type(wanted);
     if (!wanted || analysis->recorded[wanted])
         return true;
+    if (wanted == RT_PROFILE_LEAKED && analysis->recorded[RT_PROFILE_MALLOC]) {
+        rt_say(
+            "--profile leaked needs the list that is written when a process or a file ends, and this capture "
+            "has none; rt-analyze info says what was lost or cut");
+        return false;
+    }
     struct rt_buffer others = {0};
     for (int kind = RT_PROFILE_CPU; kind < RT_PROFILE_KIND_COUNT; kind++)
         if (analysis->recorded[kind])

@@ -5,6 +5,7 @@
 #include "traced.h"
 
 #include <inttypes.h>
+#include <string.h>
 #include <time.h>
 
 #define LONGEST_SHOWN 200
@@ -110,6 +111,33 @@ static void put_tallies_text(const struct rt_report *report, const char *heading
     }
 }
 
+/* Gives the module's path, and in `*build_id` that or "". */
+static struct rt_text module_at(const struct rt_interner *modules, uint32_t id, const char **build_id)
+{
+    size_t size;
+    *build_id = rt_interner_get(modules, id, &size);
+    size_t skipped = strlen(*build_id) + 1;
+    return (struct rt_text){*build_id + skipped, size - skipped};
+}
+
+static void put_modules_text(const struct rt_report *report)
+{
+    const struct rt_interner *modules = &report->analysis->summary.inventory.modules;
+    struct rt_buffer *out = &report->output->buffer;
+    size_t rows = rt_report_rows(report, modules->count);
+    rt_buffer_put_string(out, rows ? "\nModules, with their build ids:\n" : "");
+    for (uint32_t id = 1; id <= rows && !rt_output_drain(report->output); id++) {
+        const char *build_id;
+        struct rt_text path = module_at(modules, id, &build_id);
+        rt_buffer_printf(out, "  %-40s  ", *build_id ? build_id : "none");
+        rt_escape_printable(out, path.bytes, path.size, NULL);
+        rt_buffer_put_byte(out, '\n');
+    }
+    if (rows < modules->count)
+        rt_buffer_printf(out, "  and %s more, which --full lists\n",
+                         rt_format_count(modules->count - rows).text);
+}
+
 static void put_topic_text(const struct rt_report *report, enum rt_topic topic)
 {
     const struct rt_interner *found = &report->analysis->summary.inventory.found[topic];
@@ -149,6 +177,8 @@ static void put_private_text(const struct rt_report *report)
     rt_buffer_put_string(
         out, "A redacted file still has the names of methods and classes, paths inside a project or gem,\n"
              "versions, times, pids and counters' values.\n");
+    if (summary->inventory.modules.count)
+        rt_buffer_put_string(out, "It also has the file names and build ids of the modules.\n");
 }
 
 static int write_text(const struct rt_report *report)
@@ -168,6 +198,7 @@ static int write_text(const struct rt_report *report)
     rt_buffer_put_string(out, summary->process_count ? "\n\nProcesses:\n" : "\n");
     for (size_t index = 0; index < summary->process_count; index++)
         put_process_text(report, &summary->processes[index]);
+    put_modules_text(report);
     put_meta_text(report, "\nMetadata:\n", RT_META_USER);
     put_meta_text(report, "\nSystem:\n", RT_META_SYSTEM);
     put_tallies_text(report, "\nLost while recording:\n", &summary->lost);
@@ -259,6 +290,22 @@ static void put_lists_json(const struct rt_report *report)
     rt_buffer_put_string(out, "],\n");
 }
 
+static void put_modules_json(const struct rt_report *report)
+{
+    const struct rt_interner *modules = &report->analysis->summary.inventory.modules;
+    struct rt_buffer *out = &report->output->buffer;
+    rt_buffer_put_string(out, "  \"modules\": [");
+    for (uint32_t id = 1; id <= modules->count && !rt_output_drain(report->output); id++) {
+        const char *build_id;
+        struct rt_text path = module_at(modules, id, &build_id);
+        rt_json_next_item(out, id - 1);
+        rt_buffer_put_string(out, "{\"path\": ");
+        rt_escape_json(out, path.bytes, path.size);
+        rt_buffer_printf(out, ", \"build_id\": \"%s\"}", build_id);
+    }
+    rt_buffer_put_string(out, "],\n");
+}
+
 static void put_counts_json(const struct rt_report *report)
 {
     const struct rt_summary *summary = &report->analysis->summary;
@@ -318,6 +365,7 @@ static int write_json(const struct rt_report *report)
     put_meta_json(report, "meta", RT_META_USER);
     put_meta_json(report, "system", RT_META_SYSTEM);
     put_lists_json(report);
+    put_modules_json(report);
     put_counts_json(report);
     put_private_json(report);
     rt_put_damage_json(out, summary);

@@ -70,10 +70,15 @@ static int list_text(const struct rt_report *report, struct listing *listing)
 
     /* With --lines the path is part of the name. */
     bool has_calls = profile->kind == RT_PROFILE_CALLS;
+    bool has_blocks = unit == RT_UNIT_BYTES;
     char headings[64];
-    snprintf(headings, sizeof headings, "SELF||TOTAL||%sFUNCTION|%s", has_calls ? "CALLS|" : "",
+    snprintf(headings, sizeof headings, "SELF||TOTAL||%sFUNCTION|%s",
+             has_calls    ? "CALLS|"
+             : has_blocks ? "BLOCKS|"
+                          : "",
              analysis->selection.lines ? "" : "FILE");
-    struct rt_text_table table = rt_text_table_start(has_calls ? "rrrrrll" : "rrrrll", headings);
+    struct rt_text_table table =
+        rt_text_table_start(has_calls || has_blocks ? "rrrrrll" : "rrrrll", headings);
     for (const struct rt_cost *cost = listing->costs; cost < listing->costs + listing->shown; cost++) {
         uint32_t file = analysis->selection.lines ? 0 : analysis->names.locations[cost->location].file;
         rt_analysis_label(analysis, cost->location, &listing->label);
@@ -81,8 +86,9 @@ static int list_text(const struct rt_report *report, struct listing *listing)
         rt_text_table_add(&table, rt_format_share(cost->self, profile->total).text);
         rt_text_table_add(&table, rt_format_value(cost->total, unit).text);
         rt_text_table_add(&table, rt_format_share(cost->total, profile->total).text);
-        if (has_calls)
-            rt_text_table_add(&table, cost->count ? rt_format_count(cost->count).text : "-");
+        uint64_t count = has_blocks ? cost->blocks : cost->count;
+        if (has_calls || has_blocks)
+            rt_text_table_add(&table, count ? rt_format_count(count).text : "-");
         rt_text_table_add(&table, rt_buffer_string(&listing->label));
         rt_text_table_add(&table, rt_names_text(&analysis->names, file).bytes);
     }
@@ -104,6 +110,13 @@ void rt_put_location_json(struct rt_buffer *out, const struct rt_analysis *analy
     rt_put_json_string(out, &analysis->names, location->file);
     rt_buffer_printf(out, ", \"line\": %" PRId32 ", \"category\": \"%s\"",
                      location->line ? location->line : function->line, rt_category_name(function->category));
+    if (!function->module)
+        return;
+    rt_buffer_put_string(out, ", \"module\": ");
+    rt_put_json_string(out, &analysis->names, function->module);
+    rt_buffer_put_string(out, ", \"build_id\": ");
+    rt_put_json_string(out, &analysis->names, function->build_id);
+    rt_buffer_printf(out, ", \"offset\": %" PRIu64, function->offset);
 }
 
 void rt_put_profile_json(struct rt_buffer *out, const struct rt_profile *profile)
@@ -112,6 +125,8 @@ void rt_put_profile_json(struct rt_buffer *out, const struct rt_profile *profile
     rt_buffer_printf(
         out, "  \"profile\": \"%s\",\n  \"unit\": \"%s\",\n  \"total\": %" PRIu64 ",\n  \"count\": %" PRIu64,
         type->name, rt_unit_name(type->unit), profile->total, profile->count);
+    if (type->origin == RT_FROM_BLOCKS)
+        rt_buffer_printf(out, ",\n  \"blocks\": %" PRIu64, profile->blocks);
 }
 
 static void list_classes_json(const struct rt_report *report)
@@ -141,8 +156,11 @@ static int list_json(const struct rt_report *report, struct listing *listing)
         rt_json_next_item(out, index);
         rt_buffer_put_byte(out, '{');
         rt_put_location_json(out, analysis, cost->location, &listing->label);
-        rt_buffer_printf(out, ", \"self\": %" PRIu64 ", \"total\": %" PRIu64 ", \"count\": %" PRIu64 "}",
+        rt_buffer_printf(out, ", \"self\": %" PRIu64 ", \"total\": %" PRIu64 ", \"count\": %" PRIu64,
                          cost->self, cost->total, cost->count);
+        if (rt_profile_type(analysis->profile.kind)->origin == RT_FROM_BLOCKS)
+            rt_buffer_printf(out, ", \"blocks\": %" PRIu64, cost->blocks);
+        rt_buffer_put_byte(out, '}');
     }
     if (rt_profile_type(analysis->profile.kind)->origin == RT_FROM_OBJECTS)
         list_classes_json(report);

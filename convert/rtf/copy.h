@@ -14,7 +14,7 @@
 struct rt_copied_process {
     uint32_t key; /* the writer's; 0 until it is needed */
     bool has_exited;
-    uint64_t retained_piece; /* the one whose list of retained objects is copied */
+    uint64_t list_pieces[2]; /* those whose lists of retained objects, and of unfreed memory, are copied */
 };
 
 struct rt_copied_thread {

@@ -419,12 +419,12 @@ static void copy_thread_event(struct rt_copy *copy, struct rt_reader *reader, co
         copy_calls(copy, reader, thread);
 }
 
-static void copy_retained(struct rt_copy *copy, struct rt_event event)
+static void copy_stock(struct rt_copy *copy, struct rt_event event)
 {
     const struct rt_surveyed_run *run = copy->run;
     uint32_t process = rt_survey_find(&run->processes, event.retained.process);
     uint32_t thread = rt_survey_find(&run->threads, event.retained.thread);
-    if (!process || copy->processes[process - 1].retained_piece != copy->piece ||
+    if (!process || copy->processes[process - 1].list_pieces[event.kind == RT_EVENT_LEAKED] != copy->piece ||
         !rt_survey_selects(copy->rewrite->survey, run, event.retained.process, event.retained.thread))
         return;
     event.retained.process = rt_copy_process_key(copy, event.retained.process);
@@ -467,8 +467,8 @@ void rt_copy_event(struct rt_copy *copy, struct rt_reader *reader, struct rt_eve
         copy_remark(copy, *event);
     else if (event->kind == RT_EVENT_PROCESS_EXIT)
         copy_process_exit(copy, *event);
-    else if (event->kind == RT_EVENT_RETAINED && is_covered && !copy->is_dropped[event->kind])
-        copy_retained(copy, *event);
-    else if (event->kind != RT_EVENT_RETAINED && is_covered)
+    else if (rt_event_is_stock(event->kind) && is_covered && !copy->is_dropped[event->kind])
+        copy_stock(copy, *event);
+    else if (!rt_event_is_stock(event->kind) && is_covered)
         put_translated(copy, NULL, *event);
 }

@@ -19,6 +19,7 @@
 
 const struct rt_droppable rt_droppables[] = {
     {RT_EDIT_DROPPED_ALLOC, "alloc", 1, {RT_EVENT_ALLOC}},
+    {RT_EDIT_DROPPED_MALLOC, "malloc", 2, {RT_EVENT_MALLOC, RT_EVENT_FREE}},
     {RT_EDIT_DROPPED_CALLS,
      "calls,c-calls",
      4,
@@ -27,6 +28,7 @@ const struct rt_droppable rt_droppables[] = {
     {RT_EDIT_DROPPED_RAISE, "raise", 1, {RT_EVENT_RAISE}},
     {RT_EDIT_DROPPED_REMARKS, "", 3, {RT_EVENT_MARK, RT_EVENT_LOG, RT_EVENT_COUNTER}},
     {RT_EDIT_DROPPED_RETAINED, "retained", 1, {RT_EVENT_RETAINED}},
+    {RT_EDIT_DROPPED_LEAKED, "", 1, {RT_EVENT_LEAKED}},
     {0},
 };
 
@@ -285,21 +287,24 @@ static unsigned list_edits(const struct rt_copy *copy)
     return edits | rewrite->plan.dropped;
 }
 
-/* The new run has one piece, so only each process's last list of retained objects can be in it. If the cut
- * leaves no list, the run knows nothing of them. */
-static unsigned choose_retained(struct rt_copy *copy)
+/* The new run has one piece, so only each process's last list of retained objects, or of unfreed memory, can
+ * be in it. If the cut leaves no list, the run knows nothing of them. */
+static unsigned choose_lists(struct rt_copy *copy)
 {
     const struct rt_surveyed_run *run = copy->run;
-    bool has_any = false;
+    unsigned listed = 0;
+    unsigned kept = 0;
     for (size_t index = 0; index < run->list_count; index++) {
-        const struct rt_retained_list *list = &run->lists[index];
+        const struct rt_stock_list *list = &run->lists[index];
+        unsigned edit = list->is_leaked ? RT_EDIT_DROPPED_LEAKED : RT_EDIT_DROPPED_RETAINED;
+        listed |= edit;
         if (list->time < copy->since || list->time >= copy->until)
             continue;
-        uint64_t *piece = &copy->processes[list->process].retained_piece;
+        uint64_t *piece = &copy->processes[list->process].list_pieces[list->is_leaked];
         *piece = RT_MAX(*piece, list->piece);
-        has_any = true;
+        kept |= edit;
     }
-    return run->list_count && !has_any ? RT_EDIT_DROPPED_RETAINED : 0;
+    return listed & ~kept;
 }
 
 static int prepare(struct rt_copy *copy, struct rt_error *error)
@@ -318,7 +323,7 @@ static int prepare(struct rt_copy *copy, struct rt_error *error)
                                                                        member->thread.process, member->key)};
     }
     copy->floor = RT_MAX(copy->since, copy->run->run.start);
-    copy->edits = list_edits(copy) | choose_retained(copy);
+    copy->edits = list_edits(copy) | choose_lists(copy);
     copy->time_unit = choose_time_unit(copy);
     for (const struct rt_droppable *droppable = rt_droppables; droppable->edit; droppable++)
         for (size_t index = 0; copy->edits & droppable->edit && index < droppable->kind_count; index++)

@@ -167,16 +167,17 @@ static int note_thread(struct rt_survey *survey, struct cursor *cursor, const st
     return 0;
 }
 
-static int note_retained(struct cursor *cursor, const struct rt_event *event)
+static int note_stock(struct cursor *cursor, const struct rt_event *event)
 {
     struct rt_surveyed_member *process = find_member(&cursor->run->processes, event->retained.process);
     struct rt_surveyed_run *run = cursor->run;
     if (!process)
         return -ENOMEM;
-    struct rt_retained_list list = {(size_t)(process - run->processes.items), cursor->extent->piece,
-                                    event->time};
-    const struct rt_retained_list *last = run->list_count ? &run->lists[run->list_count - 1] : NULL;
-    if (!last || last->process != list.process || last->piece != list.piece || last->time != list.time) {
+    struct rt_stock_list list = {(size_t)(process - run->processes.items), cursor->extent->piece, event->time,
+                                 event->kind == RT_EVENT_LEAKED};
+    const struct rt_stock_list *last = run->list_count ? &run->lists[run->list_count - 1] : NULL;
+    if (!last || last->process != list.process || last->piece != list.piece || last->time != list.time ||
+        last->is_leaked != list.is_leaked) {
         if (RT_RESERVE(run->lists, run->list_capacity, run->list_count + 1) || !run->lists)
             return -ENOMEM;
         run->lists[run->list_count++] = list;
@@ -205,8 +206,8 @@ static int note_stored_event(struct cursor *cursor, const struct rt_event *event
     cursor->run->time_bits |= event->time;
     if (event->kind == RT_EVENT_CALL || event->kind == RT_EVENT_RETURN)
         note_calls(cursor);
-    if (event->kind == RT_EVENT_RETAINED)
-        return note_retained(cursor, event);
+    if (rt_event_is_stock(event->kind))
+        return note_stock(cursor, event);
     if (event->kind == RT_EVENT_PROCESS_EXIT)
         return find_member(&cursor->run->processes, event->process_exit.process) ? 0 : -ENOMEM;
     if (!event->thread || event->thread == cursor->recent_thread)

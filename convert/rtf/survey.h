@@ -43,11 +43,12 @@ struct rt_surveyed_meta {
     uint32_t value;
 };
 
-/* Retained objects of one process, listed at one time. */
-struct rt_retained_list {
+/* Retained objects or unfreed memory of one process, listed at one time. */
+struct rt_stock_list {
     size_t process; /* an index */
     uint64_t piece;
     uint64_t time;
+    bool is_leaked;
 };
 
 struct rt_surveyed_run {
@@ -60,7 +61,7 @@ struct rt_surveyed_run {
     bool has_pieces;    /* more than one */
     uint64_t faults;    /* damage that the reader reported */
     uint64_t time_bits; /* set in any event's time, which tells the time unit */
-    struct rt_retained_list *lists;
+    struct rt_stock_list *lists;
     size_t list_count, list_capacity;
     uint64_t events[RT_EVENT_UNKNOWN + 1];
     struct rt_surveyed_members processes;

@@ -2,6 +2,7 @@
 
 #include "budget.h"
 #include "events.h"
+#include "names.h"
 #include "public_paths.h"
 
 #include <inttypes.h>
@@ -74,9 +75,14 @@ struct rt_text rt_translate_text(struct rt_translator *translator, enum rt_topic
 /* Built field by field, so that a field which is added later is left out until it is named here. */
 static struct rt_method redact_method(struct rt_translator *translator, const struct rt_method *method)
 {
-    struct rt_method allowed = {.line = method->line, .kind = method->kind};
+    struct rt_method allowed = {.line = method->line, .kind = method->kind, .offset = method->offset};
     struct rt_text directory;
-    if (!rt_path_split(method->file, &directory, &allowed.file))
+    allowed.module = rt_module_split(method->module, &directory);
+    if (rt_text_is_build_id(method->build_id))
+        allowed.build_id = (struct rt_text){method->build_id.bytes, method->build_id.size};
+    if (rt_method_lacks_source(method))
+        allowed.file = allowed.module;
+    else if (!rt_path_split(method->file, &directory, &allowed.file))
         allowed.file = stand_in(translator, RT_TOPIC_FILE, method->file);
     struct rt_buffer *name = &translator->name;
     rt_buffer_clear(name);

@@ -49,7 +49,8 @@ module Listing
     values = run.events.flat_map { |event| event.fields.values }.flatten
     functions = values.grep(CaptureReader::Function) + values.grep(CaptureReader::Frame).map(&:function)
     functions.uniq.map do |function|
-      words(*function.to_a.first(3), [*CaptureReader::METHOD_KINDS, :other].index(function.kind))
+      words(*function.to_a.first(3), [*CaptureReader::METHOD_KINDS, :other].index(function.kind),
+            *(function.to_a.last(3) unless function.module.empty?))
     end.uniq
   end
 
@@ -214,6 +215,23 @@ class FormatTest < ToolTest
 
   def test_the_older_kinds_read_the_same_in_a_later_version
     assert_equal read(golden("events")), read(golden("events", "1.1"))
+    %w[events traced].each { |name| assert_equal read(golden(name, "1.1")), read(golden(name, "1.2")) }
+  end
+
+  def test_native_methods_and_memory
+    run, = read(golden("native", "1.2"))
+    assert_equal <<~TEXT.lines(chomp: true), run.events
+      t1 100 call_stack 0 (main:5) 0
+      t1 200 malloc 4096 1 0 (main:5)
+      t1 300 malloc #{2**60} 8192 2 (libz.so.1+0x1a2b0:0 < main:5)
+      t1 400 free 4096 1 0
+      t1 2000 call_stack 0 (main:0) 1
+      t0 2500 leaked 700 30 2 (last:0) 1 1
+      t0 2600 end done
+    TEXT
+    assert_equal ["last [vdso] 0 3 [vdso] \"\" #{(2**64) - 1}",
+                  "libz.so.1+0x1a2b0 /lib/libz.so.1 0 3 /lib/libz.so.1 \"\" 107184",
+                  "main /src/app.c 3 3 /bin/app c0ffee01 4400"], run.functions
   end
 
   def test_the_kinds_of_exact_tracing

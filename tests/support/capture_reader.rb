@@ -44,9 +44,9 @@ module CaptureReader
                      :packed_size, :plain_size, :crc, :first_time, :last_time)
   ProcessRow = Struct.new(:key, :pid, :inner_pid, :parent_pid, :command, :runtime, :jit)
   ThreadRow = Struct.new(:key, :process, :tid, :inner_tid, :name)
-  Function = Struct.new(:name, :file, :definition_line, :kind)
+  Function = Struct.new(:name, :file, :definition_line, :kind, :module, :build_id, :offset)
   Frame = Struct.new(:function, :line) do
-    %i[name file kind].each { |field| define_method(field) { function[field] } }
+    %i[name file kind module build_id offset].each { |field| define_method(field) { function[field] } }
   end
 
   # `thread` is the row as of the event's chunk, or nil. `event[:weight]` is a field by the specification's
@@ -80,12 +80,15 @@ module CaptureReader
     16 => %i[span_end id name unfinished],
     17 => %i[mark name],
     18 => %i[log text],
-    19 => %i[counter value name]
+    19 => %i[counter value name],
+    20 => %i[malloc bytes count samples stack],
+    21 => %i[free bytes count samples],
+    22 => %i[leaked bytes count samples stack process thread]
   }.freeze
   STATES = %i[cpu gc gvl_wait blocked runnable].freeze
   METHOD_KINDS = %i[ruby c marker native kernel].freeze
   LOST = "[lost]"
-  LOST_METHOD = Function.new(LOST, "", 0, :marker).freeze
+  LOST_METHOD = Function.new(LOST, "", 0, :marker, "", "", 0).freeze
   LOST_FRAME = Frame.new(LOST_METHOD, 0).freeze
 
   def self.read(path)
@@ -191,8 +194,9 @@ module CaptureReader
     end
 
     def add_methods(block)
-      block.each_row(4) do |name, file, line, kind|
-        known = Function.new(string(name), string(file), signed(line), METHOD_KINDS.fetch(kind, :other))
+      block.each_row(7) do |name, file, line, kind, *native|
+        known = Function.new(string(name), string(file), signed(line), METHOD_KINDS.fetch(kind, :other),
+                             string(native[0]), string(native[1]), native[2])
         @methods << (known.name.equal?(LOST) ? LOST_METHOD : known)
       end
     end

@@ -7,15 +7,17 @@ class CaptureScript
   STATES = %i[cpu gc gvl_wait blocked runnable].freeze
   KINDS = { return: 0, sample: 1, call_stack: 2, fiber: 3, gc: 4, thread_start: 5, thread_exit: 6,
             thread_state: 7, process_exit: 8, lost: 9, notice: 10, raise: 12, alloc: 13, retained: 14,
-            span_begin: 15, span_end: 16, mark: 17, log: 18, counter: 19, call: 64 }.freeze
+            span_begin: 15, span_end: 16, mark: 17, log: 18, counter: 19, malloc: 20, free: 21, leaked: 22,
+            call: 64 }.freeze
 
-  Frame = Struct.new(:name, :file, :line, :kind)
+  Frame = Struct.new(:name, :file, :line, :kind, :module, :build_id, :offset)
 
-  def initialize(period: 10, start: 0, epoch: 30_000, meta: {})
+  def initialize(period: 10, start: 0, epoch: 30_000, meta: {}, options: nil)
     @lines = []
     @methods = {}
     @counts = Hash.new(0)
     pairs = meta.flat_map { |key, value| [0, hex(key), hex(value)] } + [1, hex("host"), hex("testhost")]
+    pairs += [1, hex("options"), hex(options)] if options
     add("run", ns(period), ns(start), ns(epoch), *pairs)
   end
 
@@ -29,6 +31,16 @@ class CaptureScript
 
   def c_method(name)
     Frame.new(name, "", 0, 1)
+  end
+
+  # Without a name, it is called as the recorder calls an unknown address.
+  def native(name, library, offset, file: library, line: 0, build_id: "ab12")
+    Frame.new(name || "#{File.basename(library)}+0x#{offset.to_s(16)}", file, line, 3, library, build_id,
+              offset)
+  end
+
+  def kernel(name)
+    Frame.new(name, "", 0, 4)
   end
 
   def process(pid, command = "ruby app.rb", namespace_pid: pid)
@@ -98,6 +110,18 @@ class CaptureScript
 
   def retained(time, class_name, stack, weight: 1, thread: current_thread, process: @process)
     event(:retained, time, weight, hex(class_name), process, thread, *frames(stack), thread: 0)
+  end
+
+  def malloc(time, bytes, stack, count: 1, samples: 0)
+    event(:malloc, time, bytes, count, samples, *frames(stack))
+  end
+
+  def free(time, bytes, count: 1)
+    event(:free, time, bytes, count, 0)
+  end
+
+  def leaked(time, bytes, stack, count: 1, samples: 0, thread: current_thread, process: @process)
+    event(:leaked, time, bytes, count, samples, process, thread, *frames(stack), thread: 0)
   end
 
   def span_begin(time, id, name)
@@ -177,7 +201,7 @@ class CaptureScript
   def frames(stack)
     stack.flat_map do |frame|
       frame = at(frame, "app.rb") unless frame.is_a?(Frame)
-      [@methods[[frame.name, frame.file]] ||= define(frame), frame.line]
+      [@methods[frame.to_h.merge(line: 0)] ||= define(frame), frame.line]
     end
   end
 
@@ -185,7 +209,8 @@ class CaptureScript
 
   def define(frame)
     encoding = frame.name.encoding == Encoding::UTF_8 ? "" : frame.name.encoding.name
-    add("method", hex(frame.name), encoding, hex(frame.file), frame.file.empty? ? 0 : 1, frame.kind)
+    add("method", hex(frame.name), encoding, hex(frame.file), ["", frame.module].include?(frame.file) ? 0 : 1,
+        frame.kind, hex(frame.module.to_s), hex(frame.build_id.to_s), frame.offset.to_i)
     @methods.size
   end
 

@@ -28,7 +28,13 @@ static void put_method(struct rt_buffer *line, const char *before, struct rt_met
     struct rt_buffer own = {0};
     put_text(&own, "method ", method.name);
     put_text(&own, " ", method.file);
-    printf("%s %" PRId32 " %d\n", rt_buffer_string(&own), method.line, method.kind);
+    rt_buffer_printf(&own, " %" PRId32 " %d", method.line, method.kind);
+    if (method.module.size) {
+        put_text(&own, " ", method.module);
+        put_text(&own, " ", method.build_id);
+        rt_buffer_printf(&own, " %" PRIu64, method.offset);
+    }
+    puts(rt_buffer_string(&own));
     rt_buffer_free(&own);
     put_text(line, before, method.name);
 }
@@ -80,6 +86,17 @@ static void put_traced(struct rt_buffer *line, const struct rt_reader *reader, c
         put_string(line, reader, event->retained.class_name);
         put_stack(line, reader, event->retained.stack);
         PUT_NUMBERS(line, event->retained.process, event->retained.thread);
+        break;
+    case RT_EVENT_MALLOC:
+    case RT_EVENT_FREE:
+        PUT_NUMBERS(line, event->blocks.bytes, event->blocks.count, event->blocks.samples);
+        if (event->kind == RT_EVENT_MALLOC)
+            put_stack(line, reader, event->blocks.stack);
+        break;
+    case RT_EVENT_LEAKED:
+        PUT_NUMBERS(line, event->leaked.bytes, event->leaked.count, event->leaked.samples);
+        put_stack(line, reader, event->leaked.stack);
+        PUT_NUMBERS(line, event->leaked.process, event->leaked.thread);
         break;
     case RT_EVENT_SPAN_BEGIN:
         PUT_NUMBERS(line, event->span_begin.id, event->span_begin.earlier);

@@ -112,6 +112,9 @@ static void define_method(void)
     known->method.file = text();
     known->method.line = (int32_t)number();
     known->method.kind = (enum rt_method_kind)number();
+    known->method.module = text();
+    known->method.build_id = text();
+    known->method.offset = number();
 }
 
 static void define_process(void)
@@ -157,6 +160,21 @@ static void read_traced_details(struct rt_event *event)
         event->retained.process = (uint32_t)number();
         event->retained.thread = (uint32_t)number();
         event->retained.stack = stack();
+        break;
+    case RT_EVENT_MALLOC:
+    case RT_EVENT_FREE:
+        event->blocks.bytes = number();
+        event->blocks.count = number();
+        event->blocks.samples = (uint32_t)number();
+        event->blocks.stack = stack();
+        break;
+    case RT_EVENT_LEAKED:
+        event->leaked.bytes = number();
+        event->leaked.count = number();
+        event->leaked.samples = (uint32_t)number();
+        event->leaked.process = (uint32_t)number();
+        event->leaked.thread = (uint32_t)number();
+        event->leaked.stack = stack();
         break;
     case RT_EVENT_SPAN_BEGIN:
         event->span_begin.id = number();

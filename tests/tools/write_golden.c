@@ -192,6 +192,33 @@ static void write_traced(void)
     save("traced.rtf");
 }
 
+static uint32_t push_native(uint32_t parent, const char *name, const char *source, const char *module,
+                            uint64_t offset)
+{
+    struct rt_method entry = {
+        rt_text_of(name),   rt_text_of(source ? source : module), source ? 3 : 0, RT_METHOD_NATIVE,
+        rt_text_of(module), rt_text_of(source ? "c0ffee01" : ""), offset};
+    return push_method(parent, entry, source ? 5 : 0);
+}
+
+/* What version 1.2 added. */
+static void write_native(void)
+{
+    begin(0x12, 10, 0);
+    uint32_t top = push_native(0, "main", "/src/app.c", "/bin/app", 0x1130);
+    uint32_t unnamed = push_native(top, "libz.so.1+0x1a2b0", NULL, "/lib/libz.so.1", 0x1a2b0);
+    EMIT(1, 100, CALL_STACK, .call_stack = {0, top});
+    EMIT(1, 200, MALLOC, .blocks = {4096, 1, 0, top});
+    EMIT(1, 300, MALLOC, .blocks = {RT_MAX_TIME, 8192, 2, unnamed});
+    EMIT(1, 400, FREE, .blocks = {4096, 1});
+    rt_writer_flush(writer, 2000);
+
+    uint32_t highest = push_native(0, "last", NULL, "[vdso]", UINT64_MAX);
+    EMIT(0, 2500, LEAKED, .leaked = {700, 2, highest, 1, 1, 30});
+    finish(2600, "done");
+    save("native.rtf");
+}
+
 static void write_names(void)
 {
     begin(0xa2, 1, 0);
@@ -298,6 +325,7 @@ int main(void)
 {
     write_events();
     write_traced();
+    write_native();
     write_names();
     write_damaged();
     write_foreign("newer-minor.rtf", (struct rt_header){.major = 1, .minor = 999}, 12);

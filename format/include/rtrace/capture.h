@@ -8,7 +8,7 @@
 #include <stdint.h>
 
 #define RT_FORMAT_MAJOR 1
-#define RT_FORMAT_MINOR 1
+#define RT_FORMAT_MINOR 2
 
 /* Limits. A writer stays within them and a reader refuses a file that doesn't. */
 #define RT_MAX_PAYLOAD (UINT32_C(64) << 20) /* bytes in a chunk, compressed or not */
@@ -129,6 +129,9 @@ enum rt_event_kind {
     RT_EVENT_MARK = 17,        /* .mark */
     RT_EVENT_LOG = 18,         /* .log */
     RT_EVENT_COUNTER = 19,     /* .counter */
+    RT_EVENT_MALLOC = 20,      /* .blocks */
+    RT_EVENT_FREE = 21,        /* .blocks, without a stack */
+    RT_EVENT_LEAKED = 22,      /* .leaked; thread 0 */
     RT_EVENT_CALL = 64,        /* .call */
 
     /* Only the reader makes these. They have no time or thread, except RT_EVENT_UNKNOWN. */
@@ -258,6 +261,24 @@ struct rt_event {
             double value;
             uint32_t name;
         } counter;
+        /* `count` blocks of native memory, of `bytes` in all. */
+        struct {
+            uint64_t bytes;
+            uint64_t count;
+            uint32_t
+                samples; /* 0 if those are exact, else how many recorded blocks they are estimated from */
+            uint32_t stack;
+        } blocks;
+        /* The same for blocks that are still allocated. It follows the rules of `retained`, and begins like
+         * it, so that `process` and `thread` can be read through either. */
+        struct {
+            uint64_t bytes;
+            uint32_t samples;
+            uint32_t stack;
+            uint32_t process;
+            uint32_t thread;
+            uint64_t count;
+        } leaked;
 
         const struct rt_chunk *chunk;
         const struct rt_run *run;
@@ -268,6 +289,12 @@ struct rt_event {
         uint64_t reserved[10]; /* room for later kinds */
     };
 };
+
+/* Whether events of this kind list what a process still holds. */
+static inline bool rt_event_is_stock(enum rt_event_kind kind)
+{
+    return kind == RT_EVENT_RETAINED || kind == RT_EVENT_LEAKED;
+}
 
 /* A call or a return, for writing and reading them in bulk. */
 struct rt_call {
