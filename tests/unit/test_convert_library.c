@@ -129,6 +129,9 @@ static void running_out_of_memory_is_an_error_and_leaks_nothing(void **state)
     FILE *sink = tmpfile();
     assert_non_null(sink);
     for (const struct rt_converter *const *converter = rt_converters; *converter; converter++) {
+        /* Rewriting a capture takes no analysis. */
+        if (!(*converter)->write)
+            continue;
         starve(capture, sink, *converter, RT_PROFILE_DEFAULT);
         starve(capture, sink, *converter, RT_PROFILE_CPU);
         starve(capture, sink, *converter, RT_PROFILE_RAISE);
