@@ -1,5 +1,5 @@
 LIBRECORD := $(BUILD)/lib/librecord.a
-LIBS_record := -lbpf -ldw -lelf -lm
+LIBS_record := -lbpf -ldw -lelf -lstdc++ -lm
 RECORD_GENERATED := $(BUILD)/generated/record
 PROGRAMS += $(BUILD)/bin/rt-record $(BUILD)/bin/rt-layout
 

@@ -22,7 +22,7 @@ static bool parse_mapping(const char *line, struct rt_mapping *mapping)
     const char *offset = next_field(permissions);
     const char *inode = next_field(next_field(offset));
     mapping->path = next_field(inode);
-    if (*mapping->path != '/')
+    if (!*inode)
         return false;
     char *dash;
     mapping->range.start = strtoull(line, &dash, 16);
@@ -33,8 +33,8 @@ static bool parse_mapping(const char *line, struct rt_mapping *mapping)
     return true;
 }
 
-int rt_mappings_each(const struct rt_handle *process,
-                     int (*visit)(void *context, const struct rt_mapping *mapping), void *context)
+static int visit_mappings(const struct rt_handle *process, bool only_files,
+                          int (*visit)(void *context, const struct rt_mapping *mapping), void *context)
 {
     struct rt_buffer map = {0};
     int result = rt_read_file(process->directory, "maps", MAP_LIMIT, &map);
@@ -42,8 +42,20 @@ int rt_mappings_each(const struct rt_handle *process,
     char *rest = map.failed ? NULL : map.bytes;
     struct rt_mapping mapping;
     for (char *line; !result && (line = strsep(&rest, "\n"));)
-        if (parse_mapping(line, &mapping))
+        if (parse_mapping(line, &mapping) && (!only_files || *mapping.path == '/'))
             result = visit(context, &mapping);
     rt_buffer_free(&map);
     return result;
+}
+
+int rt_mappings_each(const struct rt_handle *process,
+                     int (*visit)(void *context, const struct rt_mapping *mapping), void *context)
+{
+    return visit_mappings(process, true, visit, context);
+}
+
+int rt_mappings_each_of_all(const struct rt_handle *process,
+                            int (*visit)(void *context, const struct rt_mapping *mapping), void *context)
+{
+    return visit_mappings(process, false, visit, context);
 }

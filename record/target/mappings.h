@@ -16,5 +16,8 @@ struct rt_mapping {
 /* Stops at a result other than 0, which it returns. Returns a negative errno if the map can't be read. */
 int rt_mappings_each(const struct rt_handle *process,
                      int (*visit)(void *context, const struct rt_mapping *mapping), void *context);
+/* The same, with the mappings that no file backs. Their path is empty, or a name such as [vdso]. */
+int rt_mappings_each_of_all(const struct rt_handle *process,
+                            int (*visit)(void *context, const struct rt_mapping *mapping), void *context);
 
 #endif

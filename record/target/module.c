@@ -2,7 +2,6 @@
 
 #include "budget.h"
 #include "io.h"
-#include "target/mappings.h"
 
 #include <elf.h>
 #include <errno.h>
@@ -71,30 +70,51 @@ static int open_if_regular(int place, const uint64_t *inode)
     return fd;
 }
 
-/* No symbolic link leads out of the process's root. */
-static int find_in_root(const struct rt_handle *process, const char *path)
+int rt_root_open(const struct rt_handle *process)
 {
-    int root = openat(process->directory, "root", O_PATH | O_DIRECTORY | O_CLOEXEC);
-    if (root < 0)
-        return -1;
+    return openat(process->directory, "root", O_PATH | O_DIRECTORY | O_CLOEXEC);
+}
+
+static int find_in_root(int root, const char *path)
+{
     struct open_how how = {.flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS};
-    int place = (int)syscall(SYS_openat2, root, path, &how, sizeof how);
-    close(root);
-    return place;
+    return root < 0 ? -1 : (int)syscall(SYS_openat2, root, path, &how, sizeof how);
+}
+
+int rt_root_open_file(int root, const char *path)
+{
+    return open_if_regular(find_in_root(root, path), NULL);
+}
+
+int rt_mapping_open(const struct rt_mapping *mapping, const struct rt_handle *process)
+{
+    char link[64];
+    snprintf(link, sizeof link, "map_files/%" PRIx64 "-%" PRIx64, mapping->range.start, mapping->range.end);
+    /* Following that link takes a capability, even for one's own process. */
+    int fd = open_if_regular(openat(process->directory, link, O_PATH | O_CLOEXEC), NULL);
+    if (fd < 0 && rt_mapping_is_program(mapping, process))
+        fd = open_if_regular(openat(process->directory, "exe", O_PATH | O_CLOEXEC), NULL);
+    if (fd < 0) {
+        int root = rt_root_open(process);
+        fd = open_if_regular(find_in_root(root, mapping->path), &mapping->inode);
+        rt_close(&root);
+    }
+    return fd < 0 ? -ENOENT : fd;
+}
+
+bool rt_mapping_is_program(const struct rt_mapping *mapping, const struct rt_handle *process)
+{
+    char program[PATH_MAX];
+    ssize_t size = readlinkat(process->directory, "exe", program, sizeof program - 1);
+    program[size > 0 ? size : 0] = '\0';
+    return size > 0 && strcmp(program, mapping->path) == 0;
 }
 
 int rt_module_open(const struct rt_module *module, const struct rt_handle *process)
 {
-    char link[64];
-    snprintf(link, sizeof link, "map_files/%" PRIx64 "-%" PRIx64, module->first_mapping.start,
-             module->first_mapping.end);
-    /* Following that link takes a capability, even for one's own process. */
-    int fd = open_if_regular(openat(process->directory, link, O_PATH | O_CLOEXEC), NULL);
-    if (fd < 0 && module->is_program)
-        fd = open_if_regular(openat(process->directory, "exe", O_PATH | O_CLOEXEC), NULL);
-    if (fd < 0)
-        fd = open_if_regular(find_in_root(process, module->path), &module->inode);
-    return fd < 0 ? -ENOENT : fd;
+    struct rt_mapping mapping = {
+        .range = module->first_mapping, .inode = module->inode, .path = module->path};
+    return rt_mapping_open(&mapping, process);
 }
 
 static void read_dynamic(struct rt_module *module, const Elf64_Phdr *segment)

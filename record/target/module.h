@@ -3,8 +3,7 @@
 #ifndef RT_TARGET_MODULE_H
 #define RT_TARGET_MODULE_H
 
-#include "target/memory.h"
-#include "target/process.h"
+#include "target/mappings.h"
 
 #include <limits.h>
 
@@ -37,6 +36,14 @@ int rt_module_each(const struct rt_handle *process, int (*visit)(void *context, 
 /* Opens the very file that is mapped, for what isn't loaded from it, such as debug information. Returns a
  * descriptor for the caller to close, or -ENOENT if that file is out of reach. */
 int rt_module_open(const struct rt_module *module, const struct rt_handle *process);
+/* The same for any mapping of a file. */
+int rt_mapping_open(const struct rt_mapping *mapping, const struct rt_handle *process);
+bool rt_mapping_is_program(const struct rt_mapping *mapping, const struct rt_handle *process);
+
+/* A descriptor of the process's root directory, which outlasts the process; or -1. */
+int rt_root_open(const struct rt_handle *process);
+/* Opens a regular file for reading, or returns -1. No symbolic link leads out of the root. */
+int rt_root_open_file(int root, const char *path);
 
 /* False if it isn't ELF. */
 bool rt_module_load(struct rt_module *module);

@@ -1,0 +1,273 @@
+#include "native/debug_info.h"
+
+#include "budget.h"
+#include "native/debug_file.h"
+#include "native/extents.h"
+
+#include <dwarf.h>
+#include <elfutils/libdwelf.h>
+#include <string.h>
+
+enum {
+    /* libdw reads and inflates every section at once, and the recorder waits meanwhile. */
+    SIZE_LIMIT = 256 << 20,
+    INFLATION_COST = 4,
+    NESTING_LIMIT = 32,
+    VISIT_LIMIT = 1 << 20, /* entries and ranges that one search may look at */
+};
+
+struct unit {
+    Dwarf_Die die;
+    bool is_indexed;
+    struct rt_extents functions; /* the values are offsets of entries */
+};
+
+struct rt_debug_info {
+    Dwarf *dwarf;
+    struct rt_elf_file shared_file;
+    Dwarf *shared;
+    bool is_indexed;
+    struct unit *units;
+    size_t unit_count;
+    size_t unit_capacity;
+    struct rt_extents unit_extents; /* the values are indexes */
+    long visits_left;
+};
+
+static bool is_affordable(Elf *elf)
+{
+    size_t names;
+    uint64_t cost = 0;
+    if (elf_getshdrstrndx(elf, &names))
+        return false;
+    GElf_Shdr header;
+    for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section)) && gelf_getshdr(section, &header);) {
+        const char *name = elf_strptr(elf, names, header.sh_name);
+        if (!name || !strstr(name, "debug") || header.sh_type == SHT_NOBITS)
+            continue;
+        /* The obsolete way of compressing states its size elsewhere. */
+        if (header.sh_size > SIZE_LIMIT || strstr(name, "zdebug"))
+            return false;
+        GElf_Chdr packed;
+        bool is_packed = (header.sh_flags & SHF_COMPRESSED) && gelf_getchdr(section, &packed);
+        cost += is_packed ? INFLATION_COST * RT_MIN(packed.ch_size, SIZE_LIMIT) : header.sh_size;
+        /* libdw trusts a table of strings to end. */
+        if (cost > SIZE_LIMIT ||
+            (strstr(name, "_str") && !strstr(name, "offsets") && header.sh_size &&
+             ((is_packed && elf_compress(section, 0, 0) < 0) || !rt_elf_section_data(section) ||
+              ((char *)elf_getdata(section, NULL)->d_buf)[elf_getdata(section, NULL)->d_size - 1])))
+            return false;
+    }
+    return cost > 0;
+}
+
+static Dwarf *begin(const struct rt_elf_file *file)
+{
+    return is_affordable(file->elf) ? dwarf_begin_elf(file->elf, DWARF_C_READ, NULL) : NULL;
+}
+
+/* Left to itself, libdw would open whatever path the file names, outside the target's root. */
+static bool attach_shared(struct rt_debug_info *info, const struct rt_elf_file *file, const char *path,
+                          int root)
+{
+    const char *name;
+    const void *build_id;
+    if (dwelf_dwarf_gnu_debugaltlink(info->dwarf, &name, &build_id) <= 0)
+        return true;
+    GElf_Shdr header;
+    const Elf_Data *link = rt_elf_section_data(rt_elf_file_section(file, ".gnu_debugaltlink", &header));
+    if (!link || !rt_debug_file_open_shared(&info->shared_file, link, path, root))
+        return false;
+    info->shared = begin(&info->shared_file);
+    if (!info->shared || dwelf_dwarf_gnu_debugaltlink(info->shared, &name, &build_id) > 0)
+        return false;
+    dwarf_setalt(info->dwarf, info->shared);
+    return true;
+}
+
+struct rt_debug_info *rt_debug_info_open(const struct rt_elf_file *file, const char *path, int root)
+{
+    struct rt_debug_info *info = rt_allocate(1, sizeof *info);
+    if (!info)
+        return NULL;
+    info->dwarf = begin(file);
+    if (info->dwarf && attach_shared(info, file, path, root))
+        return info;
+    rt_debug_info_close(info);
+    return NULL;
+}
+
+void rt_debug_info_close(struct rt_debug_info *info)
+{
+    if (!info)
+        return;
+    for (size_t index = 0; index < info->unit_count; index++)
+        rt_extents_free(&info->units[index].functions);
+    rt_free(info->units);
+    rt_extents_free(&info->unit_extents);
+    dwarf_end(info->dwarf);
+    dwarf_end(info->shared);
+    rt_elf_file_close(&info->shared_file);
+    rt_free(info);
+}
+
+Dwarf_CFI *rt_debug_info_unwinding(struct rt_debug_info *info)
+{
+    return info ? dwarf_getcfi(info->dwarf) : NULL;
+}
+
+/* A linker leaves the code that it discarded at address 0 or 1. */
+static void add_ranges(struct rt_debug_info *info, struct rt_extents *extents, Dwarf_Die *die, uint64_t value)
+{
+    Dwarf_Addr base;
+    Dwarf_Addr start;
+    Dwarf_Addr end;
+    for (ptrdiff_t at = 0; info->visits_left-- > 0 && (at = dwarf_ranges(die, at, &base, &start, &end)) > 0;)
+        if (start > 1)
+            rt_extents_add(extents, start, end, value);
+}
+
+/* Not from .debug_aranges, which clang leaves out. Split units are passed over: libdw would open their files.
+ */
+static void index_units(struct rt_debug_info *info)
+{
+    info->is_indexed = true;
+    info->visits_left = VISIT_LIMIT;
+    Dwarf_Die die;
+    uint8_t type;
+    for (Dwarf_CU *unit = NULL;
+         info->visits_left-- > 0 && !dwarf_get_units(info->dwarf, unit, &unit, NULL, &type, &die, NULL);) {
+        if (type != DW_UT_compile || RT_RESERVE(info->units, info->unit_capacity, info->unit_count + 1))
+            continue;
+        info->units[info->unit_count].die = die;
+        add_ranges(info, &info->unit_extents, &die, info->unit_count++);
+    }
+    rt_extents_sort(&info->unit_extents);
+}
+
+/* Functions may be nested in namespaces, and lambdas in types within other functions. */
+static void index_functions(struct rt_debug_info *info, struct unit *unit)
+{
+    unit->is_indexed = true;
+    info->visits_left = VISIT_LIMIT;
+    Dwarf_Die path[NESTING_LIMIT];
+    int depth = dwarf_child(&unit->die, path) ? -1 : 0;
+    while (depth >= 0 && info->visits_left-- > 0) {
+        Dwarf_Die *die = &path[depth];
+        int tag = dwarf_tag(die);
+        if (tag == DW_TAG_subprogram)
+            add_ranges(info, &unit->functions, die, dwarf_dieoffset(die));
+        bool may_hold_functions = tag == DW_TAG_namespace || tag == DW_TAG_module ||
+                                  tag == DW_TAG_subprogram || tag == DW_TAG_lexical_block ||
+                                  tag == DW_TAG_structure_type || tag == DW_TAG_class_type;
+        if (may_hold_functions && depth + 1 < NESTING_LIMIT && !dwarf_child(die, die + 1)) {
+            depth++;
+            continue;
+        }
+        while (depth >= 0 && dwarf_siblingof(&path[depth], &path[depth]))
+            depth--;
+    }
+    rt_extents_sort(&unit->functions);
+}
+
+/* Moves `scope` to the function that is inlined into it at this address. */
+static bool enter_inlined(struct rt_debug_info *info, Dwarf_Die *scope, uint64_t address)
+{
+    Dwarf_Die die;
+    for (int end = dwarf_child(scope, &die); !end && info->visits_left-- > 0;) {
+        int tag = dwarf_tag(&die);
+        if ((tag != DW_TAG_inlined_subroutine && tag != DW_TAG_lexical_block) ||
+            dwarf_haspc(&die, address) <= 0) {
+            end = dwarf_siblingof(&die, &die);
+            continue;
+        }
+        *scope = die;
+        if (tag == DW_TAG_inlined_subroutine)
+            return true;
+        end = dwarf_child(scope, &die);
+    }
+    return false;
+}
+
+static const char *string_of(Dwarf_Die *die, unsigned name)
+{
+    Dwarf_Attribute attribute;
+    return dwarf_formstring(dwarf_attr_integrate(die, name, &attribute));
+}
+
+static int line_of(Dwarf_Die *die, unsigned name)
+{
+    Dwarf_Attribute attribute;
+    Dwarf_Word line;
+    return dwarf_formudata(dwarf_attr_integrate(die, name, &attribute), &line) || line > INT32_MAX
+               ? 0
+               : (int)line;
+}
+
+/* dwarf_decl_file takes file 0 for none, but since DWARF 5 it is the unit's own. */
+static const char *file_of(Dwarf_Die *die, unsigned name)
+{
+    Dwarf_Attribute attribute;
+    Dwarf_Word index;
+    Dwarf_Die unit;
+    Dwarf_Half version;
+    Dwarf_Files *files;
+    if (dwarf_formudata(dwarf_attr_integrate(die, name, &attribute), &index) ||
+        !dwarf_cu_die(attribute.cu, &unit, &version, NULL, NULL, NULL, NULL, NULL) ||
+        (!index && version < 5) || dwarf_getsrcfiles(&unit, &files, NULL))
+        return NULL;
+    return dwarf_filesrc(files, index, NULL, NULL);
+}
+
+static struct rt_source_frame describe(Dwarf_Die *function, struct unit *unit)
+{
+    const char *symbol = string_of(function, DW_AT_linkage_name);
+    symbol = symbol ? symbol : string_of(function, DW_AT_MIPS_linkage_name);
+    /* In C, a linkage name is an internal alias. */
+    const char *name = symbol && strncmp(symbol, "_Z", 2) == 0 ? symbol : string_of(function, DW_AT_name);
+    return (struct rt_source_frame){name, string_of(&unit->die, DW_AT_comp_dir),
+                                    file_of(function, DW_AT_decl_file), line_of(function, DW_AT_decl_line)};
+}
+
+/* A frame has one file. The line's is the one to keep, as when a function's body is included from another. */
+static void place(struct rt_source_frame *frame, const char *file, int line)
+{
+    if (!file || line <= 0)
+        return;
+    if (frame->file && strcmp(frame->file, file) != 0)
+        frame->first_line = 0;
+    frame->file = file;
+    frame->line = line;
+}
+
+size_t rt_debug_info_frames(struct rt_debug_info *info, uint64_t address,
+                            struct rt_source_frame frames[RT_INLINE_LIMIT])
+{
+    if (!info->is_indexed)
+        index_units(info);
+    const struct rt_extent *found = rt_extents_find(&info->unit_extents, address);
+    if (!found)
+        return 0;
+    struct unit *unit = &info->units[found->value];
+    if (!unit->is_indexed)
+        index_functions(info, unit);
+
+    size_t count = 1;
+    Dwarf_Die scope;
+    found = rt_extents_find(&unit->functions, address);
+    bool has_function = found && dwarf_offdie(info->dwarf, found->value, &scope);
+    frames[0] = has_function ? describe(&scope, unit)
+                             : (struct rt_source_frame){.folder = string_of(&unit->die, DW_AT_comp_dir)};
+    info->visits_left = VISIT_LIMIT;
+    while (has_function && enter_inlined(info, &scope, address)) {
+        place(&frames[count - 1], file_of(&scope, DW_AT_call_file), line_of(&scope, DW_AT_call_line));
+        if (count == RT_INLINE_LIMIT)
+            return count;
+        frames[count++] = describe(&scope, unit);
+    }
+    Dwarf_Line *row = dwarf_getsrc_die(&unit->die, address);
+    int line;
+    if (row && !dwarf_lineno(row, &line))
+        place(&frames[count - 1], dwarf_linesrc(row, NULL, NULL), line);
+    return count;
+}

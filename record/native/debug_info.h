@@ -1,0 +1,36 @@
+/* Source files, lines and inlined functions, from DWARF. A compilation unit is read when an address first
+ * falls in it. */
+#ifndef RT_NATIVE_DEBUG_INFO_H
+#define RT_NATIVE_DEBUG_INFO_H
+
+#include "native/elf_file.h"
+
+#include <elfutils/libdw.h>
+
+enum {
+    RT_INLINE_LIMIT = 64
+};
+
+/* One function that is running at an address. The strings may be NULL, and last as long as the debug info. */
+struct rt_source_frame {
+    const char *symbol; /* mangled */
+    const char *folder; /* of the compilation, which `file` may be relative to */
+    const char *file;
+    int first_line;
+    int line; /* 0 if it isn't known, or is in another file */
+};
+
+struct rt_debug_info;
+
+/* NULL if the file has no DWARF, or too much. The file must outlive it. `path` and `root` are as for
+ * rt_debug_file_open. */
+struct rt_debug_info *rt_debug_info_open(const struct rt_elf_file *file, const char *path, int root);
+void rt_debug_info_close(struct rt_debug_info *info);
+
+/* The function at the address, and then those inlined there, each into the one before. Returns how many. */
+size_t rt_debug_info_frames(struct rt_debug_info *info, uint64_t address,
+                            struct rt_source_frame frames[RT_INLINE_LIMIT]);
+/* .debug_frame, or NULL. */
+Dwarf_CFI *rt_debug_info_unwinding(struct rt_debug_info *info);
+
+#endif

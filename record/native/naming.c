@@ -1,0 +1,175 @@
+#include "native/naming.h"
+
+#include "budget.h"
+#include "native/demangle.h"
+#include "native/regions.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+enum {
+    DEPTH_LIMIT = RT_MAX_DEPTH / 2 /* of frames with those inlined; leaves room for Ruby's and the kernel's */
+};
+
+static uint32_t plain_method(struct rt_writer *writer, const char *name, enum rt_method_kind kind)
+{
+    return rt_writer_method(writer, &(struct rt_method){.name = rt_text_of(name), .kind = kind});
+}
+
+static uint32_t method_outside_files(struct rt_space *space, struct rt_writer *writer, uint64_t address)
+{
+    const struct rt_region *region = rt_space_known_region(space, address);
+    if (!region || region->image)
+        return plain_method(writer, "[unknown]", RT_METHOD_MARKER);
+    const char *name = rt_jit_name(&space->jit_names, space->process, space->root, address);
+    return name ? plain_method(writer, name, RT_METHOD_NATIVE)
+                : plain_method(writer, "[jit]", RT_METHOD_MARKER);
+}
+
+/* Without the mark that the map puts on a file that has been deleted or replaced. */
+static struct rt_text module_of(const struct rt_image *image)
+{
+    static const char mark[] = " (deleted)";
+    struct rt_text path = rt_text_of(image->path);
+    if (path.size > strlen(mark) && strcmp(image->path + path.size - strlen(mark), mark) == 0)
+        path.size -= strlen(mark);
+    return path;
+}
+
+static uint32_t native_method(struct rt_writer *writer, const struct rt_image *image,
+                              const struct rt_source_frame *source, uint64_t offset)
+{
+    struct rt_method method = {.line = source->first_line,
+                               .kind = RT_METHOD_NATIVE,
+                               .module = module_of(image),
+                               .build_id = rt_text_of(image->file.build_id),
+                               .offset = offset};
+    struct rt_buffer name = {0};
+    struct rt_buffer file = {0};
+    if (source->symbol && *source->symbol) {
+        rt_demangle(&name, source->symbol);
+    } else {
+        const char *slash = strrchr(image->path, '/');
+        const char *base = slash ? slash + 1 : image->path;
+        rt_buffer_printf(&name, "%.*s+0x%" PRIx64, (int)(image->path + method.module.size - base), base,
+                         offset);
+    }
+    if (source->file && *source->file != '/' && source->folder && *source->folder == '/')
+        rt_buffer_printf(&file, "%.4096s/", source->folder);
+    if (source->file)
+        rt_buffer_printf(&file, "%.4096s", source->file);
+    method.name = rt_text_of(name.failed ? "[unknown]" : rt_buffer_string(&name));
+    method.file = file.size ? rt_text_of(rt_buffer_string(&file)) : method.module;
+    uint32_t id = rt_writer_method(writer, &method);
+    rt_buffer_free(&name);
+    rt_buffer_free(&file);
+    return id;
+}
+
+/* What runs at an address of the image, the outermost first. Sets the start of that one. */
+static size_t describe(struct rt_image *image, int root, uint64_t address, struct rt_source_frame *sources,
+                       uint64_t *start)
+{
+    struct rt_debug_info *info = rt_image_debug_info(image, root);
+    size_t count = info ? rt_debug_info_frames(info, address, sources) : 0;
+    if (!count)
+        sources[count++] = (struct rt_source_frame){0};
+    /* The symbol is preferred, so that a name is the same with debug information as without. */
+    const char *symbol = rt_symbols_find(rt_image_symbols(image, root), address, start);
+    if (symbol) {
+        sources->symbol = symbol;
+    } else {
+        uint64_t function = rt_rule_at(image, root, address)->function;
+        *start = function ? function : address;
+    }
+    return count;
+}
+
+/* Adds no more than `*room` inlined frames, and takes them from it. */
+static uint32_t push_in_image(struct rt_space *space, struct rt_writer *writer, uint32_t parent,
+                              const struct rt_region *region, uint64_t address, size_t *room)
+{
+    struct rt_image *image = region->image;
+    address -= region->bias;
+    uint32_t fresh[RT_INLINE_LIMIT + 1];
+    const uint32_t *frames = rt_frame_cache_get(&image->frames, writer, address);
+    if (!frames) {
+        struct rt_source_frame sources[RT_INLINE_LIMIT];
+        uint64_t start;
+        size_t count = describe(image, space->root, address, sources, &start);
+        size_t kept = 0;
+        /* An inlined function has no address of its own. */
+        for (size_t index = 0; index < count; index++)
+            if (!index || (sources[index].symbol && *sources[index].symbol))
+                fresh[kept++] =
+                    rt_writer_frame(writer, native_method(writer, image, &sources[index], index ? 0 : start),
+                                    sources[index].line);
+        fresh[kept] = 0;
+        rt_frame_cache_put(&image->frames, address, fresh);
+        frames = fresh;
+    }
+    parent = rt_writer_stack(writer, parent, *frames);
+    for (; *frames && frames[1] && *room; frames++, --*room)
+        parent = rt_writer_stack(writer, parent, frames[1]);
+    return parent;
+}
+
+static uint32_t push(struct rt_space *space, struct rt_writer *writer, uint32_t parent,
+                     const struct rt_region *region, uint64_t address, size_t *room)
+{
+    if (region && region->image)
+        return push_in_image(space, writer, parent, region, address, room);
+    return rt_writer_stack(writer, parent,
+                           rt_writer_frame(writer, method_outside_files(space, writer, address), 0));
+}
+
+uint32_t rt_native_push(struct rt_space *space, struct rt_writer *writer, uint32_t parent, uint64_t address)
+{
+    size_t room = RT_INLINE_LIMIT;
+    return push(space, writer, parent, rt_space_confirmed_region(space, address), address, &room);
+}
+
+uint32_t rt_native_push_frames(struct rt_space *space, struct rt_writer *writer, uint32_t parent,
+                               const struct rt_native_stack *stack, size_t outer, size_t inner)
+{
+    size_t room = DEPTH_LIMIT - RT_MIN(stack->depth, DEPTH_LIMIT);
+    for (size_t index = outer + 1; index-- > inner;) {
+        const struct rt_native_frame *frame = &stack->frames[index];
+        /* The space may have been refreshed since the stack was unwound. */
+        const struct rt_region *region = rt_space_known_region(space, frame->address);
+        parent = push(space, writer, parent, region && region->image == frame->image ? region : NULL,
+                      frame->address, &room);
+    }
+    return parent;
+}
+
+uint32_t rt_native_intern(struct rt_space *space, struct rt_writer *writer,
+                          const struct rt_native_stack *stack)
+{
+    if (!stack->depth)
+        return 0;
+    uint32_t root = 0;
+    if (!stack->is_complete)
+        root = rt_writer_stack(
+            writer, 0, rt_writer_frame(writer, plain_method(writer, "[truncated]", RT_METHOD_MARKER), 0));
+    return rt_native_push_frames(space, writer, root, stack, stack->depth - 1, 0);
+}
+
+uint32_t rt_native_method(struct rt_space *space, struct rt_writer *writer, uint64_t function)
+{
+    const struct rt_region *region = rt_space_confirmed_region(space, function);
+    if (!region || !region->image)
+        return method_outside_files(space, writer, function);
+    /* Methods share the cache with frames, under keys that no address has. */
+    struct rt_image *image = region->image;
+    uint64_t key = ~(function - region->bias);
+    const uint32_t *cached = rt_frame_cache_get(&image->frames, writer, key);
+    if (cached)
+        return *cached;
+    struct rt_source_frame sources[RT_INLINE_LIMIT];
+    uint64_t start;
+    describe(image, space->root, function - region->bias, sources, &start);
+    uint32_t method[2] = {native_method(writer, image, sources, start)};
+    rt_frame_cache_put(&image->frames, key, method);
+    return *method;
+}
