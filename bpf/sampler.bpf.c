@@ -1,4 +1,4 @@
-/* Runs on every processor's timer. If a recorded process is running there, copies its Ruby stack into a ring.
+/* Runs on every processor's timer. If a recorded process is running there, copies its stacks into a ring.
  */
 #include "sampler.h"
 
@@ -37,7 +37,16 @@ struct sched_info {
     unsigned long long run_delay;
 } __attribute__((preserve_access_index));
 
+struct mm_struct {
+    unsigned long start_stack;
+} __attribute__((preserve_access_index));
+
+struct pt_regs {
+    unsigned long sp;
+} __attribute__((preserve_access_index));
+
 struct task_struct {
+    struct mm_struct *mm;
     struct sched_entity se;
     struct sched_info sched_info;
     struct task_struct *group_leader;
@@ -156,12 +165,32 @@ static __always_inline long copy_part(char *into, __u64 low, __u64 high, const _
            bpf_probe_read_user(into + low_share, room - low_share, (const void *)(high - (room - low_share)));
 }
 
-/* A reservation's size must be a constant, so this is expanded once for each of a few sizes. */
-static __always_inline void submit(const struct rt_bpf_sample *sample, const __u64 frames_room,
-                                   const __u64 values_room)
+/* Page by page, since one that a large frame has never touched isn't there. It reads as zeros. */
+static __always_inline void copy_pages(char *into, struct rt_machine_extent extent, const __u64 room)
 {
-    struct rt_bpf_sample *record =
-        bpf_ringbuf_reserve(&samples, sizeof *record + frames_room + values_room, 0);
+#pragma nounroll
+    for (__u64 offset = 0; offset < room; offset += RT_STACK_PAGE) {
+        __u64 copied = offset;
+        asm volatile("" : "+r"(copied));
+        if (copied >= extent.size)
+            return;
+        bpf_probe_read_user(into + offset, RT_STACK_PAGE, (const void *)(extent.start + offset));
+    }
+}
+
+struct occasion {
+    void *context;
+    const struct pt_regs *registers;
+    __u64 wants_kernel;
+};
+
+/* A reservation's size must be a constant, so this is expanded once for each of a few sizes. */
+static __always_inline void submit(const struct occasion *occasion, const struct rt_bpf_sample *sample,
+                                   const __u64 frames_room, const __u64 values_room, const __u64 machine_room)
+{
+    struct rt_bpf_sample *record = bpf_ringbuf_reserve(
+        &samples, sizeof *record + sizeof(struct rt_bpf_machine) + frames_room + values_room + machine_room,
+        0);
     if (!record) {
         __u32 key = 0;
         __u64 *count = bpf_map_lookup_elem(&dropped, &key);
@@ -171,8 +200,18 @@ static __always_inline void submit(const struct rt_bpf_sample *sample, const __u
     }
     *record = *sample;
     record->frames_room = frames_room;
+    record->values_room = values_room;
+    struct rt_bpf_machine *machine = (struct rt_bpf_machine *)(record + 1);
+    long kernel_size = occasion->wants_kernel
+                           ? bpf_get_stack(occasion->context, machine->kernel, sizeof machine->kernel, 0)
+                           : 0;
+    record->kernel_depth = kernel_size > 0 ? (__u64)kernel_size / sizeof *machine->kernel : 0;
     const struct rt_stack_bounds *bounds = &sample->bounds;
-    char *frames = (char *)(record + 1);
+    char *frames = (char *)(machine + 1);
+    if (machine_room) {
+        bpf_probe_read_kernel(machine->registers, sizeof machine->registers, occasion->registers);
+        copy_pages(frames + frames_room + values_room, sample->extent, machine_room);
+    }
     if (copy_part(frames, bounds->frames, bounds->end, frames_room, RT_FRAMES_LIMIT - RT_ROOT_BYTES) ||
         copy_part(frames + frames_room, bounds->start, bounds->values_end, values_room, RT_ROOT_BYTES))
         record->flags |= RT_SAMPLE_UNREADABLE;
@@ -180,10 +219,38 @@ static __always_inline void submit(const struct rt_bpf_sample *sample, const __u
     bpf_ringbuf_submit(record, BPF_RB_NO_WAKEUP);
 }
 
-SEC("perf_event")
-int sample_ruby(void *context)
+static __always_inline void submit_fitting(const struct occasion *occasion,
+                                           const struct rt_bpf_sample *sample)
 {
-    (void)context;
+    __u64 frames = sample->bounds.end - sample->bounds.frames;
+    __u64 values = sample->bounds.values_end - sample->bounds.start;
+    __u64 larger = frames > values ? frames : values;
+    __u64 machine = sample->extent.size;
+    if (!machine && larger <= 2 << 10)
+        submit(occasion, sample, 2 << 10, 2 << 10, 0);
+    else if (larger <= 2 << 10 && machine <= 16 << 10)
+        submit(occasion, sample, 2 << 10, 2 << 10, 16 << 10);
+    else if (!machine && larger <= 8 << 10)
+        submit(occasion, sample, 8 << 10, 8 << 10, 0);
+    else if (larger <= 8 << 10 && machine <= 64 << 10)
+        submit(occasion, sample, 8 << 10, 8 << 10, 64 << 10);
+    else if (!machine && larger <= 32 << 10)
+        submit(occasion, sample, 32 << 10, 32 << 10, 0);
+    else if (larger <= 32 << 10 && machine <= 192 << 10)
+        submit(occasion, sample, 32 << 10, 32 << 10, 192 << 10);
+    else if (!machine && larger <= 128 << 10)
+        submit(occasion, sample, 128 << 10, 128 << 10, 0);
+    else if (larger <= 128 << 10)
+        submit(occasion, sample, 128 << 10, 128 << 10, RT_MACHINE_LIMIT);
+    else if (!machine)
+        submit(occasion, sample, RT_FRAMES_LIMIT, RT_VALUES_LIMIT, 0);
+    else
+        submit(occasion, sample, RT_FRAMES_LIMIT, RT_VALUES_LIMIT, RT_MACHINE_LIMIT);
+}
+
+SEC("perf_event")
+int take_sample(void *context)
+{
     struct task_struct *task = bpf_get_current_task_btf();
     const struct rt_bpf_target *target = bpf_task_storage_get(&targets, task->group_leader, 0, 0);
     if (!target || !target->id)
@@ -197,21 +264,18 @@ int sample_ruby(void *context)
         .target = target->id,
         .tid = tid_of(task, target->namespace_depth),
     };
-    describe_thread(target, task->thread.fsbase, &sample);
-
-    __u64 frames = sample.bounds.end - sample.bounds.frames;
-    __u64 values = sample.bounds.values_end - sample.bounds.start;
-    __u64 larger = frames > values ? frames : values;
-    if (larger <= 2 << 10)
-        submit(&sample, 2 << 10, 2 << 10);
-    else if (larger <= 8 << 10)
-        submit(&sample, 8 << 10, 8 << 10);
-    else if (larger <= 32 << 10)
-        submit(&sample, 32 << 10, 32 << 10);
-    else if (larger <= 128 << 10)
-        submit(&sample, 128 << 10, 128 << 10);
-    else
-        submit(&sample, RT_FRAMES_LIMIT, RT_VALUES_LIMIT);
+    if (target->vm)
+        describe_thread(target, task->thread.fsbase, &sample);
+    struct occasion occasion = {context, (const struct pt_regs *)bpf_task_pt_regs(task),
+                                target->wants_kernel};
+    /* It is 0 in a thread that is exiting, and another after an exec that the recorder has yet to notice. */
+    __u64 top = target->main_stack_top ? task->mm->start_stack : 0;
+    if (top && top != target->main_stack_top)
+        return 0;
+    if (top)
+        sample.extent =
+            rt_machine_extent(occasion.registers->sp, top, task->thread.fsbase, sample.bounds.start);
+    submit_fitting(&occasion, &sample);
     return 0;
 }
 

@@ -28,6 +28,39 @@ static inline __u64 rt_values_end(const struct rt_stack_bounds *bounds, __u64 sp
     return sp >= bounds->start && sp <= bounds->frames ? sp : bounds->frames;
 }
 
+/* A machine stack is copied in whole pages, from its newest end. */
+enum {
+    RT_STACK_PAGE = 4096,
+    RT_MACHINE_LIMIT = 512 << 10,
+    RT_UNBOUNDED_LIMIT = 64 << 10, /* for a stack whose end isn't known, such as a coroutine's */
+    RT_USUAL_STACK = 8 << 20,
+    RT_KERNEL_DEPTH = 127,
+};
+
+struct rt_machine_extent {
+    __u64 start;
+    __u64 size;
+};
+
+static inline __u64 rt_nearer_top(__u64 stack_pointer, __u64 distance, __u64 top)
+{
+    return top > stack_pointer && top - stack_pointer < distance ? top - stack_pointer : distance;
+}
+
+/* A stack ends where the kernel began the main thread's, at a thread's own storage, or at the VM stack that
+ * Ruby puts above the frames of a thread or a fiber. */
+static inline struct rt_machine_extent rt_machine_extent(__u64 stack_pointer, __u64 main_top,
+                                                         __u64 thread_pointer, __u64 vm_stack)
+{
+    __u64 start = (stack_pointer - 128 /* the red zone */) & ~(__u64)(RT_STACK_PAGE - 1);
+    __u64 size = rt_nearer_top(
+        start, rt_nearer_top(start, rt_nearer_top(start, RT_USUAL_STACK, main_top), thread_pointer),
+        vm_stack);
+    size = size == RT_USUAL_STACK ? RT_UNBOUNDED_LIMIT
+                                  : (size + RT_STACK_PAGE - 1) & ~(__u64)(RT_STACK_PAGE - 1);
+    return (struct rt_machine_extent){start, size < RT_MACHINE_LIMIT ? size : RT_MACHINE_LIMIT};
+}
+
 /* One recorded process. It hangs on the kernel's own task, so a process that reuses the pid doesn't have it.
  */
 struct rt_bpf_target {
@@ -35,6 +68,10 @@ struct rt_bpf_target {
     __u32 namespace_depth;  /* how many pid namespaces it is below the recorder's */
     __u64 follows_children; /* if so, each descendant is announced in the ring */
     __u64 recorder_level; /* of its pid namespace, plus 1; set in a descendant's until it is sampled itself */
+    __u64 main_stack_top; /* 0 unless machine stacks are wanted */
+    __u64 wants_kernel;
+
+    /* The rest is 0 if it runs no Ruby. */
     __s64 context_offset; /* of the running execution context from the thread pointer; 0 if it has none */
     __u64 vm;
     __u64 main_ractor;
@@ -68,7 +105,13 @@ struct rt_bpf_birth {
     __u32 pid; /* in the recorder's pid namespace */
 };
 
-/* In the ring it is followed by the frames, and `frames_room` bytes after them by the values. */
+struct rt_bpf_machine {
+    __u64 registers[21]; /* struct pt_regs; only if the sample has an extent */
+    __u64 kernel[RT_KERNEL_DEPTH];
+};
+
+/* In the ring it is followed by an rt_bpf_machine, the rooms of the frames and the values, and the machine
+ * stack. */
 struct rt_bpf_sample {
     __u64 time;   /* CLOCK_MONOTONIC */
     __u64 thread; /* the rb_thread_t; 0 if this kernel thread wasn't running one */
@@ -76,10 +119,13 @@ struct rt_bpf_sample {
     __u64 cpu_time; /* the task's clocks, as /proc/PID/schedstat has them */
     __u64 queued_time;
     __u64 turns;
-    struct rt_stack_bounds bounds; /* all 0 if there is no stack */
+    struct rt_stack_bounds bounds;   /* all 0 if there is no stack */
+    struct rt_machine_extent extent; /* likewise */
     __u32 target;
     __u32 tid; /* in the recorder's pid namespace */
     __u32 frames_room;
+    __u32 values_room;
+    __u32 kernel_depth;
     __u16 flags;
     __u16 gc_flags;
 };

@@ -168,8 +168,21 @@ static void put_identity(struct check *check, const struct rt_handle *handle)
             handle->status.namespace_depth ? ", in another pid namespace" : "");
 }
 
-/* `failure` says why there is no Ruby in or under it, or is NULL. False if it would keep a recording from
- * starting. */
+static bool check_native(struct check *check, const struct rt_handle *handle)
+{
+    const struct rt_backend_type *type = choose_backend(check);
+    struct rt_error error;
+    put_row(check, "Ruby", "no, so it is sampled natively");
+    type = type ? rt_backend_for_native(type, check->settings) : NULL;
+    if (type && type->admit && type->admit(handle, &error))
+        put_row(check, "back end", "none, so only its waits get stacks: %s", error.message);
+    else
+        put_row(check, "back end", "%s", type ? type->name : "none");
+    return type;
+}
+
+/* `failure` says why it or the Ruby under it can't be recorded, or is NULL. False if it would keep a
+ * recording from starting. */
 static bool check_target(struct check *check, struct rt_target *target, const struct rt_error *failure)
 {
     const struct rt_handle *handle = &target->handle;
@@ -177,10 +190,12 @@ static bool check_target(struct check *check, struct rt_target *target, const st
     put_identity(check, handle);
     if (!put_outcome(check, "may be read", rt_handle_check_access(handle, &error), &error))
         return false;
-    if (!target->ruby) {
-        put_row(check, "Ruby", "no: %s", failure ? failure->message : "but a descendant runs one");
-        return !failure;
+    if (!target->ruby && failure) {
+        put_row(check, "Ruby", "no: %s", failure->message);
+        return false;
     }
+    if (!target->ruby)
+        return check_native(check, handle);
     put_outcome(check, "may be halted", rt_halt_check(handle, &error), &error);
     put_ruby(check, target->ruby);
     const struct rt_backend_type *type = choose_backend(check);

@@ -94,9 +94,14 @@ void rt_journal_notice(struct rt_journal *journal, const char *format, ...)
     rt_buffer_free(&text);
 }
 
-uint32_t rt_journal_marker(struct rt_journal *journal, const char *name)
+uint32_t rt_journal_push_marker(struct rt_journal *journal, uint32_t parent, const char *name)
 {
     struct rt_method method = {.name = rt_text_of(name), .kind = RT_METHOD_MARKER};
-    return rt_writer_stack(journal->writer, 0,
+    return rt_writer_stack(journal->writer, parent,
                            rt_writer_frame(journal->writer, rt_writer_method(journal->writer, &method), 0));
+}
+
+uint32_t rt_journal_marker(struct rt_journal *journal, const char *name)
+{
+    return rt_journal_push_marker(journal, 0, name);
 }

@@ -68,5 +68,7 @@ void rt_journal_repeat_notices(struct rt_journal *journal, uint64_t since);
 
 /* The stack of one frame of our own, such as [lost]. */
 uint32_t rt_journal_marker(struct rt_journal *journal, const char *name);
+/* The same on top of another. */
+uint32_t rt_journal_push_marker(struct rt_journal *journal, uint32_t parent, const char *name);
 
 #endif

@@ -27,6 +27,8 @@ static const uint64_t time_to_daemonise = 50 * RT_MILLISECOND;
 
 static void free_target(struct rt_target *target)
 {
+    if (target->space)
+        rt_space_close(target->space);
     rt_handle_close(&target->handle);
     rt_ruby_free(target->ruby);
     rt_free(target);
@@ -251,6 +253,8 @@ void rt_tree_enlist(struct rt_target *target)
     tree->recorded += !target->key;
     describe(tree, target);
     target->roll = (struct rt_roll){tree->journal, target->key};
+    target->space = rt_space_open(&target->handle);
+    tree->journal->is_out_of_memory |= !target->space;
 }
 
 static void attach(struct rt_tree *tree, struct rt_target *target)
@@ -280,6 +284,8 @@ static void end_program(struct rt_tree *tree, struct rt_target *target)
         tree->listener.leave(tree->listener.context, target);
     rt_roll_settle(&target->roll, true);
     rt_ruby_free(target->ruby);
+    if (target->space)
+        rt_space_close(target->space);
     target->ruby = NULL;
     target->space = NULL;
     target->is_native = target->is_enlisted = false;

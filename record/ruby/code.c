@@ -114,7 +114,11 @@ static bool name_c_method(struct draft *draft)
     struct rt_struct entry;
     struct rt_struct definition;
     draft->code->method.kind = RT_METHOD_C;
-    return read_entry(draft, &entry, &definition) && add_owner(draft, &entry) &&
+    if (!read_entry(draft, &entry, &definition))
+        return false;
+    /* It is in a union with the iseq. */
+    draft->code->function = rt_struct_word(&definition, draft->ruby->layout.definition_iseq);
+    return add_owner(draft, &entry) &&
            rt_name_add_id(draft->ruby, &draft->name,
                           rt_struct_word(&definition, draft->ruby->layout.definition_name));
 }

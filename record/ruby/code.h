@@ -32,8 +32,9 @@ static inline uint64_t rt_witness_hash(uint64_t so_far, const void *bytes, size_
 }
 
 struct rt_code {
-    uint64_t iseq;  /* 0 for a method written in C */
-    uint64_t entry; /* 0 outside any method */
+    uint64_t iseq;     /* 0 for a method written in C */
+    uint64_t entry;    /* 0 outside any method */
+    uint64_t function; /* of a method written in C */
     struct rt_method method;
     struct rt_range instructions;
     struct rt_lines lines;

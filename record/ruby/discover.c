@@ -305,6 +305,7 @@ static int examine(struct search *search, struct rt_ruby *ruby, struct rt_error 
     char engine[32];
     ruby->pid = search->module.pid;
     ruby->data = search->module.data;
+    ruby->code = rt_module_symbol(&search->module, "ruby_init");
     if (read_text(search, "ruby_engine", engine, sizeof engine) && strcmp(engine, "ruby") != 0)
         return rt_fail(error, -ENOTSUP, "process %d runs %s; rtrace records CRuby only", ruby->pid, engine);
     if (!read_text(search, "ruby_version", ruby->version, sizeof ruby->version))

@@ -18,6 +18,7 @@ struct rt_ruby {
     char layout_origin[64]; /* for people */
     struct rt_layout layout;
     struct rt_range data; /* the interpreter's variables */
+    uint64_t code;        /* one of its functions */
 
     /* Addresses in the target. All but the first two are 0 if they weren't found. */
     uint64_t vm;

@@ -5,7 +5,9 @@
 enum {
     ENVIRONMENT_CHAIN_LIMIT = 1024,
     PARENT_TAG_MASK = 3,
-    HOLDER_WORDS = 2
+    HOLDER_WORDS = 2,
+    FRAME_ENDS_RUN =
+        0x20, /* VM_FRAME_FLAG_FINISH in every version; whoever relies on it counts the runs too */
 };
 
 /* The three words that end at a frame's `ep`. */
@@ -311,7 +313,7 @@ static void push(struct rt_stack_reader *reader, struct rt_code *code, int32_t l
             return;
         reader->depth -= joining == RT_JOIN_REPLACES;
     }
-    reader->sites[reader->depth++] = (struct rt_site){code, line};
+    reader->sites[reader->depth++] = (struct rt_site){code, line, reader->run};
 }
 
 static void add_frame(struct rt_stack_reader *reader, const struct rt_stack_copy *copy,
@@ -321,6 +323,7 @@ static void add_frame(struct rt_stack_reader *reader, const struct rt_stack_copy
     uint32_t magic = magic_of(layout, frame);
     if (rt_frame_is_hidden(layout, magic, frame->pc))
         return;
+    reader->run += magic && magic != layout->magic_cfunc && (frame->environment.flags & FRAME_ENDS_RUN);
     struct rt_code *code = magic ? code_of(reader, copy, frame, magic) : NULL;
     bool has_pc =
         code && code->iseq && frame->pc >= code->instructions.start && frame->pc <= code->instructions.end;
@@ -340,7 +343,7 @@ static void add_frame(struct rt_stack_reader *reader, const struct rt_stack_copy
 
 bool rt_stack_decode(struct rt_stack_reader *reader, const struct rt_stack_copy *copy)
 {
-    reader->depth = 0;
+    reader->depth = reader->run = 0;
     reader->has_unknown = false;
     if (!copy->bounds.start)
         return true;

@@ -17,6 +17,7 @@ struct rt_stack_copy {
 struct rt_site {
     struct rt_code *code;
     int32_t line;
+    uint32_t run; /* how often C code has entered the interpreter's loop, up to this frame */
 };
 
 /* Zeroed but for `cache.ruby` is ready to use. */
@@ -28,6 +29,7 @@ struct rt_stack_reader {
     size_t depth;
     bool has_unknown; /* a frame's code was gone before it could be read */
 
+    uint32_t run;
     size_t site_capacity;
     struct rt_raw_frame *raw;
     size_t raw_capacity;

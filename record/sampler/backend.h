@@ -11,6 +11,9 @@ struct rt_watches {
     size_t capacity;
 };
 
+/* A back end has lost this many catches, and doesn't know whose. */
+void rt_watches_note_drops(const struct rt_watches *watches, struct rt_journal *journal, uint64_t count);
+
 struct rt_backend_type {
     const char *name;
     /* Says why not, and what would help, if it can't work here. */
@@ -21,6 +24,7 @@ struct rt_backend_type {
 
     /* The rest may be NULL. */
 
+    void (*remove)(void *backend, const struct rt_watch *watch);
     /* Says why not, if it can't serve a process that the user named. */
     int (*admit)(const struct rt_handle *process, struct rt_error *error);
     /* Has it not sample a process, but tell the tree of its children if it can. */
@@ -36,6 +40,8 @@ struct rt_backend_type {
 
 extern const struct rt_backend_type rt_bpf_backend;
 extern const struct rt_backend_type rt_ptrace_backend;
+/* Only for native code, beside ptrace. */
+extern const struct rt_backend_type rt_perf_backend;
 
 enum {
     RT_BACKEND_COUNT = 2
@@ -43,5 +49,8 @@ enum {
 
 /* In the order that recording prefers them. */
 extern const struct rt_backend_type *const rt_backend_types[RT_BACKEND_COUNT];
+/* The one for processes with no Ruby, given the one for Ruby. They are halted only if the user says so. */
+const struct rt_backend_type *rt_backend_for_native(const struct rt_backend_type *type,
+                                                    const struct rt_settings *settings);
 
 #endif

@@ -4,6 +4,7 @@
 #include "budget.h"
 #include "fail.h"
 #include "io.h"
+#include "machine/registers.h"
 #include "sampler/timers.h"
 
 #include <bpf/bpf.h>
@@ -88,7 +89,9 @@ static int take_sample(void *context, void *record, size_t size)
     struct rt_watch *watch = size >= sizeof *sample ? find_watch(backend->watches, sample->target) : NULL;
     if (!watch)
         return 0;
-    const uint8_t *frames = (const uint8_t *)(sample + 1);
+    const struct rt_bpf_machine *machine = (const void *)(sample + 1);
+    const uint8_t *frames = (const uint8_t *)(machine + 1);
+    const uint8_t *values = frames + sample->frames_room;
     struct rt_catch caught = {
         .time = time_of(backend, sample),
         .nominal = backend->period,
@@ -97,12 +100,16 @@ static int take_sample(void *context, void *record, size_t size)
         .thread = sample->thread,
         .precedes_tick = true,
         .holds_gvl = sample->flags & RT_SAMPLE_HOLDS_GVL,
-        .is_unreadable = sample->flags & RT_SAMPLE_UNREADABLE,
-        .stack = {sample->bounds,
-                  frames,
-                  frames + sample->frames_room,
-                  {sample->gc_count, (uint8_t)sample->gc_flags}},
+        .glimpse = {sample->flags & RT_SAMPLE_UNREADABLE,
+                    {sample->bounds, frames, values, {sample->gc_count, (uint8_t)sample->gc_flags}},
+                    {.start = sample->extent.start,
+                     .bytes = values + sample->values_room,
+                     .size = sample->extent.size},
+                    (const uint64_t *)machine->kernel,
+                    sample->kernel_depth},
     };
+    if (sample->extent.size)
+        rt_machine_state_from_kernel(machine->registers, &caught.glimpse.machine.state);
     rt_watch_add_catch(watch, &caught);
     return 0;
 }
@@ -127,7 +134,7 @@ static int explain(int code, const char *doing, struct rt_error *error)
         return rt_fail(error, code,
                        "can't %s: this kernel has no BTF (CONFIG_DEBUG_INFO_BTF), or /sys isn't mounted",
                        doing);
-    return rt_fail(error, code, "can't %s: %s. It takes Linux 5.13 or later; -v shows the kernel's reasons",
+    return rt_fail(error, code, "can't %s: %s. It takes Linux 5.15 or later; -v shows the kernel's reasons",
                    doing, strerror(-code));
 }
 
@@ -141,7 +148,8 @@ static int load(struct backend *backend, const struct rt_settings *settings, str
     if (!backend->object)
         return explain(rt_errno(), "open the BPF program", error);
     struct bpf_map *ring = bpf_object__find_map_by_name(backend->object, "samples");
-    bpf_map__set_max_entries(ring, sysconf(_SC_NPROCESSORS_CONF) <= SMALL_MACHINE ? SMALL_RING : LARGE_RING);
+    bool is_small = sysconf(_SC_NPROCESSORS_CONF) <= SMALL_MACHINE && !settings->native;
+    bpf_map__set_max_entries(ring, is_small ? SMALL_RING : LARGE_RING);
     /* A launched command's orphans come to the recorder anyway. */
     struct bpf_program *births = bpf_object__find_program_by_name(backend->object, "announce_birth");
     bool wants_births = !settings->no_children && !settings->command;
@@ -149,7 +157,7 @@ static int load(struct backend *backend, const struct rt_settings *settings, str
     int result = bpf_object__load(backend->object);
     if (result)
         return explain(result, "load the BPF program", error);
-    backend->program = bpf_program__fd(bpf_object__find_program_by_name(backend->object, "sample_ruby"));
+    backend->program = bpf_program__fd(bpf_object__find_program_by_name(backend->object, "take_sample"));
     backend->targets = bpf_object__find_map_fd_by_name(backend->object, "targets");
     backend->dropped = bpf_object__find_map_fd_by_name(backend->object, "dropped");
     backend->ring = ring_buffer__new(bpf_map__fd(ring), take_sample, backend, NULL);
@@ -193,15 +201,10 @@ static int store(const struct backend *backend, const struct rt_handle *process,
     return result;
 }
 
-static int add_watch(void *context, struct rt_watch *watch, struct rt_error *error)
+static struct rt_bpf_target describe_ruby(const struct rt_ruby *ruby)
 {
-    const struct rt_target *process = watch->census.target;
-    const struct rt_ruby *ruby = process->ruby;
     const struct rt_layout *layout = &ruby->layout;
-    struct rt_bpf_target target = {
-        .id = watch->id,
-        .namespace_depth = process->handle.status.namespace_depth,
-        .follows_children = process->tree->follows_children,
+    return (struct rt_bpf_target){
         .context_offset = ruby->context_offset,
         .vm = ruby->vm,
         .main_ractor = ruby->main_ractor,
@@ -222,6 +225,17 @@ static int add_watch(void *context, struct rt_watch *watch, struct rt_error *err
         .frame_sp = layout->frame_sp,
         .frame_ep = layout->frame_ep,
     };
+}
+
+static int add_watch(void *context, struct rt_watch *watch, struct rt_error *error)
+{
+    const struct rt_target *process = watch->census.target;
+    struct rt_bpf_target target = process->ruby ? describe_ruby(process->ruby) : (struct rt_bpf_target){0};
+    target.id = watch->id;
+    target.namespace_depth = process->handle.status.namespace_depth;
+    target.follows_children = process->tree->follows_children;
+    target.main_stack_top = watch->stacker.main_stack_top;
+    target.wants_kernel = watch->stacker.kernel_names != NULL;
     int result = store(context, &process->handle, &target);
     if (result)
         return rt_fail(error, result, "can't hand process %d to the BPF program: %s", process->handle.pid,
@@ -257,10 +271,8 @@ static void collect(void *context, const struct rt_watches *watches)
     if (count <= 1 || bpf_map_lookup_elem(backend->dropped, &key, &dropped) ||
         dropped == backend->dropped_count)
         return;
-    backend->journal->lost[RT_LOSS_RING_FULL] += dropped - backend->dropped_count;
+    rt_watches_note_drops(watches, backend->journal, dropped - backend->dropped_count);
     backend->dropped_count = dropped;
-    for (size_t index = 0; index < watches->count; index++)
-        watches->list[index]->had_drops = true;
 }
 
 const struct rt_backend_type rt_bpf_backend = {

@@ -5,7 +5,8 @@
 
 enum {
     STOCKS_PER_THOROUGH = 8,
-    CATCHES_OF_A_NATIVE_THREAD = 3
+    CATCHES_OF_A_NATIVE_THREAD = 3,
+    TID_LIMIT = 1 << 22,
 };
 
 static struct rt_census_task *task_at(const struct rt_census *census, uint32_t position)
@@ -23,7 +24,7 @@ static void index_task(struct rt_census *census, size_t index)
 
 static void index_thread(struct rt_census *census, size_t index)
 {
-    uint64_t address = rt_census_thread(census, index)->ruby.address;
+    uint64_t address = rt_census_thread(census, index)->address;
     if (address && rt_map_put(&census->threads_by_address, address, (uint32_t)index + 1))
         census->journal->is_out_of_memory = true;
 }
@@ -188,7 +189,8 @@ static struct rt_census_thread *add_thread(struct rt_census *census, uint64_t ad
     /* It started at some time since the last look at the list. */
     uint64_t unseen = alive_at > census->listed_at ? alive_at - census->listed_at : 0;
     thread->last_alive = alive_at;
-    thread->ruby.address = address;
+    thread->address = address;
+    thread->ruby.address = census->target->ruby ? address : 0;
     thread->entry = rt_roll_claim(&census->target->roll, address, RT_HELD_BY_SAMPLER, alive_at);
     if (!thread->entry) {
         rt_free(thread);
@@ -198,7 +200,7 @@ static struct rt_census_thread *add_thread(struct rt_census *census, uint64_t ad
              alive_at - RT_MIN(address ? RT_MIN(unseen / 2, ledger->tick) : ledger->period, alive_at));
     ledger->threads[ledger->thread_count] = &thread->account;
     index_thread(census, ledger->thread_count++);
-    if (address) {
+    if (thread->ruby.address) {
         bool is_readable;
         thread->is_main = address == rt_ruby_main_thread(census->target->ruby);
         rt_census_refresh_thread(census, thread, &is_readable);
@@ -232,6 +234,25 @@ struct rt_census_thread *rt_census_find_thread(struct rt_census *census, uint64_
         thread->account.is_cpu_only = true;
         house(thread, task);
         read_name(census, thread);
+    }
+    return thread;
+}
+
+struct rt_census_thread *rt_census_find_native_thread(struct rt_census *census, pid_t tid,
+                                                      struct rt_census_task *task, uint64_t time)
+{
+    /* Of a task in a container that is gone already, only the recorder's number is known. */
+    bool is_contained = census->target->handle.status.namespace_depth;
+    pid_t own_tid = task ? task->task.namespace_tid : is_contained ? 0 : tid;
+    struct rt_census_thread *thread =
+        rt_census_find_thread(census, rt_roll_task_address(own_tid ? own_tid : tid + TID_LIMIT), task, time);
+    if (thread && !thread->tid) {
+        thread->tid = tid;
+        rt_roll_place(thread->entry, tid, own_tid);
+        if (task) {
+            house(thread, task);
+            read_name(census, thread);
+        }
     }
     return thread;
 }
@@ -276,9 +297,56 @@ static void reconcile(struct rt_census *census, uint64_t now)
     }
 }
 
+struct listing {
+    struct rt_census *census;
+    uint64_t now;
+};
+
+static int list_task(void *context, pid_t tid)
+{
+    const struct listing *listing = context;
+    struct rt_census_task *task = rt_census_find_task(listing->census, tid);
+    struct rt_census_thread *thread =
+        task && !task->account.has_ended
+            ? rt_census_find_native_thread(listing->census, tid, task, listing->now)
+            : NULL;
+    if (thread)
+        thread->is_listed = true;
+    return 0;
+}
+
+/* With no Ruby, the threads are the kernel's tasks. They are listed again when there is a sign of change. */
+static bool update_native(struct rt_census *census, uint64_t now, bool is_thorough)
+{
+    const struct rt_handle *process = &census->target->handle;
+    size_t count = rt_handle_thread_count(process);
+    if (!count)
+        return false;
+    bool has_changed = is_thorough || count != census->alive_count;
+    for (size_t index = 0; index < census->ledger.thread_count && !has_changed; index++) {
+        const struct rt_thread_account *thread = census->ledger.threads[index];
+        has_changed = !thread->has_ended && (!thread->task || thread->task->has_ended);
+    }
+    if (has_changed) {
+        rt_procfs_each_task(process->directory, list_task, &(struct listing){census, now});
+        for (size_t index = 0; index < census->ledger.thread_count; index++) {
+            struct rt_census_thread *thread = rt_census_thread(census, index);
+            /* A listing can skip a task while others exit. */
+            if (!thread->account.has_ended && thread->last_alive < now &&
+                !(thread->account.task && rt_census_read_clocks(census, rt_census_task_of(thread))))
+                end_thread(census, thread, now);
+        }
+    }
+    census->alive_count = count;
+    census->listed_at = now;
+    return true;
+}
+
 bool rt_census_update(struct rt_census *census, uint64_t now, bool is_thorough)
 {
     const struct rt_ruby *ruby = census->target->ruby;
+    if (!ruby)
+        return update_native(census, now, is_thorough);
     if (!rt_scheduler_read(&census->scheduler, ruby))
         return false;
     /* A thread that only a sample has shown may have come and gone without the list seeming to change. */
@@ -289,6 +357,7 @@ bool rt_census_update(struct rt_census *census, uint64_t now, bool is_thorough)
         if (!rt_scheduler_list_threads(&census->scheduler, ruby, &census->listed))
             return false;
         reconcile(census, now);
+        census->alive_count = census->listed.count;
         census->listed_digest = census->scheduler.threads_digest;
     }
     census->listed_at = now;
@@ -318,10 +387,10 @@ void rt_census_take_stock(struct rt_census *census, uint64_t now)
             continue;
         if (thread->ruby.address && (is_thorough || !thread->is_written))
             rt_census_refresh_thread(census, thread, &is_readable);
-        if (!thread->ruby.address && thread->account.task->has_ended)
+        if (thread->account.is_cpu_only && thread->account.task->has_ended)
             end_thread(census, thread, thread->last_alive);
         /* The kernel's name is set by the thread itself, some time after it starts. */
-        if (!thread->is_written && !thread->entry->has_own_name)
+        if ((!thread->is_written || (is_thorough && !census->target->ruby)) && !thread->entry->has_own_name)
             read_name(census, thread);
     }
 }
@@ -381,6 +450,7 @@ void rt_census_open(struct rt_census *census, struct rt_journal *journal, struct
     for (size_t index = 0; index < census->ledger.task_count; index++)
         census->ledger.tasks[index]->cpu_owed = census->ledger.tasks[index]->queued_owed = 0;
     rt_census_read_process_clock(census);
+    census->first_process_cpu = census->process_cpu;
     census->ledger.pool = 0;
 }
 

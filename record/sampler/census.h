@@ -1,4 +1,4 @@
-/* One Ruby process's threads, the kernel's tasks that run them, and which is on which. */
+/* One process's threads, the kernel's tasks that run them, and which is on which. */
 #ifndef RT_SAMPLER_CENSUS_H
 #define RT_SAMPLER_CENSUS_H
 
@@ -24,6 +24,7 @@ struct rt_census_task {
 struct rt_census_thread {
     struct rt_thread_account account; /* likewise */
     struct rt_ruby_thread ruby;       /* as last read; its address is 0 for a thread that isn't Ruby's */
+    uint64_t address; /* that one, or in a process with no Ruby its task's, as the roll has it */
     uint64_t pthread;
     uint64_t start;
     uint64_t last_alive;
@@ -55,12 +56,14 @@ struct rt_census {
 
     struct rt_scheduler scheduler;
     struct rt_addresses listed;
+    size_t alive_count;
     uint64_t listed_digest;
     uint64_t listed_at; /* when the list of threads was last known to be right */
     unsigned stock_count;
     bool has_process_clock;
     clockid_t process_clock;
     uint64_t process_cpu;
+    uint64_t first_process_cpu;
 };
 
 static inline struct rt_census_thread *rt_census_thread(const struct rt_census *census, size_t index)
@@ -76,7 +79,7 @@ static inline struct rt_census_task *rt_census_task_of(const struct rt_census_th
 /* Whether there are so many threads that looking at all of them each time would cost too much. */
 static inline bool rt_census_is_crowd(const struct rt_census *census)
 {
-    return census->listed.count > 64;
+    return census->alive_count > 64;
 }
 
 /* Takes stock of what is there at `now`; time before that isn't recorded. */
@@ -106,6 +109,9 @@ struct rt_census_task *rt_census_find_task(struct rt_census *census, pid_t tid);
 /* The Ruby thread at `address`; or, for 0, whichever thread `task` belongs to. It was alive at `time`. */
 struct rt_census_thread *rt_census_find_thread(struct rt_census *census, uint64_t address,
                                                struct rt_census_task *task, uint64_t time);
+/* The same in a process with no Ruby. `task` is NULL if that has exited. */
+struct rt_census_thread *rt_census_find_native_thread(struct rt_census *census, pid_t tid,
+                                                      struct rt_census_task *task, uint64_t time);
 
 /* Reads the thread again, and returns the task that it is on now, if any. */
 struct rt_census_task *rt_census_refresh_thread(struct rt_census *census, struct rt_census_thread *thread,

@@ -48,18 +48,11 @@ static const struct rt_census_thread *ruby_tenant(const struct rt_census_task *t
     return tenant && tenant->ruby.address && !tenant->account.has_ended ? tenant : NULL;
 }
 
-static void copy_thread(void *context)
+static void copy_ruby(struct halting *halting)
 {
-    struct halting *halting = context;
     const struct rt_ruby *ruby = halting->watch->census.target->ruby;
     const struct rt_census_thread *tenant = ruby_tenant(halting->task);
     struct rt_catch *caught = &halting->caught;
-    halting->halted_at = rt_journal_now(halting->watch->census.journal);
-    rt_task_read_clocks(&halting->task->task, &caught->clocks);
-    halting->was_just_woken =
-        caught->clocks.queued > halting->task->clocks.queued && rt_machine_is_in_wait(caught->tid);
-    halting->was_computing =
-        caught->clocks.queued > halting->task->clocks.queued && rt_machine_was_interrupted(caught->tid);
     uint64_t pthread = tenant ? 0 : rt_machine_thread_pointer(caught->tid);
     uint64_t address = tenant ? tenant->ruby.address : 0;
     if (!tenant && ruby->context_offset) {
@@ -72,9 +65,28 @@ static void copy_thread(void *context)
         (!tenant && rt_ruby_pthread(ruby, &thread) != pthread))
         return;
     caught->thread = address;
-    caught->is_unreadable = !rt_stack_copy(&halting->watch->reader, thread.context, &caught->stack);
-    caught->holds_gvl = rt_ruby_is_collecting(ruby, caught->stack.gc) &&
+    caught->glimpse.is_unreadable =
+        !rt_stack_copy(&halting->watch->stacker.reader, thread.context, &caught->glimpse.ruby);
+    caught->holds_gvl = rt_ruby_is_collecting(ruby, caught->glimpse.ruby.gc) &&
                         rt_memory_word(ruby->pid, thread.ractor + ruby->layout.ractor_gvl_owner) == address;
+}
+
+static void copy_thread(void *context)
+{
+    struct halting *halting = context;
+    struct rt_stacker *stacker = &halting->watch->stacker;
+    struct rt_catch *caught = &halting->caught;
+    /* Ruby retries an interrupted call, and C code may not. */
+    rt_machine_mend_interruption(caught->tid);
+    halting->halted_at = rt_journal_now(stacker->journal);
+    rt_task_read_clocks(&halting->task->task, &caught->clocks);
+    halting->was_just_woken =
+        caught->clocks.queued > halting->task->clocks.queued && rt_machine_is_in_wait(caught->tid);
+    halting->was_computing =
+        caught->clocks.queued > halting->task->clocks.queued && rt_machine_was_interrupted(caught->tid);
+    if (stacker->target->ruby)
+        copy_ruby(halting);
+    rt_stacker_copy_machine(stacker, caught->tid, &caught->glimpse);
 }
 
 /* The kernel ignores a program's setuid bit if the thread that execs it is being traced. */
@@ -83,16 +95,16 @@ static bool is_about_to_exec(struct rt_ruby *ruby, const struct rt_census_thread
     return tenant && rt_ruby_is_in_c_method(ruby, tenant->ruby.address, "exec");
 }
 
-static void catch_task(struct rt_watch *watch, struct rt_census_task *task, bool runs_ruby, uint64_t nominal)
+static void catch_task(struct rt_watch *watch, struct rt_census_task *task, bool has_stack, uint64_t nominal)
 {
     struct rt_census *census = &watch->census;
     struct halting halting = {watch, task,
                               .caught = {rt_journal_now(census->journal), nominal, task->task.tid}};
     uint64_t queued_before = task->clocks.queued;
-    if (runs_ruby && is_about_to_exec(census->target->ruby, ruby_tenant(task))) {
+    if (has_stack && is_about_to_exec(census->target->ruby, ruby_tenant(task))) {
         /* Its stack holds still for that. */
         copy_thread(&halting);
-    } else if (runs_ruby &&
+    } else if (has_stack &&
                !rt_halt_task(census->target->handle.pid, task->task.tid, copy_thread, &halting)) {
         struct rt_error error;
         bool is_gone = errno == ESRCH || !rt_task_read_state(&task->task, NULL);
@@ -101,7 +113,7 @@ static void catch_task(struct rt_watch *watch, struct rt_census_task *task, bool
             return;
         if (refusal)
             rt_journal_notice(census->journal, "%s", error.message);
-        halting.caught.is_unreadable = true;
+        halting.caught.glimpse.is_unreadable = true;
     }
     /* The kernel calls a thread running while it is only queued. If it has been since before this tick,
      * or since it woke, rather than pushed aside by the recorder, then it is not where its CPU time goes. */
@@ -139,9 +151,10 @@ static void catch_running(struct rt_watch *watch, uint64_t nominal)
         if (!was_visited)
             task->is_running =
                 rt_census_read_clocks(census, task) && rt_task_read_state(&task->task, NULL) == 'R';
-        /* A thread that isn't Ruby's has no stack to copy, and so needn't be halted. */
+        /* A thread that isn't Ruby's needn't be halted, unless its native stack is wanted. */
         if (task->is_running)
-            catch_task(watch, task, task->has_run_ruby || ruby_tenant(task), nominal);
+            catch_task(watch, task, task->has_run_ruby || ruby_tenant(task) || watch->stacker.wants_native,
+                       nominal);
     }
 }
 

@@ -1,4 +1,4 @@
-/* The source of samples: a back end, a pace, and a watch for each Ruby process. */
+/* The source of samples: a back end, a pace, and a watch for each process. */
 #include "source.h"
 
 #include "budget.h"
@@ -15,10 +15,17 @@ enum {
     SMOOTHING = 128
 };
 
+struct backend {
+    const struct rt_backend_type *type;
+    void *state;
+};
+
 struct sampler {
     struct rt_journal *journal;
-    const struct rt_backend_type *type;
-    void *backend;
+    const struct rt_settings *settings;
+    struct backend main;
+    struct backend native; /* may be the same */
+    struct rt_kernel_names *kernel_names;
     struct rt_pace pace;
     struct rt_watches watches;
     uint64_t last_sample;
@@ -29,6 +36,19 @@ struct sampler {
 const struct rt_backend_type *const rt_backend_types[RT_BACKEND_COUNT] = {&rt_bpf_backend,
                                                                           &rt_ptrace_backend};
 
+void rt_watches_note_drops(const struct rt_watches *watches, struct rt_journal *journal, uint64_t count)
+{
+    journal->lost[RT_LOSS_RING_FULL] += count;
+    for (size_t index = 0; index < watches->count; index++)
+        watches->list[index]->had_drops = true;
+}
+
+const struct rt_backend_type *rt_backend_for_native(const struct rt_backend_type *type,
+                                                    const struct rt_settings *settings)
+{
+    return type == &rt_ptrace_backend && !settings->backend ? &rt_perf_backend : type;
+}
+
 static int choose_backend(struct sampler *sampler, const struct rt_settings *settings, struct rt_error *error)
 {
     int result = -ENOENT;
@@ -36,12 +56,45 @@ static int choose_backend(struct sampler *sampler, const struct rt_settings *set
         const struct rt_backend_type *type = rt_backend_types[index];
         if (settings->backend && strcmp(settings->backend, type->name) != 0)
             continue;
+        if (settings->kernel_stacks && type != &rt_bpf_backend)
+            return sampler->main.type
+                       ? rt_fail(error, result, "--kernel-stacks needs BPF: %s", error->message)
+                       : rt_fail(error, -EINVAL, "--kernel-stacks needs BPF; leave out --backend ptrace");
         /* For an ordinary user that is the usual way, and no news. */
-        if (sampler->type && (settings->verbose || (geteuid() == 0 && !settings->quiet)))
+        if (sampler->main.type && (settings->verbose || (geteuid() == 0 && !settings->quiet)))
             rt_say("sampling with %s instead of BPF: %s", type->name, error->message);
-        sampler->type = type;
-        result = type->open(&sampler->backend, settings, sampler->journal, error);
+        sampler->main.type = type;
+        result = type->open(&sampler->main.state, settings, sampler->journal, error);
     }
+    return result;
+}
+
+static const struct backend *backend_of(const struct sampler *sampler, const struct rt_target *target)
+{
+    return target->ruby ? &sampler->main : &sampler->native;
+}
+
+static bool has_two_backends(const struct sampler *sampler)
+{
+    return sampler->native.type != sampler->main.type;
+}
+
+static int open_backends(struct sampler *sampler, struct rt_error *error)
+{
+    int result = choose_backend(sampler, sampler->settings, error);
+    if (result)
+        return result;
+    sampler->native =
+        (struct backend){rt_backend_for_native(sampler->main.type, sampler->settings), sampler->main.state};
+    if (has_two_backends(sampler))
+        result =
+            sampler->native.type->open(&sampler->native.state, sampler->settings, sampler->journal, error);
+    else if (sampler->settings->kernel_stacks)
+        result = rt_kernel_names_open(&sampler->kernel_names, error);
+    if (result)
+        sampler->main.type->close(sampler->main.state);
+    /* For the kernel stacks of resting threads. */
+    sampler->journal->needs_admin |= sampler->settings->kernel_stacks;
     return result;
 }
 
@@ -53,9 +106,9 @@ static int open_sampler(void **opened, const struct rt_settings *settings, struc
     struct sampler *sampler = rt_allocate(1, sizeof *sampler);
     if (!sampler)
         return rt_fail_memory(error);
-    *sampler = (struct sampler){journal};
+    *sampler = (struct sampler){journal, settings};
     rt_pace_open(&sampler->pace, rt_settings_period(settings), rt_now());
-    int result = choose_backend(sampler, settings, error);
+    int result = open_backends(sampler, error);
     if (result)
         rt_free(sampler);
     else
@@ -66,19 +119,22 @@ static int open_sampler(void **opened, const struct rt_settings *settings, struc
 static int admit(void *source, struct rt_target *target, struct rt_error *error)
 {
     const struct sampler *sampler = source;
-    return sampler->type->admit ? sampler->type->admit(&target->handle, error) : 0;
+    return sampler->main.type->admit ? sampler->main.type->admit(&target->handle, error) : 0;
 }
 
 static void collect(struct sampler *sampler)
 {
-    if (sampler->type->collect)
-        sampler->type->collect(sampler->backend, &sampler->watches);
+    if (sampler->main.type->collect)
+        sampler->main.type->collect(sampler->main.state, &sampler->watches);
+    if (has_two_backends(sampler))
+        sampler->native.type->collect(sampler->native.state, &sampler->watches);
 }
 
 static struct rt_meta describe(const void *source)
 {
     const struct sampler *sampler = source;
-    return (struct rt_meta){RT_META_SYSTEM, rt_text_of("backend"), rt_text_of(sampler->type->name)};
+    return (struct rt_meta){RT_META_SYSTEM, rt_text_of("backend"),
+                            rt_text_of(has_two_backends(sampler) ? "ptrace+perf" : sampler->main.type->name)};
 }
 
 static void free_watch(struct rt_watch *watch)
@@ -90,7 +146,11 @@ static void free_watch(struct rt_watch *watch)
 static void close_sampler(void *source)
 {
     struct sampler *sampler = source;
-    sampler->type->close(sampler->backend);
+    sampler->main.type->close(sampler->main.state);
+    if (has_two_backends(sampler))
+        sampler->native.type->close(sampler->native.state);
+    if (sampler->kernel_names)
+        rt_kernel_names_close(sampler->kernel_names);
     for (size_t index = 0; index < sampler->watches.count; index++)
         free_watch(sampler->watches.list[index]);
     rt_free(sampler->watches.list);
@@ -100,15 +160,15 @@ static void close_sampler(void *source)
 static void follow(void *source, struct rt_target *target)
 {
     const struct sampler *sampler = source;
-    if (sampler->type->follow)
-        sampler->type->follow(sampler->backend, target);
+    if (sampler->main.type->follow)
+        sampler->main.type->follow(sampler->main.state, target);
 }
 
 static void attach(void *source, struct rt_target *target)
 {
     struct sampler *sampler = source;
     struct rt_watches *watches = &sampler->watches;
-    if (target->is_paused || !target->ruby)
+    if (target->is_paused || !target->space)
         return;
     struct rt_watch *watch = RT_RESERVE(watches->list, watches->capacity, watches->count + 1)
                                  ? NULL
@@ -117,10 +177,12 @@ static void attach(void *source, struct rt_target *target)
         sampler->journal->is_out_of_memory = true;
         return;
     }
-    rt_watch_open(watch, ++sampler->last_id, sampler->journal, target, sampler->pace.nominal_period,
+    rt_stacker_open(&watch->stacker, sampler->settings, target, sampler->kernel_names);
+    rt_watch_open(watch, ++sampler->last_id, sampler->pace.nominal_period,
                   rt_pace_nominal_tick(&sampler->pace));
+    const struct backend *backend = backend_of(sampler, target);
     struct rt_error error;
-    if (sampler->type->add(sampler->backend, watch, &error)) {
+    if (backend->type->add(backend->state, watch, &error)) {
         if (rt_handle_is_same_program(&target->handle))
             rt_journal_notice(sampler->journal, "%s", error.message);
         free_watch(watch);
@@ -139,6 +201,9 @@ static void detach(void *source, struct rt_target *target)
             continue;
         follow(sampler, target);
         collect(sampler);
+        const struct backend *backend = backend_of(sampler, target);
+        if (backend->type->remove)
+            backend->type->remove(backend->state, watch);
         rt_watch_settle(watch, true);
         free_watch(watch);
         watches->list[index] = watches->list[--watches->count];
@@ -170,17 +235,19 @@ static uint64_t drain(void *source, uint64_t now)
             note_sample(sampler, now, count);
         collect(sampler);
         for (size_t index = 0; index < sampler->watches.count; index++) {
-            rt_watch_tick(sampler->watches.list[index], count);
-            if (count && sampler->type->catch_running)
-                sampler->type->catch_running(sampler->watches.list[index], sampler->interval);
+            struct rt_watch *watch = sampler->watches.list[index];
+            const struct rt_backend_type *type = backend_of(sampler, watch->census.target)->type;
+            rt_watch_tick(watch, count);
+            if (count && type->catch_running)
+                type->catch_running(watch, sampler->interval);
         }
-        if (sampler->type->catch_running)
+        if (sampler->main.type->catch_running)
             rt_pace_resume(pace, rt_journal_now(sampler->journal));
     }
     if (rt_pace_is_spent(pace)) {
         uint64_t period = rt_pace_choose_period(pace);
-        if (sampler->type->set_period)
-            sampler->type->set_period(sampler->backend, period);
+        if (sampler->main.type->set_period)
+            sampler->main.type->set_period(sampler->main.state, period);
         rt_pace_start_stretch(pace, rt_journal_now(sampler->journal));
     }
     return rt_pace_next_tick(pace);

@@ -64,16 +64,21 @@ static void read_online(struct rt_buffer *list)
     rt_read_file(AT_FDCWD, "/sys/devices/system/cpu/online", 1 << 16, list);
 }
 
-int rt_timers_open(struct rt_timers *timers, int program)
+int rt_each_possible_processor(int (*visit)(void *context, int processor), void *context)
 {
-    read_online(&timers->online);
     /* Not the online ones: in a container that list may be made up, and numbered from 0. */
     struct rt_buffer possible = {0};
     if (rt_read_file(AT_FDCWD, "/sys/devices/system/cpu/possible", 1 << 16, &possible))
         rt_buffer_printf(&possible, "0-%ld", sysconf(_SC_NPROCESSORS_CONF) - 1);
-    int result =
-        rt_each_processor(rt_buffer_string(&possible), open_timer, &(struct opening){timers, program});
+    int result = rt_each_processor(rt_buffer_string(&possible), visit, context);
     rt_buffer_free(&possible);
+    return result;
+}
+
+int rt_timers_open(struct rt_timers *timers, int program)
+{
+    read_online(&timers->online);
+    int result = rt_each_possible_processor(open_timer, &(struct opening){timers, program});
     return result ? result : timers->count ? 0 : -ENODEV;
 }
 

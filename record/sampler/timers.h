@@ -22,5 +22,7 @@ void rt_timers_follow_processors(struct rt_timers *timers, int program);
 
 /* Calls `visit` for each number of a list such as "0-3,8,10-11", and stops at a result other than 0. */
 int rt_each_processor(const char *list, int (*visit)(void *context, int processor), void *context);
+/* The same for all that this machine could have. */
+int rt_each_possible_processor(int (*visit)(void *context, int processor), void *context);
 
 #endif

@@ -11,49 +11,21 @@ enum {
     STALL_TICKS = 8
 };
 static const uint64_t shortest_stall = 250 * RT_MILLISECOND;
+/* A shell that only waits for a Ruby uses less, and is no reason for a warning. */
+static const uint64_t cpu_worth_telling = 100 * RT_MILLISECOND;
 
-void rt_watch_open(struct rt_watch *watch, uint32_t id, struct rt_journal *journal, struct rt_target *target,
-                   uint64_t period, uint64_t tick)
+void rt_watch_open(struct rt_watch *watch, uint32_t id, uint64_t period, uint64_t tick)
 {
-    *watch =
-        (struct rt_watch){.id = id, .reader.cache.ruby = target->ruby, .last_tick = rt_journal_now(journal)};
-    rt_census_open(&watch->census, journal, target, period, tick, watch->last_tick);
+    watch->id = id;
+    watch->last_tick = rt_journal_now(watch->stacker.journal);
+    rt_census_open(&watch->census, watch->stacker.journal, watch->stacker.target, period, tick,
+                   watch->last_tick);
 }
 
 void rt_watch_close(struct rt_watch *watch)
 {
     rt_census_close(&watch->census);
-    rt_stack_reader_free(&watch->reader);
-    rt_free(watch->interned);
-}
-
-static uint32_t intern_stack(struct rt_watch *watch)
-{
-    struct rt_writer *writer = watch->census.journal->writer;
-    uint32_t epoch = rt_writer_epoch(writer);
-    uint32_t stack = 0;
-    if (RT_RESERVE(watch->interned, watch->interned_capacity, watch->reader.depth)) {
-        watch->census.journal->is_out_of_memory = true;
-        return 0;
-    }
-    for (size_t index = 0; index < watch->reader.depth; index++) {
-        const struct rt_site *site = &watch->reader.sites[index];
-        struct rt_code *code = site->code;
-        if (!code->method_id || code->method_epoch != epoch) {
-            code->method_id = rt_writer_method(writer, &code->method);
-            code->method_epoch = epoch;
-        }
-        struct rt_interned_frame *known = &watch->interned[index];
-        if (index >= watch->interned_depth || known->frame.method != code->method_id ||
-            known->frame.line != site->line) {
-            uint32_t frame = rt_writer_frame(writer, code->method_id, site->line);
-            *known = (struct rt_interned_frame){{code->method_id, site->line},
-                                                rt_writer_stack(writer, stack, frame)};
-            watch->interned_depth = index + 1;
-        }
-        stack = known->stack;
-    }
-    return stack;
+    rt_stacker_close(&watch->stacker);
 }
 
 static bool is_still_there(const struct rt_watch *watch)
@@ -61,16 +33,18 @@ static bool is_still_there(const struct rt_watch *watch)
     return rt_handle_is_same_program(&watch->census.target->handle);
 }
 
-/* Interns the stack that was just decoded, or counts why there is none. */
-static uint32_t take_stack(struct rt_watch *watch, bool is_decoded, uint32_t count)
+/* Interns the stack that was just read, or counts why there is none. */
+static uint32_t take_stack(struct rt_watch *watch, const struct rt_glimpse *glimpse, uint32_t count)
 {
-    if (is_decoded && !watch->reader.has_unknown)
-        return intern_stack(watch);
+    enum rt_stack_fault fault = rt_stacker_decode(&watch->stacker, glimpse);
+    if (fault == RT_STACK_WHOLE)
+        return rt_stacker_intern(&watch->stacker, glimpse);
     /* It is no loss that a process's last sample can't be read after its exit. */
     if (!is_still_there(watch) && rt_journal_now(watch->census.journal) - watch->last_tick < shortest_stall)
         return 0;
-    watch->census.journal->lost[is_decoded ? RT_LOSS_CODE_GONE : RT_LOSS_UNREADABLE] += count;
-    return is_decoded ? intern_stack(watch) : 0;
+    watch->census.journal->lost[fault == RT_STACK_UNREADABLE ? RT_LOSS_UNREADABLE : RT_LOSS_CODE_GONE] +=
+        count;
+    return fault == RT_STACK_UNREADABLE ? 0 : rt_stacker_intern(&watch->stacker, glimpse);
 }
 
 /* A name is mostly given in a thread's first moments, and a short thread is gone by the settlement. */
@@ -84,7 +58,9 @@ void rt_watch_add_catch(struct rt_watch *watch, const struct rt_catch *caught)
 {
     struct rt_census *census = &watch->census;
     struct rt_census_task *task = rt_census_find_task(census, caught->tid);
-    struct rt_census_thread *thread = rt_census_find_thread(census, caught->thread, task, caught->time);
+    struct rt_census_thread *thread =
+        census->target->ruby ? rt_census_find_thread(census, caught->thread, task, caught->time)
+                             : rt_census_find_native_thread(census, caught->tid, task, caught->time);
     if (!thread)
         return;
     if (task && caught->clocks.cpu >= task->clocks.cpu && caught->clocks.turns >= task->clocks.turns)
@@ -95,9 +71,10 @@ void rt_watch_add_catch(struct rt_watch *watch, const struct rt_catch *caught)
     thread->caught_at = caught->precedes_tick ? caught->time : 0;
     watch->last_catch = RT_MAX(watch->last_catch, caught->time);
     /* The flag is the whole process's, and it is the GVL's owner that collects. */
-    bool is_collecting = caught->holds_gvl && rt_ruby_is_collecting(census->target->ruby, caught->stack.gc);
-    uint32_t stack =
-        take_stack(watch, !caught->is_unreadable && rt_stack_decode(&watch->reader, &caught->stack), 1);
+    bool is_collecting =
+        caught->holds_gvl && rt_ruby_is_collecting(census->target->ruby, caught->glimpse.ruby.gc);
+    rt_stacker_read_glimpse(&watch->stacker, &caught->glimpse);
+    uint32_t stack = take_stack(watch, &caught->glimpse, 1);
     rt_ledger_add(&census->ledger, &thread->account,
                   (struct rt_sighting){caught->time, caught->nominal, stack, 1,
                                        is_collecting ? RT_STATE_GC : RT_STATE_CPU,
@@ -133,6 +110,8 @@ static void read_resting_stack(struct rt_watch *watch, struct rt_census_thread *
     struct rt_census_task *task = rt_census_task_of(thread);
     bool is_readable = true;
     thread->is_resting = false;
+    if (!task && !thread->ruby.address)
+        return;
     if (!task) {
         task = rt_census_refresh_thread(census, thread, &is_readable);
         if (!is_readable || (task && !rt_census_read_clocks(census, task)))
@@ -144,17 +123,19 @@ static void read_resting_stack(struct rt_watch *watch, struct rt_census_thread *
         task->looked_at = now;
         task->has_run_ruby = true;
 
-        if (state && (!task->is_running || wants_name(thread)) &&
+        if (state && thread->ruby.address && (!task->is_running || wants_name(thread)) &&
             rt_census_refresh_thread(census, thread, &is_readable) != task)
             return;
         if (!state || task->is_running || !is_readable)
             return;
     }
-    struct rt_stack_copy copy;
-    bool is_copied = rt_stack_copy(&watch->reader, thread->ruby.context, &copy);
-    if (thread->ruby.is_killed || !has_stayed_put(watch, thread, task, &copy))
+    struct rt_glimpse glimpse = {0};
+    if (thread->ruby.address)
+        glimpse.is_unreadable = !rt_stack_copy(&watch->stacker.reader, thread->ruby.context, &glimpse.ruby);
+    rt_stacker_read_at_rest(&watch->stacker, task ? &task->task : NULL);
+    if (thread->ruby.is_killed || !has_stayed_put(watch, thread, task, &glimpse.ruby))
         return;
-    thread->resting_stack = take_stack(watch, is_copied && rt_stack_decode(&watch->reader, &copy), count);
+    thread->resting_stack = take_stack(watch, &glimpse, count);
     thread->is_resting = true;
     if (task)
         thread->resting_clocks = task->clocks;
@@ -199,7 +180,9 @@ static void visit(struct rt_watch *watch, struct rt_census_thread *thread, uint6
     if (!thread->is_resting || !share)
         return;
     enum rt_state state =
-        rt_scheduler_waits_for_gvl(&census->scheduler, &thread->ruby) ? RT_STATE_GVL_WAIT : RT_STATE_BLOCKED;
+        thread->ruby.address && rt_scheduler_waits_for_gvl(&census->scheduler, &thread->ruby)
+            ? RT_STATE_GVL_WAIT
+            : RT_STATE_BLOCKED;
     rt_ledger_add(&census->ledger, &thread->account,
                   (struct rt_sighting){now, share, thread->resting_stack, count, state});
 }
@@ -228,7 +211,7 @@ static void visit_some(struct rt_watch *watch, size_t most, uint32_t count)
     for (size_t step = 0; step < census->ledger.thread_count && (stall || visits < most); step++) {
         watch->next_visit = (watch->next_visit + 1) % census->ledger.thread_count;
         struct rt_census_thread *thread = rt_census_thread(census, watch->next_visit);
-        if (thread->account.has_ended || !thread->ruby.address)
+        if (thread->account.has_ended || thread->account.is_cpu_only)
             continue;
         visit(watch, thread, now, count, stall);
         visits++;
@@ -263,7 +246,7 @@ static uint64_t estimate_end(struct rt_watch *watch, uint64_t now)
         return end;
     for (size_t index = 0; index < census->ledger.thread_count; index++) {
         struct rt_census_thread *thread = rt_census_thread(census, index);
-        if (thread->ruby.address && !thread->account.has_ended && end > thread->last_visit)
+        if (!thread->account.is_cpu_only && !thread->account.has_ended && end > thread->last_visit)
             add_stall(watch, thread, end, end - thread->last_visit);
     }
     /* It may have lived for any part of the rest. */
@@ -286,10 +269,14 @@ void rt_watch_settle(struct rt_watch *watch, bool is_final)
         now = estimate_end(watch, now);
     }
     rt_census_take_stock(census, now);
-    ledger->lost_stack = watch->had_drops ? rt_journal_marker(journal, "[lost]") : 0;
+    const char *marker = watch->had_drops ? "[lost]" : watch->unseen;
+    ledger->lost_stack = marker ? rt_journal_marker(journal, marker) : 0;
+    if (*watch->why_blind.message && census->process_cpu > census->first_process_cpu + cpu_worth_telling)
+        rt_journal_notice(journal, "the CPU time of native code shows as [unknown], because %s",
+                          watch->why_blind.message);
     rt_ledger_settle(ledger, now, is_final, write_sample, watch);
     rt_census_prune(census);
-    rt_cache_forget_provisional(&watch->reader.cache);
+    rt_cache_forget_provisional(&watch->stacker.reader.cache);
     journal->lost[RT_LOSS_STALL] += ledger->missed;
     journal->lost[RT_LOSS_SHORT_THREADS] += ledger->missed_in_short_threads;
     journal->is_out_of_memory |= ledger->is_out_of_memory;
@@ -299,7 +286,7 @@ void rt_watch_settle(struct rt_watch *watch, bool is_final)
 
 void rt_watch_begin_epoch(struct rt_watch *watch)
 {
-    watch->interned_depth = 0;
+    watch->stacker.interned_depth = 0;
     for (size_t index = 0; index < watch->census.ledger.thread_count; index++) {
         struct rt_census_thread *thread = rt_census_thread(&watch->census, index);
         uint32_t *stacks[] = {&thread->resting_stack, &thread->account.last_stack,

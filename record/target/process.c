@@ -10,10 +10,13 @@
 #include <linux/capability.h>
 #include <pwd.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 enum {
+    STACK_FIELD = 28, /* of /proc/PID/stat */
     COMMAND_LIMIT = 16 << 10
 };
 
@@ -146,6 +149,26 @@ int rt_handle_check_access(const struct rt_handle *handle, struct rt_error *erro
     struct rt_error cause;
     explain_refusal(handle, &cause);
     return rt_fail(error, -EPERM, "no permission to read process %d: %s", handle->pid, cause.message);
+}
+
+uint64_t rt_handle_stack_top(const struct rt_handle *handle)
+{
+    struct rt_buffer file = {0};
+    rt_read_file(handle->directory, "stat", 4096, &file);
+    /* The name, which may hold anything, is the second field. */
+    const char *field = strrchr(rt_buffer_string(&file), ')');
+    for (int number = 2; field && number < STACK_FIELD; number++)
+        field = strchr(field + 1, ' ');
+    uint64_t top = field ? strtoull(field, NULL, 10) : 0;
+    rt_buffer_free(&file);
+    return top;
+}
+
+size_t rt_handle_thread_count(const struct rt_handle *handle)
+{
+    struct stat status;
+    return fstatat(handle->directory, "task", &status, 0) == 0 && status.st_nlink > 2 ? status.st_nlink - 2
+                                                                                      : 0;
 }
 
 void rt_handle_command(const struct rt_handle *handle, struct rt_buffer *out)

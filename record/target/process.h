@@ -36,6 +36,11 @@ enum rt_fate rt_handle_fate(struct rt_handle *handle);
 /* 0 if the recorder may read the process's memory; otherwise says which permission is missing. */
 int rt_handle_check_access(const struct rt_handle *handle, struct rt_error *error);
 
+/* Where its main thread's frames begin, or 0. */
+uint64_t rt_handle_stack_top(const struct rt_handle *handle);
+/* 0 once it is gone. */
+size_t rt_handle_thread_count(const struct rt_handle *handle);
+
 /* Replaces `out` with the command line, quoted as for a shell. */
 void rt_handle_command(const struct rt_handle *handle, struct rt_buffer *out);
 

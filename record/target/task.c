@@ -84,6 +84,26 @@ char rt_task_read_state(const struct rt_task *task, char name[16])
     return close[2] == 'Z' || close[2] == 'X' ? 0 : close[2];
 }
 
+bool rt_task_read_position(const struct rt_task *task, uint64_t *stack_pointer, uint64_t *program_counter)
+{
+    /* They are the last two of the numbers. */
+    char text[256];
+    read_text(task, -1, "syscall", text, sizeof text);
+    *stack_pointer = *program_counter = 0;
+    for (const char *space = text; (space = strchr(space, ' ')); space++) {
+        *stack_pointer = *program_counter;
+        *program_counter = strtoull(space, NULL, 16);
+    }
+    return *stack_pointer && *program_counter;
+}
+
+void rt_task_read_kernel_stack(const struct rt_task *task, struct rt_buffer *text)
+{
+    char lines[8192];
+    if (read_text(task, -1, "stack", lines, sizeof lines))
+        rt_buffer_put_string(text, lines);
+}
+
 int rt_task_check_kernel(struct rt_error *error)
 {
     struct rt_task self = {

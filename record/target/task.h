@@ -30,6 +30,11 @@ bool rt_task_read_clocks(const struct rt_task *task, struct rt_task_clocks *cloc
  * `name`, unless NULL, gets the kernel's name for it. */
 char rt_task_read_state(const struct rt_task *task, char name[16]);
 
+/* Where it left user space. False if it is running. */
+bool rt_task_read_position(const struct rt_task *task, uint64_t *stack_pointer, uint64_t *program_counter);
+/* Appends /proc's text, which takes CAP_SYS_ADMIN. */
+void rt_task_read_kernel_stack(const struct rt_task *task, struct rt_buffer *text);
+
 /* 0 if this kernel keeps the clocks; otherwise says what it lacks. */
 int rt_task_check_kernel(struct rt_error *error);
 

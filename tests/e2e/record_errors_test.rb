@@ -32,7 +32,6 @@ class RecordErrorsTest < RecordingTest
   def test_pids_that_cannot_be_recorded
     gone = background("true").tap { |pid| finish(pid) }
     assert_refused(/no such process: there is no pid #{gone}/, "--pid", gone)
-    assert_refused(/\(sleep 60\) is not running Ruby/, "--pid", background("sleep", "60"))
     pid, = start(*ruby("states", "four"))
     assert_refused(/is a thread of process #{pid}/, "--pid",
                    Dir.children("/proc/#{pid}/task").map(&:to_i).max)

@@ -172,9 +172,8 @@ class RecordInspectTest < RecordingTest
     assert_match(/^  namespace pid +#{pid}$/, text)
     assert_match(/^  back end +bpf$/, text)
 
-    result = record("--check", "--pid", background("sleep", "60"))
-    assert_equal 125, result.status
-    assert_match(/^  Ruby +no: .*is not running Ruby/, result.out)
+    text = inspect!("--check", "--pid", background("sleep", "60"))
+    assert_match(/^  Ruby +no, so it is sampled natively\n  back end +bpf$/, text)
   end
 
   private
