@@ -47,6 +47,21 @@ $(AGENT_FOLDER)/rtrace_agent.so: $(patsubst %.c,$(BUILD)/objects/agent/%.o,$(AGE
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) -shared -nostdlib -Wl,--gc-sections,-z,now,-z,nodelete,-z,noexecstack $^ -o $@
 
+# What every library that writes to a native program's rings is made of.
+agent_objects = $(patsubst %.c,$(BUILD)/objects/agent/%.o,$(1))
+RINGS_OBJECTS := $(call agent_objects,$(addprefix record/agent/,channel.c offer.c patience.c native/outbox.c \
+	native/session.c) record/target/own_filters.c $(addprefix base/,budget.c buffer.c io.c units.c))
+PROGRAMS += $(AGENT_FOLDER)/rtrace_calls.so
+
+# Before 2.34, glibc has dlsym and the threads in libraries of their own. musl takes those names for itself.
+LINK_PRELOADED = $(CC) $(CFLAGS) -shared -nostdlib -Wl,--gc-sections,-z,now,-z,nodelete,-z,noexecstack $^ \
+	-Wl,--no-as-needed -l:libdl.so.2 -l:libpthread.so.0 -o $@
+
+$(AGENT_FOLDER)/rtrace_calls.so: $(RINGS_OBJECTS) \
+		$(call agent_objects,$(addprefix record/agent/native/,calls.c detours.c shadow.c))
+	@mkdir -p $(@D)
+	$(LINK_PRELOADED)
+
 $(AGENT_FOLDER)/%.rb: ruby/lib/%.rb
 	@mkdir -p $(@D)
 	cp $< $@

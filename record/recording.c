@@ -21,9 +21,10 @@
 #include <sys/utsname.h>
 #include <time.h>
 
-/* The tracer settles last. A thread's events must follow all that it has in earlier chunks, and only a
+/* The tracers settle last. A thread's events must follow all that it has in earlier chunks, and only a
  * sample's time can be put off without harm. */
-static const struct rt_source_type *const source_types[] = {&rt_sampler_source, &rt_tracer_source};
+static const struct rt_source_type *const source_types[] = {&rt_sampler_source, &rt_tracer_source,
+                                                            &rt_native_tracer_source};
 
 /* With no source to set the pace, exits are still noticed this soon. */
 static const uint64_t longest_sleep = 50 * RT_MILLISECOND;
@@ -165,7 +166,7 @@ static int open_sources(struct recording *recording, struct rt_error *error)
         recording->sources[recording->source_count].state = state;
         recording->source_count += state != NULL;
         for (size_t each = 0; state && !result && each < recording->tree.count; each++)
-            if (recording->tree.targets[each]->ruby)
+            if (recording->tree.targets[each]->ruby && source_types[index]->admit)
                 result = source_types[index]->admit(state, recording->tree.targets[each], error);
         if (result)
             return result;

@@ -48,5 +48,6 @@ struct rt_source_type {
 
 extern const struct rt_source_type rt_sampler_source;
 extern const struct rt_source_type rt_tracer_source;
+extern const struct rt_source_type rt_native_tracer_source;
 
 #endif

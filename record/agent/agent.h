@@ -6,13 +6,11 @@
 #ifndef RT_AGENT_AGENT_H
 #define RT_AGENT_AGENT_H
 
-#include "agent/channel.h"
+#include "agent/offer.h"
+#include "agent/patience.h"
 #include "agent/ruby_api.h"
 #include "machine/inside.h"
 #include "units.h"
-
-/* Saves the hooks a look-up of the address. */
-#define RT_HIDDEN __attribute__((visibility("hidden")))
 
 /* The kernel zeroes this page in a forked child, which is how the child notices, whatever made it. */
 struct rt_live {
@@ -75,23 +73,10 @@ bool rt_connection_pause(bool is_paused);
 void rt_connection_leave(enum rt_stage stage);
 void rt_remark(enum rt_remark remark);
 
-/* offer.c: meeting the recorder */
-
-/* Returns a new channel's descriptor, or -1. */
-int rt_offer_make(void);
-/* Rings the doorbell and waits, not for long, for orders. Returns the descriptor or -1. Does nothing under
- * more seccomp filters than are trusted. */
-int rt_offer_to(const char *doorbell, uint64_t trusted_filters);
-
 /* ring.c */
 
-struct rt_patience {
-    uint64_t heartbeat;
-    unsigned naps;
-};
-
 /* Naps once. False if the recorder has stopped, or has been silent for too long to wait for. */
-bool rt_patience_nap(struct rt_patience *patience, struct rt_channel *channel);
+bool rt_ring_nap(struct rt_patience *patience, struct rt_channel *channel);
 /* The same, for room in a ring, if the orders are to wait. */
 bool rt_ring_wait(struct rt_patience *patience, struct rt_channel *channel);
 /* Makes sure of room for one call, and sets `limit`. If there is none, the event counts as dropped. */

@@ -159,7 +159,7 @@ static VALUE offer(VALUE self)
         return RUBY_FALSE;
     /* Yama wouldn't let a child read its parent. */
     prctl(PR_SET_PTRACER, getpid(), 0, 0, 0);
-    offered_fd = rt_offer_make();
+    offered_fd = rt_offer_make(RT_RUBY_CHANNEL);
     return rt_truth(offered_fd >= 0);
 }
 

@@ -219,19 +219,37 @@ struct rt_channel {
     struct rt_side_slot side[RT_SIDE_SLOTS];
 };
 
-/* NULL if the descriptor isn't a channel. A child doesn't inherit the mapping. */
+/* A kind of channel. Each begins with its stage. */
+struct rt_channel_type {
+    const char *name;
+    size_t size;
+};
+
+#define RT_RUBY_CHANNEL ((struct rt_channel_type){RT_CHANNEL_NAME, sizeof(struct rt_channel)})
+
+/* NULL if the descriptor isn't a channel of that size. A child doesn't inherit the mapping. */
+void *rt_channel_map_sized(int fd, size_t size);
 struct rt_channel *rt_channel_map(int fd);
 void rt_channel_unmap(struct rt_channel *channel);
+
+static inline enum rt_record rt_slot_kind(uint32_t tag)
+{
+    return tag & ((1U << RT_RECORD_BITS) - 1);
+}
 
 static inline uint64_t rt_slots_for(size_t payload_size)
 {
     return 1 + (payload_size + sizeof(struct rt_slot) - 1) / sizeof(struct rt_slot);
 }
 
-/* How many of a payload's bytes lie before the ring's end, if its first slot is `index`. */
-static inline size_t rt_before_wrap(uint64_t index, size_t size)
+/* These copy bytes that begin at slot `index` of a ring, whose capacity is a power of two. */
+void rt_slots_write(struct rt_slot *slots, uint64_t capacity, uint64_t index, const void *bytes, size_t size);
+void rt_slots_read(const struct rt_slot *slots, uint64_t capacity, uint64_t index, void *bytes, size_t size);
+
+/* How many of those lie before the ring's end. */
+static inline size_t rt_before_wrap(uint64_t capacity, uint64_t index, size_t size)
 {
-    size_t room = (RT_RING_SLOTS - index % RT_RING_SLOTS) * sizeof(struct rt_slot);
+    size_t room = (capacity - (index & (capacity - 1))) * sizeof(struct rt_slot);
     return size < room ? size : room;
 }
 

@@ -10,20 +10,14 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#define EXPORTED __attribute__((visibility("default")))
-
-/* The recorder is taken for dead after this much silence. */
-static const uint64_t longest_silence = 5 * RT_SECOND;
-/* Of the time between two looks no more than this counts, in case both programs were stopped. */
-static const uint64_t longest_look = 500 * RT_MILLISECOND;
-
 struct rt_live rt_live;
 struct rt_agent rt_agent;
-EXPORTED struct rt_door RT_AGENT_DOOR;
+RT_EXPORTED struct rt_door RT_AGENT_DOOR;
 
 static enum rt_stage parting_stage; /* while `is_leaving` */
 static bool is_settling;
 static uint64_t trusted_filters;
+static struct rt_silence silence;
 
 void rt_remark(enum rt_remark remark)
 {
@@ -106,7 +100,7 @@ static struct rt_channel *claim(int fd)
         close(fd);
     /* A process that slept through the recording finds the orders only now. */
     if (is_claimed && !channel->should_stop &&
-        (int64_t)(rt_now() - channel->heartbeat) < (int64_t)longest_silence)
+        (int64_t)(rt_now() - channel->heartbeat) < (int64_t)RT_LONGEST_SILENCE)
         return channel;
     if (is_claimed)
         channel->stage = RT_STAGE_GAVE_UP;
@@ -130,7 +124,7 @@ static void follow_fork(void)
     forget_everything();
     RT_RUBY->pid = getpid();
     int fd = rt_agent.orders.follows_forks && !rt_agent.is_leaving
-                 ? rt_offer_to(rt_agent.orders.doorbell, trusted_filters)
+                 ? rt_offer_to(RT_RUBY_CHANNEL, rt_agent.orders.doorbell, trusted_filters)
                  : -1;
     use_channel(fd < 0 ? NULL : claim(fd));
     if (rt_live.channel) {
@@ -143,19 +137,6 @@ static void follow_fork(void)
     errno = saved_errno;
 }
 
-static bool is_recorder_gone(void)
-{
-    static uint64_t last_heartbeat;
-    static uint64_t last_look;
-    static uint64_t silence;
-    uint64_t heartbeat = rt_live.channel->heartbeat;
-    uint64_t now = rt_read_clock(CLOCK_MONOTONIC_COARSE);
-    silence = heartbeat == last_heartbeat ? silence + RT_MIN(now - last_look, longest_look) : 0;
-    last_heartbeat = heartbeat;
-    last_look = now;
-    return silence > longest_silence;
-}
-
 static bool is_tracing(void)
 {
     if (!rt_agent.is_connected)
@@ -166,7 +147,7 @@ static bool is_tracing(void)
         return false;
     if (rt_live.channel->should_stop)
         start_leaving(RT_STAGE_DONE);
-    else if (is_recorder_gone())
+    else if (rt_silence_is_final(&silence, rt_live.channel->heartbeat))
         start_leaving(RT_STAGE_GAVE_UP);
     return !rt_agent.is_leaving;
 }
@@ -218,7 +199,7 @@ bool rt_connection_pause(bool is_paused)
     /* The recorder starts or stops its samples meanwhile. */
     uint32_t switches = ++channel->switches;
     for (struct rt_patience patience = {0}; channel->switches_seen != switches;)
-        if (!rt_patience_nap(&patience, channel))
+        if (!rt_ring_nap(&patience, channel))
             break;
     start_tracing(false);
     return true;
@@ -315,7 +296,7 @@ static void attach(void *fd)
 }
 
 /* The porter has loaded the agent into a running process. */
-EXPORTED void RT_AGENT_ENTRY(struct rt_porter *porter);
+RT_EXPORTED void RT_AGENT_ENTRY(struct rt_porter *porter);
 void RT_AGENT_ENTRY(struct rt_porter *porter)
 {
     int image = atomic_exchange(&porter->image_fd, -1);
@@ -325,23 +306,16 @@ void RT_AGENT_ENTRY(struct rt_porter *porter)
 }
 
 /* Ruby has loaded it, through RUBYOPT or for Rtrace.record. */
-EXPORTED void Init_rtrace_agent(void);
+RT_EXPORTED void Init_rtrace_agent(void);
 void Init_rtrace_agent(void)
 {
     if (rb_ext_ractor_safe)
         rb_ext_ractor_safe(true);
     set_up();
-    const char *variable = getenv(RT_DOORBELL_VARIABLE);
-    char doorbell[RT_DOORBELL_SIZE] = "";
-    size_t size = variable ? strcspn(variable, ":") : 0;
-    uint64_t parent;
-    if (!size || size >= sizeof doorbell || rt_agent.is_connected ||
-        (variable[size] && !(rt_parse_count(variable + size + 1, &parent) && parent == (uint64_t)getppid())))
+    struct rt_invitation invitation;
+    if (rt_agent.is_connected || !rt_invitation_read(&invitation) || !rt_invitation_is_ours(&invitation))
         return;
-    memcpy(doorbell, variable, size);
-    const char *filters = getenv(RT_FILTERS_VARIABLE);
-    uint64_t trusted = 0;
-    int fd = rt_offer_to(doorbell, filters && rt_parse_count(filters, &trusted) ? trusted : 0);
+    int fd = rt_offer_to(RT_RUBY_CHANNEL, invitation.doorbell, invitation.trusted_filters);
     if (fd >= 0)
         rt_connection_take(fd, true);
 }

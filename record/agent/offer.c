@@ -1,11 +1,13 @@
-/* How an agent that Ruby loaded, or that a fork copied, meets the recorder: it makes a channel, rings the
- * doorbell, and waits for the recorder to find the descriptor. With no recorder, the ring fails at once. */
-#include "agent/agent.h"
+#include "agent/offer.h"
 
 #include "io.h"
 #include "target/own_filters.h"
+#include "units.h"
 
 #include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/auxv.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
@@ -19,16 +21,36 @@ enum {
     RING_LIMIT = 8, /* about two seconds in all */
 };
 
-int rt_offer_make(void)
+bool rt_invitation_read(struct rt_invitation *invitation)
+{
+    const char *variable = getauxval(AT_SECURE) ? NULL : getenv(RT_DOORBELL_VARIABLE);
+    size_t size = variable ? strcspn(variable, ":") : 0;
+    *invitation = (struct rt_invitation){0};
+    if (!size || size >= sizeof invitation->doorbell ||
+        (variable[size] && !rt_parse_count(variable + size + 1, &invitation->only_parent)))
+        return false;
+    memcpy(invitation->doorbell, variable, size);
+    const char *filters = getenv(RT_FILTERS_VARIABLE);
+    if (!filters || !rt_parse_count(filters, &invitation->trusted_filters))
+        invitation->trusted_filters = 0;
+    return true;
+}
+
+bool rt_invitation_is_ours(const struct rt_invitation *invitation)
+{
+    return (!invitation->only_parent || invitation->only_parent == (uint64_t)getppid()) &&
+           (!invitation->only_process || invitation->only_process == (uint64_t)getpid());
+}
+
+int rt_offer_make(struct rt_channel_type type)
 {
     /* Past this limit, sizing it would be fatal. */
     struct rlimit limit;
-    if (getrlimit(RLIMIT_FSIZE, &limit) || limit.rlim_cur < sizeof(struct rt_channel))
+    if (getrlimit(RLIMIT_FSIZE, &limit) || limit.rlim_cur < type.size)
         return -1;
-    int fd = (int)syscall(SYS_memfd_create, RT_CHANNEL_NAME, MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    int fd = (int)syscall(SYS_memfd_create, type.name, MFD_CLOEXEC | MFD_ALLOW_SEALING);
     uint32_t stage = RT_STAGE_OFFERED;
-    if (fd >= 0 && (ftruncate(fd, sizeof(struct rt_channel)) ||
-                    pwrite(fd, &stage, sizeof stage, offsetof(struct rt_channel, stage)) != sizeof stage ||
+    if (fd >= 0 && (ftruncate(fd, (off_t)type.size) || pwrite(fd, &stage, sizeof stage, 0) != sizeof stage ||
                     fcntl(fd, F_ADD_SEALS, RT_CHANNEL_SEALS)))
         rt_close(&fd);
     return fd;
@@ -49,24 +71,25 @@ static bool ring(const char *doorbell, char message)
     return is_there;
 }
 
-int rt_offer_to(const char *doorbell, uint64_t trusted_filters)
+int rt_offer_to(struct rt_channel_type type, const char *doorbell, uint64_t trusted_filters)
 {
     if (rt_own_filter_count() > trusted_filters || !ring(doorbell, RT_RING_OFFER))
         return -1;
-    int fd = rt_offer_make();
-    struct rt_channel *channel = fd < 0 ? NULL : rt_channel_map(fd);
-    for (int naps = 0; channel && channel->stage == RT_STAGE_OFFERED; naps++) {
+    int fd = rt_offer_make(type);
+    _Atomic uint32_t *stage = fd < 0 ? NULL : rt_channel_map_sized(fd, type.size);
+    for (int naps = 0; stage && *stage == RT_STAGE_OFFERED; naps++) {
         uint32_t offered = RT_STAGE_OFFERED;
         if (naps % NAPS_PER_RING == 0 &&
             (naps == NAPS_PER_RING * RING_LIMIT || !ring(doorbell, RT_RING_OFFER)))
-            atomic_compare_exchange_strong(&channel->stage, &offered, RT_STAGE_GAVE_UP);
+            atomic_compare_exchange_strong(stage, &offered, RT_STAGE_GAVE_UP);
         else
             nanosleep(&(struct timespec){.tv_nsec = NAP}, NULL);
     }
-    if (!channel || channel->stage != RT_STAGE_ORDERED) {
+    if (!stage || *stage != RT_STAGE_ORDERED) {
         rt_close(&fd);
         ring(doorbell, RT_RING_GAVE_UP);
     }
-    rt_channel_unmap(channel);
+    if (stage)
+        munmap(stage, type.size);
     return fd;
 }

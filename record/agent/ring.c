@@ -3,12 +3,7 @@
 
 #include "budget.h"
 
-#include <errno.h>
-
 enum {
-    NAP = 100 * 1000,
-    /* About two seconds. Naps are counted, not timed, so that Ctrl-Z on both programs is no silence. */
-    NAP_LIMIT = 12000,
     /* The fast path returns here this often, to see what the recorder wants. */
     CALLS_PER_CHECK = 1024,
     /* After a drop or a wait, going on with less would only lead to the next. */
@@ -16,22 +11,10 @@ enum {
     ROOM_AFTER_WAIT = RT_RING_SLOTS / 64,
 };
 
-/* A heartbeat that was waited on in vain. */
-static _Atomic uint64_t silent_heartbeat;
-
-bool rt_patience_nap(struct rt_patience *patience, struct rt_channel *channel)
+bool rt_ring_nap(struct rt_patience *patience, struct rt_channel *channel)
 {
-    uint64_t heartbeat = channel->heartbeat;
-    if (heartbeat != patience->heartbeat)
-        *patience = (struct rt_patience){heartbeat};
-    if (patience->naps++ == NAP_LIMIT)
-        silent_heartbeat = heartbeat;
-    if (heartbeat == silent_heartbeat || (channel->should_stop && channel->stage != RT_STAGE_SETTLING))
-        return false;
-    int saved_errno = errno;
-    nanosleep(&(struct timespec){.tv_nsec = NAP}, NULL);
-    errno = saved_errno;
-    return true;
+    return (!channel->should_stop || channel->stage == RT_STAGE_SETTLING) &&
+           rt_patience_nap(patience, channel->heartbeat);
 }
 
 bool rt_ring_wait(struct rt_patience *patience, struct rt_channel *channel)
@@ -39,7 +22,7 @@ bool rt_ring_wait(struct rt_patience *patience, struct rt_channel *channel)
     if (!rt_agent.orders.waits_when_full && channel->stage != RT_STAGE_SETTLING)
         return false;
     uint64_t start = rt_now();
-    bool has_napped = rt_patience_nap(patience, channel);
+    bool has_napped = rt_ring_nap(patience, channel);
     if (has_napped)
         channel->waited += rt_now() - start;
     return has_napped;
@@ -67,11 +50,8 @@ static void write_record(enum rt_record kind, uint64_t time, uint32_t value, con
     struct rt_slot *slots = rt_live.channel->slots;
     slots[rt_live.head % RT_RING_SLOTS] =
         (struct rt_slot){time, value, (uint32_t)size << RT_RECORD_BITS | kind};
-    if (size) {
-        size_t first = rt_before_wrap(rt_live.head + 1, size);
-        memcpy(&slots[(rt_live.head + 1) % RT_RING_SLOTS], payload, first);
-        memcpy(slots, (const char *)payload + first, size - first);
-    }
+    if (size)
+        rt_slots_write(slots, RT_RING_SLOTS, rt_live.head + 1, payload, size);
     rt_live.head += rt_slots_for(size);
     atomic_store_explicit(&rt_live.channel->head, rt_live.head, memory_order_release);
 }

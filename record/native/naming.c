@@ -36,33 +36,46 @@ static struct rt_text module_of(const struct rt_image *image)
     return path;
 }
 
-static uint32_t native_method(struct rt_writer *writer, const struct rt_image *image,
-                              const struct rt_source_frame *source, uint64_t offset)
+static void spell(struct rt_native_description *description, const struct rt_image *image,
+                  const struct rt_source_frame *source, uint64_t offset)
 {
     struct rt_method method = {.line = source->first_line,
                                .kind = RT_METHOD_NATIVE,
                                .module = module_of(image),
                                .build_id = rt_text_of(image->file.build_id),
                                .offset = offset};
-    struct rt_buffer name = {0};
-    struct rt_buffer file = {0};
+    struct rt_buffer *name = &description->name;
+    struct rt_buffer *file = &description->file;
     if (source->symbol && *source->symbol) {
-        rt_demangle(&name, source->symbol);
+        rt_demangle(name, source->symbol);
     } else {
         const char *slash = strrchr(image->path, '/');
         const char *base = slash ? slash + 1 : image->path;
-        rt_buffer_printf(&name, "%.*s+0x%" PRIx64, (int)(image->path + method.module.size - base), base,
+        rt_buffer_printf(name, "%.*s+0x%" PRIx64, (int)(image->path + method.module.size - base), base,
                          offset);
     }
     if (source->file && *source->file != '/' && source->folder && *source->folder == '/')
-        rt_buffer_printf(&file, "%.4096s/", source->folder);
+        rt_buffer_printf(file, "%.4096s/", source->folder);
     if (source->file)
-        rt_buffer_printf(&file, "%.4096s", source->file);
-    method.name = rt_text_of(name.failed ? "[unknown]" : rt_buffer_string(&name));
-    method.file = file.size ? rt_text_of(rt_buffer_string(&file)) : method.module;
-    uint32_t id = rt_writer_method(writer, &method);
-    rt_buffer_free(&name);
-    rt_buffer_free(&file);
+        rt_buffer_printf(file, "%.4096s", source->file);
+    method.name = rt_text_of(name->failed ? "[unknown]" : rt_buffer_string(name));
+    method.file = file->size ? rt_text_of(rt_buffer_string(file)) : method.module;
+    description->method = method;
+}
+
+void rt_native_description_free(struct rt_native_description *description)
+{
+    rt_buffer_free(&description->name);
+    rt_buffer_free(&description->file);
+}
+
+static uint32_t native_method(struct rt_writer *writer, const struct rt_image *image,
+                              const struct rt_source_frame *source, uint64_t offset)
+{
+    struct rt_native_description description = {0};
+    spell(&description, image, source, offset);
+    uint32_t id = rt_writer_method(writer, &description.method);
+    rt_native_description_free(&description);
     return id;
 }
 
@@ -172,4 +185,17 @@ uint32_t rt_native_method(struct rt_space *space, struct rt_writer *writer, uint
     uint32_t method[2] = {native_method(writer, image, sources, start)};
     rt_frame_cache_put(&image->frames, key, method);
     return *method;
+}
+
+void rt_native_describe(struct rt_space *space, uint64_t function, struct rt_native_description *description)
+{
+    const struct rt_region *region = rt_space_known_region(space, function);
+    *description = (struct rt_native_description){
+        {.name = rt_text_of(region ? "[jit]" : "[unknown]"), .kind = RT_METHOD_MARKER}};
+    if (!region || !region->image)
+        return;
+    struct rt_source_frame sources[RT_INLINE_LIMIT];
+    uint64_t start;
+    describe(region->image, space->root, function - region->bias, sources, &start);
+    spell(description, region->image, sources, start);
 }

@@ -18,6 +18,17 @@ uint32_t rt_native_intern(struct rt_space *space, struct rt_writer *writer,
 /* The method of the function that starts at this address. */
 uint32_t rt_native_method(struct rt_space *space, struct rt_writer *writer, uint64_t function);
 
+struct rt_native_description {
+    struct rt_method method;
+    struct rt_buffer name; /* these two hold its texts */
+    struct rt_buffer file;
+};
+
+/* The same method as text, which outlasts an epoch. It goes by the map as it was last read, so a library that
+ * has been unloaded since is still named. Free the description before the space is closed. */
+void rt_native_describe(struct rt_space *space, uint64_t function, struct rt_native_description *description);
+void rt_native_description_free(struct rt_native_description *description);
+
 /* The kernel's symbols, as /proc/kallsyms had them when they were opened. */
 struct rt_kernel_names;
 

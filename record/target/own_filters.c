@@ -3,18 +3,35 @@
 #include "io.h"
 
 #include <fcntl.h>
+#include <stdlib.h>
 #include <string.h>
+
+/* The count follows the mode, where there is one. */
+static void take_line(const char *line, uint64_t *count)
+{
+    const char *value = strchr(line, '\t');
+    if (value && (strncmp(line, "Seccomp:", 8) == 0 || strncmp(line, "Seccomp_filters:", 16) == 0))
+        *count = strtoull(value, NULL, 10);
+}
 
 uint64_t rt_own_filter_count(void)
 {
-    struct rt_buffer file = {0};
-    rt_read_file(AT_FDCWD, "/proc/thread-self/status", 1 << 20, &file);
-    const char *line = strstr(rt_buffer_string(&file), "\nSeccomp_filters:\t");
-    line = line ? line : strstr(rt_buffer_string(&file), "\nSeccomp:\t");
+    int fd = open("/proc/thread-self/status", O_RDONLY | O_CLOEXEC);
+    char piece[256];
+    char line[40];
+    size_t size = 0;
     uint64_t count = 0;
-    for (const char *digit = line ? line + strcspn(line, "\t") + 1 : ""; *digit >= '0' && *digit <= '9';
-         digit++)
-        count = count * 10 + (uint64_t)(*digit - '0');
-    rt_buffer_free(&file);
+    for (ssize_t got; fd >= 0 && (got = rt_read_some(fd, piece, sizeof piece)) > 0;) {
+        for (const char *byte = piece; byte < piece + got; byte++) {
+            line[size] = '\0';
+            if (*byte == '\n') {
+                take_line(line, &count);
+                size = 0;
+            } else if (size + 1 < sizeof line) {
+                line[size++] = *byte;
+            }
+        }
+    }
+    rt_close(&fd);
     return count;
 }

@@ -4,7 +4,8 @@
 
 #include <stdint.h>
 
-/* Before Linux 5.9 it is only 0 or more. Uses nothing that a filter would forbid a Ruby. */
+/* Before Linux 5.9 it is only 0 or more. Uses nothing that a filter would forbid a Ruby, and allocates
+ * nothing. */
 uint64_t rt_own_filter_count(void);
 
 #endif

@@ -28,12 +28,35 @@ bool rt_pattern_matches(const char *pattern, const char *name, size_t size)
     return !pattern[strspn(pattern, "*")];
 }
 
+static uint64_t total_of(const uint32_t sizes[4])
+{
+    return (uint64_t)sizes[0] + sizes[1] + sizes[2] + sizes[3];
+}
+
 static bool parse_text(const char **at, const uint32_t sizes[2], struct rt_text *text)
 {
     *text = (struct rt_text){*at, sizes[0], sizes[1] ? *at + sizes[0] : NULL};
     *at += (size_t)sizes[0] + sizes[1];
     return sizes[0] <= RT_MAX_STRING && sizes[1] <= ENCODING_LIMIT &&
            (!sizes[1] || (sizes[1] > 1 && strnlen(text->encoding, sizes[1]) == sizes[1] - 1));
+}
+
+/* A native method's record goes on with this, and then the two texts. */
+struct native_origin {
+    uint64_t offset;
+    uint32_t sizes[4]; /* as for a name and a file: of the module and the build id */
+};
+
+static bool parse_origin(const char *at, size_t size, struct rt_method *method)
+{
+    struct native_origin origin;
+    if (size < sizeof origin)
+        return false;
+    memcpy(&origin, at, sizeof origin);
+    at += sizeof origin;
+    method->offset = origin.offset;
+    return total_of(origin.sizes) == size - sizeof origin && parse_text(&at, origin.sizes, &method->module) &&
+           parse_text(&at, origin.sizes + 2, &method->build_id);
 }
 
 static bool parse_record(const char *payload, size_t size, struct rt_method *method, uint32_t *flags)
@@ -46,9 +69,12 @@ static bool parse_record(const char *payload, size_t size, struct rt_method *met
     const char *at = payload + sizeof record;
     *method = (struct rt_method){.line = record.line, .kind = (enum rt_method_kind)record.kind};
     *flags = record.flags;
-    return (uint64_t)sizes[0] + sizes[1] + sizes[2] + sizes[3] == size - sizeof record &&
-           record.kind <= RT_METHOD_MARKER && parse_text(&at, sizes, &method->name) &&
-           parse_text(&at, sizes + 2, &method->file);
+    if (total_of(sizes) > size - sizeof record || !parse_text(&at, sizes, &method->name) ||
+        !parse_text(&at, sizes + 2, &method->file))
+        return false;
+    size_t rest = (size_t)(payload + size - at);
+    return record.kind == RT_METHOD_NATIVE ? parse_origin(at, rest, method)
+                                           : record.kind <= RT_METHOD_MARKER && !rest;
 }
 
 static struct rt_method method_of(const struct rt_catalog *catalog, uint32_t name)
@@ -86,14 +112,33 @@ static uint32_t add_name(struct rt_catalog *catalog, const char *payload, size_t
     return name;
 }
 
+uint32_t rt_catalog_add(struct rt_catalog *catalog, const struct rt_method *method)
+{
+    const struct rt_name_record record = {method->kind,
+                                          0,
+                                          method->line,
+                                          {(uint32_t)RT_MIN(method->name.size, RT_MAX_STRING), 0,
+                                           (uint32_t)RT_MIN(method->file.size, RT_MAX_STRING)}};
+    struct rt_buffer payload = {0};
+    rt_buffer_put(&payload, &record, sizeof record);
+    rt_buffer_put(&payload, method->name.bytes, record.sizes[0]);
+    rt_buffer_put(&payload, method->file.bytes, record.sizes[2]);
+    if (method->kind == RT_METHOD_NATIVE) {
+        const struct native_origin origin = {
+            method->offset, {(uint32_t)method->module.size, 0, (uint32_t)method->build_id.size}};
+        rt_buffer_put(&payload, &origin, sizeof origin);
+        rt_buffer_put(&payload, method->module.bytes, method->module.size);
+        rt_buffer_put(&payload, method->build_id.bytes, method->build_id.size);
+    }
+    catalog->failed |= payload.failed;
+    uint32_t name = payload.failed ? 0 : add_name(catalog, payload.bytes, payload.size);
+    rt_buffer_free(&payload);
+    return name ? name : catalog->unknown;
+}
+
 static uint32_t add_marker(struct rt_catalog *catalog, const char *text)
 {
-    struct {
-        struct rt_name_record record;
-        char text[16];
-    } payload = {{RT_METHOD_MARKER, .sizes = {(uint32_t)strlen(text)}}};
-    memcpy(payload.text, text, strlen(text) + 1);
-    return add_name(catalog, (const char *)&payload, sizeof payload.record + strlen(text));
+    return rt_catalog_add(catalog, &(struct rt_method){.name = rt_text_of(text), .kind = RT_METHOD_MARKER});
 }
 
 void rt_catalog_open(struct rt_catalog *catalog, struct rt_journal *journal, const struct rt_patterns *only,

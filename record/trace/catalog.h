@@ -56,6 +56,8 @@ void rt_catalog_open(struct rt_catalog *catalog, struct rt_journal *journal, con
 void rt_catalog_close(struct rt_catalog *catalog);
 /* With `keeps_stacks` false, stacks other than the last become void. */
 void rt_catalog_begin_epoch(struct rt_catalog *catalog, bool keeps_stacks);
+/* A name that the recorder has found itself, in UTF-8. */
+uint32_t rt_catalog_add(struct rt_catalog *catalog, const struct rt_method *method);
 /* Takes a name from another catalog. */
 uint32_t rt_catalog_copy_name(struct rt_catalog *catalog, const struct rt_catalog *from, uint32_t name);
 

@@ -1,5 +1,6 @@
 #include "trace/channels.h"
 
+#include "budget.h"
 #include "target/mappings.h"
 #include "target/memfd.h"
 #include "units.h"
@@ -9,6 +10,9 @@
 enum {
     LOOKS_FOR_A_HEARTBEAT = 20
 };
+
+static const uint64_t wait_worth_telling = 100 * RT_MILLISECOND;
+static const size_t memory_limit = (size_t)4 << 30;
 
 struct search {
     const struct rt_handle *process;
@@ -80,4 +84,58 @@ bool rt_channel_is_busy(const struct rt_handle *process)
 {
     pid_t pid = process->pid;
     return rt_mappings_each(process, is_beating, &pid) > 0;
+}
+
+bool rt_channel_waits_when_full(const struct rt_settings *settings)
+{
+    return settings->on_full ? settings->on_full == RT_ON_FULL_WAIT : settings->command != NULL;
+}
+
+bool rt_channel_take_record(const struct rt_slot *slots, uint64_t capacity, uint64_t *tail, uint64_t head,
+                            struct rt_slot *slot, struct rt_buffer *payload)
+{
+    const volatile struct rt_slot *shared = &slots[*tail & (capacity - 1)];
+    *slot = (struct rt_slot){shared->time, shared->value, shared->tag};
+    size_t size = slot->tag >> RT_RECORD_BITS;
+    rt_buffer_clear(payload);
+    if (rt_slot_kind(slot->tag) < RT_RECORD_NAME || size > RT_PAYLOAD_LIMIT ||
+        rt_slots_for(size) > RT_MIN(head - *tail, capacity) || !rt_buffer_reserve(payload, size + 1))
+        return false;
+    rt_slots_read(slots, capacity, *tail + 1, payload->bytes, size);
+    payload->size = size;
+    *tail += rt_slots_for(size);
+    return true;
+}
+
+uint64_t rt_channel_gain(uint64_t *seen, uint64_t now)
+{
+    uint64_t gained = now > *seen ? RT_MIN(now - *seen, UINT32_MAX) : 0;
+    *seen = now;
+    return gained;
+}
+
+bool rt_channel_memory_is_spent(void)
+{
+    return rt_budget_used() > memory_limit;
+}
+
+void rt_channel_tell_outcome(const struct rt_target *target, bool is_spoiled, uint32_t stage, uint64_t waited)
+{
+    struct rt_journal *journal = target->tree->journal;
+    pid_t pid = target->handle.pid;
+    if (is_spoiled)
+        rt_journal_notice(journal,
+                          "what the agent in process %d wrote made no sense, or was too much to hold, so its "
+                          "trace ends early",
+                          pid);
+    else if (stage == RT_STAGE_GAVE_UP)
+        rt_journal_notice(journal,
+                          "the recorder was silent for so long that the agent in process %d left, so its "
+                          "trace ends early",
+                          pid);
+    if (waited > wait_worth_telling)
+        rt_journal_notice(journal,
+                          "process %d waited %s in all for the recorder, which makes some calls look longer; "
+                          "--on-full drop never waits",
+                          pid, rt_format_duration(waited).text);
 }

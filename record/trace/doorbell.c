@@ -20,6 +20,8 @@ enum {
     RINGS_AT_ONCE = 64
 };
 
+static uint64_t ring_count;
+
 int rt_agent_folder(struct rt_buffer *folder, struct rt_error *error)
 {
     char program[PATH_MAX];
@@ -68,11 +70,16 @@ bool rt_doorbell_has_rung(int doorbell, uint64_t *gave_up)
     int rings = 0;
     for (char byte; rings < RINGS_AT_ONCE && recv(doorbell, &byte, 1, 0) >= 0; rings++)
         *gave_up += byte == RT_RING_GAVE_UP;
+    ring_count += (uint64_t)rings;
     return rings > 0;
 }
 
-/* Joins the two with the separator, if both are there. */
-static bool set_joined(const char *variable, const char *first, char separator, const char *second)
+uint64_t rt_doorbell_ring_count(void)
+{
+    return ring_count;
+}
+
+bool rt_set_joined(const char *variable, const char *first, char separator, const char *second)
 {
     struct rt_buffer value = {0};
     rt_buffer_put_string(&value, first ? first : "");
@@ -111,8 +118,8 @@ static int load_at_start(const char *folder, struct rt_error *error)
     struct rt_buffer option = {0};
     rt_buffer_printf(&option, strpbrk(folder, " \t\n\v\f\r") ? "-r%.0srtrace/boot" : "-r%s/rtrace/boot.rb",
                      folder);
-    bool is_set = set_joined("RUBYOPT", rt_buffer_string(&option), ' ', getenv("RUBYOPT")) &&
-                  set_joined("RUBYLIB", getenv("RUBYLIB"), ':', folder);
+    bool is_set = rt_set_joined("RUBYOPT", rt_buffer_string(&option), ' ', getenv("RUBYOPT")) &&
+                  rt_set_joined("RUBYLIB", getenv("RUBYLIB"), ':', folder);
     rt_buffer_free(&option);
     return is_set ? 0 : rt_fail_memory(error);
 }
@@ -129,9 +136,9 @@ int rt_doorbell_set_environment(const struct rt_settings *settings, struct rt_er
              settings->trust_seccomp ? UINT32_MAX : rt_own_filter_count());
     int result = rt_agent_folder(&folder, error);
     if (!result &&
-        !(set_joined(RT_DOORBELL_VARIABLE, rt_doorbell_name(), ':', settings->no_children ? pid : NULL) &&
+        !(rt_set_joined(RT_DOORBELL_VARIABLE, rt_doorbell_name(), ':', settings->no_children ? pid : NULL) &&
           setenv(RT_FILTERS_VARIABLE, filters, 1) == 0 &&
-          set_joined(RT_AGENT_VARIABLE, rt_buffer_string(&folder), '/', RT_AGENT_FILE)))
+          rt_set_joined(RT_AGENT_VARIABLE, rt_buffer_string(&folder), '/', RT_AGENT_FILE)))
         result = rt_fail_memory(error);
     if (!result)
         result = load_at_start(rt_buffer_string(&folder), error);

@@ -17,7 +17,11 @@ const char *rt_doorbell_name(void);
 int rt_doorbell_open(struct rt_error *error);
 /* Whether it has rung since the last call. Counts the agents that have said that they wait no more. */
 bool rt_doorbell_has_rung(int doorbell, uint64_t *gave_up);
+/* How often it has been found to ring, for a source that doesn't hold it. */
+uint64_t rt_doorbell_ring_count(void);
 
+/* Sets an environment variable to the two, joined by the separator if both are there. */
+bool rt_set_joined(const char *variable, const char *first, char separator, const char *second);
 int rt_doorbell_set_environment(const struct rt_settings *settings, struct rt_error *error);
 
 #endif

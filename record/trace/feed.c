@@ -2,14 +2,12 @@
 
 #include "budget.h"
 #include "ruby/threads.h"
+#include "trace/channels.h"
 
 enum {
     SLOTS_PER_STEP = 16 << 10, /* between two reports of progress to the agent */
     MANY_NAMES = 1 << 16,
-    DEEPEST = RT_MAX_DEPTH - 2,
 };
-/* The target decides how much the catalog holds. */
-static const size_t memory_limit = (size_t)4 << 30;
 
 static struct rt_catalog *new_catalog(struct rt_feed *feed, bool *matched)
 {
@@ -35,16 +33,7 @@ void rt_feed_open(struct rt_feed *feed, const struct rt_settings *settings, stru
     feed->threads =
         (struct rt_traced_threads){settings, target, feed->time, rt_ruby_main_thread(target->ruby)};
     feed->fibers = (struct rt_fibers){&feed->threads, feed->catalog, settings->min_duration,
-                                      settings->max_depth ? RT_MIN(settings->max_depth, DEEPEST) : DEEPEST,
-                                      target->ruby->layout.frame_size / 8};
-}
-
-/* What a counter in the channel has gained. */
-static uint64_t gain(uint64_t *seen, uint64_t now)
-{
-    uint64_t gained = now > *seen ? RT_MIN(now - *seen, UINT32_MAX) : 0;
-    *seen = now;
-    return gained;
+                                      rt_fibers_max_depth(settings), target->ruby->layout.frame_size / 8};
 }
 
 /* A thread's first turn comes before its first record, and its last after, so the rings are read in step. */
@@ -88,26 +77,7 @@ static bool take_text(struct rt_feed *feed, enum rt_record kind)
         feed->thread->has_ended = true;
         return true;
     }
-    uint32_t string = rt_writer_string(feed->journal->writer, text);
-    struct rt_event event = {.time = feed->time};
-    feed->journal->traced++;
-    if (kind == RT_RECORD_SPAN_BEGIN) {
-        rt_traced_begin_span(&feed->threads, feed->thread, record.number, string, feed->time);
-    } else if (kind == RT_RECORD_SPAN_END) {
-        rt_traced_end_span(&feed->threads, record.number, string, feed->time);
-    } else if (kind == RT_RECORD_MARK) {
-        event.kind = RT_EVENT_MARK;
-        event.mark.name = string;
-    } else if (kind == RT_RECORD_LOG) {
-        event.kind = RT_EVENT_LOG;
-        event.log.text = string;
-    } else {
-        event.kind = RT_EVENT_COUNTER;
-        event.counter.name = string;
-        memcpy(&event.counter.value, &record.number, sizeof record.number);
-    }
-    if (event.kind)
-        rt_traced_write(&feed->threads, feed->thread, &event);
+    rt_traced_say(&feed->threads, feed->thread, kind, record.number, text, feed->time);
     return true;
 }
 
@@ -281,26 +251,15 @@ static bool take_record(struct rt_feed *feed, enum rt_record kind, uint32_t valu
     return kind <= RT_RECORD_COUNTER && take_text(feed, kind);
 }
 
-/* Copies the record first, since the target could change it between two looks. */
 static bool read_record(struct rt_feed *feed, uint64_t head)
 {
-    const struct rt_slot *slots = feed->channel->slots;
-    const volatile struct rt_slot *shared = &slots[feed->tail % RT_RING_SLOTS];
-    struct rt_slot slot = {shared->time, shared->value, shared->tag};
-    enum rt_record kind = slot.tag & ((1U << RT_RECORD_BITS) - 1);
-    size_t size = slot.tag >> RT_RECORD_BITS;
-    rt_buffer_clear(&feed->payload);
-    if (kind < RT_RECORD_NAME || size > RT_PAYLOAD_LIMIT || rt_slots_for(size) > head - feed->tail ||
-        !rt_buffer_reserve(&feed->payload, size + 1))
+    struct rt_slot slot;
+    if (!rt_channel_take_record(feed->channel->slots, RT_RING_SLOTS, &feed->tail, head, &slot,
+                                &feed->payload))
         return false;
-    size_t first = rt_before_wrap(feed->tail + 1, size);
-    memcpy(feed->payload.bytes, &slots[(feed->tail + 1) % RT_RING_SLOTS], first);
-    memcpy(feed->payload.bytes + first, slots, size - first);
-    feed->payload.size = size;
-    feed->tail += rt_slots_for(size);
     uint64_t time = slot.time ? rt_trace_time(&feed->clock, slot.time) : 0;
     feed->time = RT_MAX(feed->time, time);
-    return take_record(feed, kind, slot.value);
+    return take_record(feed, rt_slot_kind(slot.tag), slot.value);
 }
 
 static void read_step(struct rt_feed *feed, uint64_t head)
@@ -309,7 +268,7 @@ static void read_step(struct rt_feed *feed, uint64_t head)
     while (feed->tail < end && !feed->is_spoiled) {
         size_t index = feed->tail % RT_RING_SLOTS;
         const struct rt_slot *slots = feed->channel->slots + index;
-        if ((slots->tag & ((1U << RT_RECORD_BITS) - 1)) > RT_RECORD_C_RETURN) {
+        if (rt_slot_kind(slots->tag) > RT_RECORD_C_RETURN) {
             feed->is_spoiled = !read_record(feed, head);
             continue;
         }
@@ -318,7 +277,7 @@ static void read_step(struct rt_feed *feed, uint64_t head)
         feed->tail += taken;
         feed->is_spoiled = !taken;
     }
-    feed->is_spoiled |= feed->fibers.failed || feed->catalog->failed || rt_budget_used() > memory_limit;
+    feed->is_spoiled |= feed->fibers.failed || feed->catalog->failed || rt_channel_memory_is_spent();
     atomic_store_explicit(&feed->channel->tail, feed->tail, memory_order_release);
 }
 
@@ -338,15 +297,15 @@ uint64_t rt_feed_read(struct rt_feed *feed, bool stops_when_full)
 
     /* The side ring's room is given back only here, so a drop since the last time came at its end as it was.
      */
-    uint64_t side_drops = gain(&feed->side_dropped, channel->side_dropped);
+    uint64_t side_drops = rt_channel_gain(&feed->side_dropped, channel->side_dropped);
     if (side_drops && feed->side_gap <= feed->side_tail) {
         feed->side_gap = feed->side_given + RT_SIDE_SLOTS;
         if (feed->side_gap <= feed->side_tail)
             rt_traced_forget_states(&feed->threads, feed->side_time);
     }
     channel->side_tail = feed->side_given = feed->side_tail;
-    journal->lost[RT_LOSS_TRACE_FULL] += side_drops + gain(&feed->dropped, channel->dropped);
-    journal->lost[RT_LOSS_OTHER_RACTORS] += gain(&feed->unseen, channel->unseen);
+    journal->lost[RT_LOSS_TRACE_FULL] += side_drops + rt_channel_gain(&feed->dropped, channel->dropped);
+    journal->lost[RT_LOSS_OTHER_RACTORS] += rt_channel_gain(&feed->unseen, channel->unseen);
     return feed->tail + feed->side_tail - before;
 }
 

@@ -1,11 +1,18 @@
 #include "trace/fibers.h"
 
+#include "agent/native/rings.h"
 #include "budget.h"
 
 enum {
     DEPTH_LIMIT = 1 << 22,
+    DEEPEST_SHOWN = RT_MAX_DEPTH - 2,
     FEW_FIBERS = 4096
 };
+
+uint32_t rt_fibers_max_depth(const struct rt_settings *settings)
+{
+    return settings->max_depth ? RT_MIN(settings->max_depth, DEEPEST_SHOWN) : DEEPEST_SHOWN;
+}
 
 static struct rt_writer *writer_of(const struct rt_fibers *fibers)
 {
@@ -31,10 +38,34 @@ static inline void emit(struct rt_fibers *fibers, uint64_t time, uint32_t method
         write_batch(fibers);
 }
 
+static void state_written_calls(struct rt_fibers *fibers, struct rt_fiber *fiber, uint64_t time)
+{
+    struct rt_writer *writer = writer_of(fibers);
+    struct rt_event event = {RT_EVENT_CALL_STACK, .time = time, .call_stack = {fiber->id}};
+    write_batch(fibers);
+    for (const struct rt_open_call *call = fiber->calls + 1; call <= fiber->calls + fiber->written; call++)
+        if (call->is_shown)
+            event.call_stack.stack =
+                rt_writer_stack(writer, event.call_stack.stack,
+                                rt_writer_frame(writer, rt_catalog_method(fibers->catalog, call->name), 0));
+    fiber->thread->has_calls = true;
+    rt_traced_write(fibers->threads, fiber->thread, &event);
+}
+
+/* The implied calls at one position begin and end together. `other` is the next of them to do so, if any. */
+static void write_implied(struct rt_fibers *fibers, struct rt_fiber *fiber, const struct rt_open_call *call,
+                          const struct rt_open_call *other, uint64_t time)
+{
+    if (!other || !other->is_shown || other->position != call->position)
+        state_written_calls(fibers, fiber, time);
+}
+
 static inline void write_next(struct rt_fibers *fibers, struct rt_fiber *fiber)
 {
     const struct rt_open_call *call = &fiber->calls[++fiber->written];
-    if (call->is_shown)
+    if (call->is_shown && call->is_implied)
+        write_implied(fibers, fiber, call, fiber->written < fiber->depth ? call + 1 : NULL, call->start);
+    else if (call->is_shown)
         emit(fibers, call->start, rt_catalog_method(fibers->catalog, call->name));
 }
 
@@ -51,8 +82,10 @@ static inline void pop(struct rt_fibers *fibers, struct rt_fiber *fiber, uint64_
     if (fiber->written < fiber->depth)
         write_long_calls(fibers, fiber, time);
     if (fiber->written == fiber->depth) {
-        fiber->written--;
-        if (fiber->calls[fiber->depth].is_shown)
+        const struct rt_open_call *call = &fiber->calls[fiber->written--];
+        if (call->is_shown && call->is_implied)
+            write_implied(fibers, fiber, call, call - 1, time);
+        else if (call->is_shown)
             emit(fibers, time, 0);
     }
     fiber->depth--;
@@ -86,7 +119,8 @@ static inline void take_call(struct rt_fibers *fibers, struct rt_fiber *fiber, u
 {
     uint32_t below = ((value >> RT_NAME_BITS) + 1) * fibers->frame_words;
     pop_above(fibers, fiber, position - RT_MIN(position, below), time);
-    uint32_t name = rt_catalog_name(fibers->catalog, value & ((1U << RT_NAME_BITS) - 1));
+    uint32_t name = fibers->ring_names ? fibers->ring_names[value % RT_FUNCTION_IDS]
+                                       : rt_catalog_name(fibers->catalog, value & ((1U << RT_NAME_BITS) - 1));
     if (push(fibers, fiber, name, position, time) && !fibers->min_duration)
         write_next(fibers, fiber);
 }
@@ -128,7 +162,7 @@ size_t rt_fibers_take(struct rt_fibers *fibers, const struct rt_trace_clock *clo
     for (; index < count; index++) {
         const volatile struct rt_slot *slot = &slots[index];
         uint32_t tag = slot->tag;
-        enum rt_record kind = tag & ((1U << RT_RECORD_BITS) - 1);
+        enum rt_record kind = rt_slot_kind(tag);
         if (kind > RT_RECORD_C_RETURN)
             break;
         uint32_t position = tag >> RT_RECORD_BITS;
@@ -154,16 +188,8 @@ size_t rt_fibers_take(struct rt_fibers *fibers, const struct rt_trace_clock *clo
 
 static void write_stack(struct rt_fibers *fibers, struct rt_fiber *fiber, uint64_t time)
 {
-    struct rt_writer *writer = writer_of(fibers);
-    struct rt_event event = {RT_EVENT_CALL_STACK, .time = time, .call_stack = {fiber->id}};
-    for (const struct rt_open_call *call = fiber->calls + 1; call <= fiber->calls + fiber->depth; call++)
-        if (call->is_shown)
-            event.call_stack.stack =
-                rt_writer_stack(writer, event.call_stack.stack,
-                                rt_writer_frame(writer, rt_catalog_method(fibers->catalog, call->name), 0));
     fiber->written = fiber->depth;
-    fiber->thread->has_calls = true;
-    rt_traced_write(fibers->threads, fiber->thread, &event);
+    state_written_calls(fibers, fiber, time);
 }
 
 /* Its calls are over, and didn't return. */
@@ -246,9 +272,24 @@ void rt_fibers_set_open_calls(struct rt_fibers *fibers, const struct rt_open_cal
         return;
     for (const struct rt_open_call_record *call = calls; call < calls + count; call++)
         if (call->position > fiber->calls[fiber->depth].position)
-            push(fibers, fiber, rt_catalog_name(fibers->catalog, call->name), call->position, time);
+            push(fibers, fiber,
+                 fibers->ring_names ? call->name : rt_catalog_name(fibers->catalog, call->name),
+                 call->position, time);
     fiber->is_known = true;
     write_stack(fibers, fiber, time);
+}
+
+void rt_fibers_imply(struct rt_fibers *fibers, const uint32_t *names, size_t count, uint32_t position,
+                     uint64_t time)
+{
+    struct rt_fiber *fiber = fibers->current;
+    if (!fiber || !fiber->is_known || !position)
+        return;
+    pop_above(fibers, fiber, position - 1, time);
+    for (size_t index = 0; index < count && push(fibers, fiber, names[index], position, time); index++)
+        fiber->calls[fiber->depth].is_implied = true;
+    write_long_calls(fibers, fiber, time);
+    write_batch(fibers);
 }
 
 void rt_fibers_settle(struct rt_fibers *fibers, uint64_t time)

@@ -13,7 +13,8 @@ struct rt_open_call {
     uint32_t name;
     uint32_t shown_depth; /* of it and its callers, how many pass --only and --max-depth */
     bool is_shown;
-    bool is_wanted; /* it or a caller matches --only */
+    bool is_wanted;  /* it or a caller matches --only */
+    bool is_implied; /* it is known only to be open during its callee, so it counts as no call */
 };
 
 struct rt_fiber {
@@ -40,6 +41,7 @@ struct rt_fibers {
     uint32_t max_depth;
     uint32_t frame_words;
 
+    const uint32_t *ring_names; /* by RT_FUNCTION_IDS, if the ids are a native ring's and not the catalog's */
     struct rt_fiber **list;
     size_t count;
     size_t capacity;
@@ -52,10 +54,17 @@ struct rt_fibers {
     size_t batch_count;
 };
 
+uint32_t rt_fibers_max_depth(const struct rt_settings *settings);
+
 void rt_fibers_switch(struct rt_fibers *fibers, struct rt_traced_thread *thread, uint64_t context,
                       unsigned flags, uint64_t time);
+/* The names are the catalog's if there are `ring_names`. */
 void rt_fibers_set_open_calls(struct rt_fibers *fibers, const struct rt_open_call_record *calls, size_t count,
                               uint64_t time);
+/* Opens implied calls, outermost first, in place of all from this position up. The names are the catalog's.
+ */
+void rt_fibers_imply(struct rt_fibers *fibers, const uint32_t *names, size_t count, uint32_t position,
+                     uint64_t time);
 /* Takes the calls and returns at the start of `slots`, and returns how many those were. They are in shared
  * memory. `*time` is that of the record before, and then of the last one taken. */
 size_t rt_fibers_take(struct rt_fibers *fibers, const struct rt_trace_clock *clock,

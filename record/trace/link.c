@@ -15,7 +15,6 @@ static const uint64_t later_post_interval = 200 * RT_MILLISECOND;
 /* For `retained`: how long the agent has to notice the end, and then to collect. */
 static const uint64_t time_to_notice = 500 * RT_MILLISECOND;
 static const uint64_t time_to_collect = 30 * RT_SECOND;
-static const uint64_t wait_worth_telling = 100 * RT_MILLISECOND;
 
 static struct rt_journal *journal_of(const struct rt_link *link)
 {
@@ -65,8 +64,7 @@ static bool give_orders(struct rt_link *link, struct rt_channel *channel)
         .pid = target->handle.status.namespace_id,
         .kinds = settings->trace,
         .alloc_every = (uint32_t)settings->alloc_every,
-        .waits_when_full =
-            settings->on_full ? settings->on_full == RT_ON_FULL_WAIT : settings->command != NULL,
+        .waits_when_full = rt_channel_waits_when_full(settings),
         .uses_ticks = link->feed.clock.uses_ticks,
         .follows_forks = !settings->no_children,
         .is_paused = target->is_paused,
@@ -183,26 +181,9 @@ static void end_retained(struct rt_link *link, uint32_t stage, uint64_t time)
 
 static void end_tracing(struct rt_link *link, uint32_t stage, uint64_t time)
 {
-    struct rt_journal *journal = journal_of(link);
-    pid_t pid = link->target->handle.pid;
-    uint64_t waited = link->channel->waited;
     tell_remarks(link);
     end_retained(link, stage, time);
-    if (link->feed.is_spoiled)
-        rt_journal_notice(journal,
-                          "what the agent in process %d wrote made no sense, or was too much to hold, so its "
-                          "trace ends early",
-                          pid);
-    else if (stage == RT_STAGE_GAVE_UP)
-        rt_journal_notice(journal,
-                          "the recorder was silent for so long that the agent in process %d left, so its "
-                          "trace ends early",
-                          pid);
-    if (waited > wait_worth_telling)
-        rt_journal_notice(journal,
-                          "process %d waited %s in all for the recorder, which makes some calls look longer; "
-                          "--on-full drop never waits",
-                          pid, rt_format_duration(waited).text);
+    rt_channel_tell_outcome(link->target, link->feed.is_spoiled, stage, link->channel->waited);
     drop_channel(link, time);
     link->phase = RT_LINK_OVER;
 }

@@ -25,22 +25,31 @@ static void index_as(struct rt_traced_threads *threads, struct rt_map *map, uint
         journal_of(threads)->is_out_of_memory = true;
 }
 
+static struct rt_traced_thread *adopt(struct rt_traced_threads *threads, struct rt_roll_entry *entry,
+                                      enum rt_holder holder)
+{
+    struct rt_traced_thread *thread =
+        !entry || RT_RESERVE(threads->list, threads->capacity, threads->count + 1)
+            ? NULL
+            : rt_allocate(1, sizeof *thread);
+    if (!thread) {
+        journal_of(threads)->is_out_of_memory = true;
+        return NULL;
+    }
+    *thread = (struct rt_traced_thread){entry, holder};
+    return threads->list[threads->count++] = thread;
+}
+
 static struct rt_traced_thread *add(struct rt_traced_threads *threads, uint64_t address, bool is_new,
                                     uint64_t time)
 {
-    struct rt_target *target = threads->target;
-    struct rt_traced_thread *thread = RT_RESERVE(threads->list, threads->capacity, threads->count + 1)
-                                          ? NULL
-                                          : rt_allocate(1, sizeof *thread);
-    if (thread)
-        thread->entry = is_new ? rt_roll_claim_new(&target->roll, address, time, threads->since)
-                               : rt_roll_claim(&target->roll, address, RT_HELD_BY_TRACER, time);
-    if (!thread || !thread->entry) {
-        journal_of(threads)->is_out_of_memory = true;
-        rt_free(thread);
+    struct rt_roll *roll = &threads->target->roll;
+    struct rt_traced_thread *thread = adopt(threads,
+                                            is_new ? rt_roll_claim_new(roll, address, time, threads->since)
+                                                   : rt_roll_claim(roll, address, RT_HELD_BY_TRACER, time),
+                                            RT_HELD_BY_TRACER);
+    if (!thread)
         return NULL;
-    }
-    threads->list[threads->count++] = thread;
     index_as(threads, &threads->by_address, address, threads->count);
     if (address == threads->main_thread)
         rt_roll_name(thread->entry, rt_text_of("main"), false);
@@ -81,6 +90,14 @@ struct rt_traced_thread *rt_traced_find(struct rt_traced_threads *threads,
     thread->has_begun = true;
     thread->last_time = RT_MAX(thread->last_time, time);
     return thread;
+}
+
+struct rt_traced_thread *rt_traced_add_task(struct rt_traced_threads *threads, uint32_t tid, uint64_t time)
+{
+    struct rt_roll_entry *entry = rt_roll_claim_task(&threads->target->roll, host_tid(threads, tid),
+                                                     (pid_t)tid, RT_HELD_BY_NATIVE, time);
+    rt_map_free(&threads->host_tids);
+    return adopt(threads, entry, RT_HELD_BY_NATIVE);
 }
 
 void rt_traced_write(struct rt_traced_threads *threads, struct rt_traced_thread *thread,
@@ -168,8 +185,8 @@ static void remove_spans(struct rt_traced_threads *threads, size_t index, size_t
             (threads->span_count - index) * sizeof *threads->spans);
 }
 
-void rt_traced_begin_span(struct rt_traced_threads *threads, struct rt_traced_thread *thread, uint64_t id,
-                          uint32_t name, uint64_t time)
+static void begin_span(struct rt_traced_threads *threads, struct rt_traced_thread *thread, uint64_t id,
+                       uint32_t name, uint64_t time)
 {
     /* So many are open only in fibers that will never run again. */
     if (threads->span_count == SPAN_LIMIT) {
@@ -186,7 +203,8 @@ void rt_traced_begin_span(struct rt_traced_threads *threads, struct rt_traced_th
                     &(struct rt_event){RT_EVENT_SPAN_BEGIN, .time = time, .span_begin = {id, .name = name}});
 }
 
-void rt_traced_end_span(struct rt_traced_threads *threads, uint64_t id, uint32_t name, uint64_t time)
+/* Does nothing if the span's beginning wasn't recorded. */
+static void end_span(struct rt_traced_threads *threads, uint64_t id, uint32_t name, uint64_t time)
 {
     for (size_t index = threads->span_count; index--;) {
         if (threads->spans[index].id != id)
@@ -197,6 +215,31 @@ void rt_traced_end_span(struct rt_traced_threads *threads, uint64_t id, uint32_t
         remove_spans(threads, index, 1);
         return;
     }
+}
+
+void rt_traced_say(struct rt_traced_threads *threads, struct rt_traced_thread *thread, enum rt_record kind,
+                   uint64_t number, struct rt_text text, uint64_t time)
+{
+    uint32_t string = rt_writer_string(journal_of(threads)->writer, text);
+    struct rt_event event = {.time = time};
+    journal_of(threads)->traced++;
+    if (kind == RT_RECORD_SPAN_BEGIN) {
+        begin_span(threads, thread, number, string, time);
+    } else if (kind == RT_RECORD_SPAN_END) {
+        end_span(threads, number, string, time);
+    } else if (kind == RT_RECORD_MARK) {
+        event.kind = RT_EVENT_MARK;
+        event.mark.name = string;
+    } else if (kind == RT_RECORD_LOG) {
+        event.kind = RT_EVENT_LOG;
+        event.log.text = string;
+    } else {
+        event.kind = RT_EVENT_COUNTER;
+        event.counter.name = string;
+        memcpy(&event.counter.value, &number, sizeof number);
+    }
+    if (event.kind)
+        rt_traced_write(threads, thread, &event);
 }
 
 void rt_traced_abandon_spans(struct rt_traced_threads *threads, uint64_t time)
@@ -232,7 +275,7 @@ void rt_traced_prune(struct rt_traced_threads *threads, uint64_t time)
     for (size_t index = 0; index < threads->count; index++) {
         struct rt_traced_thread *thread = threads->list[index];
         if (thread->is_leaving) {
-            rt_roll_release(thread->entry, RT_HELD_BY_TRACER, rt_traced_until(thread, time));
+            rt_roll_release(thread->entry, thread->holder, rt_traced_until(thread, time));
             rt_free(thread);
             continue;
         }

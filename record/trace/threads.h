@@ -8,6 +8,7 @@
 
 struct rt_traced_thread {
     struct rt_roll_entry *entry;
+    enum rt_holder holder;
     uint64_t last_time;
     uint64_t handle; /* in the GVL's hook */
     bool has_begun;  /* so another beginning is another thread's */
@@ -53,6 +54,9 @@ struct rt_traced_threads {
 struct rt_traced_thread *rt_traced_find(struct rt_traced_threads *threads,
                                         const struct rt_context_record *record, bool is_new, uint64_t time);
 
+/* A kernel thread, by its tid in its own namespace. NULL if memory ran out. */
+struct rt_traced_thread *rt_traced_add_task(struct rt_traced_threads *threads, uint32_t tid, uint64_t time);
+
 static inline uint32_t rt_traced_key(struct rt_traced_threads *threads, struct rt_traced_thread *thread)
 {
     return rt_roll_key(&threads->target->roll, thread->entry);
@@ -73,10 +77,9 @@ void rt_traced_take_turn(struct rt_traced_threads *threads, const struct rt_side
 /* From here on no thread's state is known, until its next turn. */
 void rt_traced_forget_states(struct rt_traced_threads *threads, uint64_t time);
 
-void rt_traced_begin_span(struct rt_traced_threads *threads, struct rt_traced_thread *thread, uint64_t id,
-                          uint32_t name, uint64_t time);
-/* Does nothing if the span's beginning wasn't recorded. */
-void rt_traced_end_span(struct rt_traced_threads *threads, uint64_t id, uint32_t name, uint64_t time);
+/* Writes a span's beginning or end, a mark, a log or a counter. `number` is as in rt_text_record. */
+void rt_traced_say(struct rt_traced_threads *threads, struct rt_traced_thread *thread, enum rt_record kind,
+                   uint64_t number, struct rt_text text, uint64_t time);
 void rt_traced_abandon_spans(struct rt_traced_threads *threads, uint64_t time);
 /* For --dump-slower-than: tells the journal of slow spans whose end can't be waited for. */
 void rt_traced_check_open_spans(struct rt_traced_threads *threads, uint64_t time);

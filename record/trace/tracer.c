@@ -7,6 +7,7 @@
 #include "io.h"
 #include "trace/doorbell.h"
 #include "trace/link.h"
+#include "trace/tracer.h"
 #include "units.h"
 
 enum {
@@ -16,6 +17,8 @@ enum {
 /* A ring holds some 50 ms of the fastest calls. */
 static const uint64_t busy_interval = RT_MILLISECOND;
 static const uint64_t idle_interval = 5 * RT_MILLISECOND;
+
+bool *rt_only_matches;
 
 struct tracer {
     struct rt_link_setup setup;
@@ -62,7 +65,7 @@ static int open_tracer(void **opened, const struct rt_settings *settings, struct
     if (!tracer)
         return rt_fail_memory(error);
     *tracer = (struct tracer){{settings}, journal, .doorbell = rt_doorbell_open(error)};
-    tracer->setup.matched = rt_allocate(settings->only.count + 1, sizeof(bool));
+    tracer->setup.matched = rt_only_matches = rt_allocate(settings->only.count + 1, sizeof(bool));
     int result = tracer->doorbell < 0 ? tracer->doorbell : tracer->setup.matched ? 0 : rt_fail_memory(error);
     if (!result && !settings->command)
         result = read_image(&tracer->setup.image, error);
@@ -198,17 +201,19 @@ static void conclude(void *source)
         rt_journal_notice(
             tracer->journal,
             "at least %s of the processes went on without the agent: the recorder didn't answer in time, or "
-            "they had no descriptor to spare or a file size limit under 19 MB",
+            "they had no descriptor to spare or a file size limit under 19 MB (65 MB for native code)",
             rt_format_count(tracer->gave_up).text);
     if (settings->paused && !tracer->was_started)
         rt_journal_notice(tracer->journal,
                           "nothing was recorded: --paused waits for Rtrace.start, which wasn't called");
     for (size_t index = 0; index < settings->only.count; index++)
         if (!tracer->setup.matched[index])
-            rt_journal_notice(tracer->journal,
-                              "no traced method matched --only '%s'; names are as in Shop::Cart#total or "
-                              "Shop::Cart.load, and methods written in C take --trace c-calls",
-                              settings->only.list[index]);
+            rt_journal_notice(
+                tracer->journal, "no traced method matched --only '%s'; %s", settings->only.list[index],
+                tracer->tree && !tracer->tree->has_seen_ruby
+                    ? "a C++ function's name includes its namespace and class, and * stands for anything"
+                    : "names are as in Shop::Cart#total or "
+                      "Shop::Cart.load, and methods written in C take --trace c-calls");
 }
 
 const struct rt_source_type rt_tracer_source = {
