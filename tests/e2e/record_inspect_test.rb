@@ -81,7 +81,7 @@ class RecordInspectTest < RecordingTest
     assert_equal [parent, child], processes_in("--pid", shell)
     assert_equal [child, parent], processes_in("--pid", child, "--pid", shell)
     assert_equal [parent], processes_in("--no-children", "--pid", parent)
-    assert_match(/a descendant runs one\n\nProcess #{parent}$/, inspect!("--check", "--pid", shell))
+    assert_match(/sampled natively\n.*\n\nProcess #{parent}$/, inspect!("--check", "--pid", shell))
     assert_refused(/process #{shell} is not running Ruby/, "--snapshot", "--no-children", "--pid", shell)
   ensure
     keeper.close

@@ -19,7 +19,7 @@ class RecordPtraceTest < RecordingTest
                      source)
     assert_equal 0, result.status, result.err
     refute_match(/warning|BPF/, result.err)
-    assert_equal "ptrace", info["system"]["backend"]
+    assert_equal "ptrace+perf", info["system"]["backend"]
     assert_equal "Object#work", analyze("top", "app.rtf")["functions"][0]["name"]
 
     result = execute(*(NOBODY if ROOT_USER), "./rt-record", "--backend", "bpf", "--", "true")

@@ -25,7 +25,8 @@ class RecordTreeTest < RecordingTest
     result = record("-o", "app.rtf", "--", "sh", "-c", "sleep 0.1; #{first}; ls >/dev/null; exec #{last}")
     assert_equal 5, result.status
     refute_match(/warning/, result.err)
-    assert_equal 2, info["processes"].size
+    rubies, others = info["processes"].partition { |process| process["runtime"].start_with?("ruby") }
+    assert_equal [2, 2], [rubies.size, others.count { |process| process["command"] == "sleep 0.1" }]
     assert_in_delta 0.6, seconds("Object#first"), 0.1
     assert_in_delta 0.3, seconds("Object#last"), 0.1
   end
@@ -107,7 +108,7 @@ class RecordTreeTest < RecordingTest
     record!("--pid", plain, "--pid", wrapper, "-d", 0.5)
     Process.kill("KILL", wrapped.to_i)
     pids = info["processes"].map { |process| process["pid"] }
-    assert_equal [plain, wrapped.to_i], pids
+    assert_equal [plain, wrapper, wrapped.to_i].sort, pids.sort
     refute_includes pids, bystander
     assert_in_delta wall("Object#plain", plain), wall("Object#wrapped", wrapped.to_i), 0.05
     assert_operator wall("Object#plain", plain), :>, 0.4
