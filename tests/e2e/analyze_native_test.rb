@@ -86,6 +86,19 @@ class AnalyzeNativeTest < DiffTestCase
     assert_match(/dropped-leaked/, analyze("info", "earlier.rtf")["run_details"][0]["rewritten"])
   end
 
+  def test_fitting_a_size_drops_the_allocations_and_keeps_the_leaks
+    random = Random.new(1)
+    capture(options: "--trace malloc") do
+      sample(0, 100, ["work"])
+      4000.times { |index| malloc(Rational(index, 40), random.rand(1 << 30), ["work"]) }
+      leaked(100, 64, ["work"])
+      finish(100)
+    end
+    assert_match(/malloc and free/, tool!(*%w[rt-convert app.rtf --to rtf --max-size 4K -o small.rtf]).err)
+    assert_equal({ "work" => 64 }, stacks("small.rtf", "--profile", "leaked"))
+    assert_fails(/has none/, *%w[rt-analyze top small.rtf --profile malloc])
+  end
+
   # One function of a program, two static twins, and unnamed code that moves by `shift`.
   def build(name, folder, build_id, shift: 0, twin: 300, options: nil)
     script = CaptureScript.new
