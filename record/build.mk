@@ -62,6 +62,11 @@ $(AGENT_FOLDER)/rtrace_calls.so: $(RINGS_OBJECTS) \
 	@mkdir -p $(@D)
 	$(LINK_PRELOADED)
 
+PROGRAMS += $(AGENT_FOLDER)/rtrace_malloc.so
+$(AGENT_FOLDER)/rtrace_malloc.so: $(RINGS_OBJECTS) $(call agent_objects,$(wildcard record/agent/malloc/*.c))
+	@mkdir -p $(@D)
+	$(LINK_PRELOADED)
+
 $(AGENT_FOLDER)/%.rb: ruby/lib/%.rb
 	@mkdir -p $(@D)
 	cp $< $@

@@ -244,6 +244,10 @@ static int check_tracing(const struct rt_settings *settings, struct rt_error *er
         return rt_fail(error, -EINVAL, "--alloc-every chooses among objects: add --trace alloc");
     if (settings->malloc_every && !(trace & RT_TRACE_MALLOC))
         return rt_fail(error, -EINVAL, "--malloc-every chooses among calls of malloc: add --trace malloc");
+    if ((trace & RT_TRACE_MALLOC) && settings->pids.count)
+        return rt_fail(error, -EINVAL,
+                       "--trace malloc preloads a library, so it can't be used with --pid; launch the "
+                       "program: rt-record --trace malloc -- PROGRAM");
     if (settings->trace_stacks && !(trace & RT_TRACE_CALLS))
         return rt_fail(error, -EINVAL, "--trace-stacks adds stacks to calls: add --trace calls");
     if (settings->paused && settings->pids.count && !trace)

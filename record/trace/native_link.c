@@ -2,6 +2,8 @@
 
 #include "budget.h"
 #include "machine/inside.h"
+#include "malloc/feed.h"
+#include "malloc/heap.h"
 #include "target/memfd.h"
 #include "trace/channels.h"
 #include "units.h"
@@ -50,9 +52,12 @@ static bool give_orders(struct rt_native_link *link, struct rt_rings *shared)
     const struct rt_settings *settings = link->process.settings;
     if (!link->serial++)
         begin(link);
-    shared->orders =
-        (struct rt_rings_orders){settings->trace, link->serial, rt_channel_waits_when_full(settings),
-                                 link->process.clock.uses_ticks, settings->trace_stacks};
+    shared->orders = (struct rt_rings_orders){settings->trace,
+                                              link->serial,
+                                              rt_channel_waits_when_full(settings),
+                                              link->process.clock.uses_ticks,
+                                              settings->trace_stacks,
+                                              settings->malloc_every};
     shared->heartbeat = target_clock(link);
     shared->should_stop = link->process.is_spoiled || link->channel_count >= CHANNEL_LIMIT;
     uint32_t offered = RT_STAGE_OFFERED;
@@ -151,6 +156,7 @@ static void look_at_channel(struct rt_native_link *link, struct rt_native_channe
         look_at_ring(link, channel, index);
     if (channel->ring_count && channel->role == RT_ROLE_CALLS && link->process.target->ruby)
         shared->should_stop = 1;
+    link->process.has_lost_blocks |= shared->has_lost_blocks != 0;
     journal_of(link)->lost[RT_LOSS_TRACE_FULL] += rt_channel_gain(&channel->dropped, shared->dropped);
 }
 
@@ -330,6 +336,8 @@ void rt_native_link_begin_epoch(struct rt_native_link *link)
 {
     if (link->process.code)
         rt_catalog_begin_epoch(&link->process.code->catalog, false);
+    if (link->process.heap)
+        rt_heap_begin_epoch(link->process.heap);
 }
 
 void rt_native_link_end_calls(struct rt_native_link *link)
@@ -349,6 +357,7 @@ void rt_native_link_close(struct rt_native_link *link)
     }
     rt_channel_tell_outcome(link->process.target, link->process.is_spoiled,
                             link->was_left ? RT_STAGE_GAVE_UP : RT_STAGE_DONE, link->waited);
+    rt_malloc_end(link);
     rt_native_code_close(link->process.code);
     rt_buffer_free(&link->process.payload);
     rt_map_free(&link->by_tid);

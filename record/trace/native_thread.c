@@ -1,6 +1,7 @@
 #include "trace/native_thread.h"
 
 #include "budget.h"
+#include "malloc/feed.h"
 #include "trace/channels.h"
 
 enum {
@@ -199,6 +200,7 @@ static bool read_record(struct rt_ring_reader *reader)
     static bool (*const takers[RT_ROLE_COUNT])(struct rt_ring_reader *, unsigned, uint32_t) = {
         [RT_ROLE_CALLS] = take_from_hooks,
         [RT_ROLE_COLLECTOR] = take_from_collector,
+        [RT_ROLE_MALLOC] = rt_malloc_take,
     };
     struct rt_native_process *process = reader->thread->process;
     struct rt_traced_thread *traced = reader->thread->traced;

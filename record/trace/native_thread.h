@@ -13,6 +13,8 @@ struct rt_native_process {
     struct rt_trace_clock clock;
     struct rt_native_code *code; /* NULL until a library comes that sends addresses */
     struct rt_buffer payload;
+    struct rt_heap *heap; /* NULL until a library tells of malloc */
+    bool has_lost_blocks;
     bool is_spoiled; /* a record made no sense, or memory ran out; nothing more is read */
 };
 

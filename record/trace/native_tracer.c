@@ -4,6 +4,7 @@
 
 #include "budget.h"
 #include "fail.h"
+#include "malloc/feed.h"
 #include "trace/doorbell.h"
 #include "trace/native_link.h"
 #include "trace/preload.h"
@@ -148,6 +149,13 @@ static void settle(void *source)
         rt_native_link_settle(tracer->links[index]);
 }
 
+static void take_stock(void *source)
+{
+    struct native_tracer *tracer = source;
+    for (size_t index = 0; index < tracer->count; index++)
+        rt_malloc_take_stock(tracer->links[index]);
+}
+
 static void begin_epoch(void *source)
 {
     struct native_tracer *tracer = source;
@@ -182,6 +190,8 @@ static void conclude(void *source)
 {
     const struct native_tracer *tracer = source;
     const struct rt_settings *settings = tracer->settings;
+    if (tracer->tree && (settings->trace & RT_TRACE_MALLOC) && !(tracer->roles & 1U << RT_ROLE_MALLOC))
+        rt_malloc_explain_silence(settings, tracer->journal);
     if (!tracer->tree || tracer->tree->has_seen_ruby)
         return;
     if (settings->paused)
@@ -209,6 +219,7 @@ const struct rt_source_type rt_native_tracer_source = {
     .leave = leave,
     .drain = drain,
     .settle = settle,
+    .take_stock = take_stock,
     .begin_epoch = begin_epoch,
     .conclude = conclude,
 };

@@ -17,6 +17,7 @@ static const struct {
     const char *file;
 } agents[] = {
     {RT_TRACE_CALLS, "rtrace_calls.so"},
+    {RT_TRACE_MALLOC, "rtrace_malloc.so"},
 };
 
 struct file_start {
@@ -97,8 +98,9 @@ static int preload(const char *file, struct rt_error *error)
         is_set = rt_set_joined("LD_LIBRARY_PATH", getenv("LD_LIBRARY_PATH"), ':', text);
         text = file;
     }
-    /* AddressSanitizer refuses to start unless it is the first library, though it works under ours. */
-    if (!result && !(is_set && rt_set_joined("LD_PRELOAD", getenv("LD_PRELOAD"), ':', text) &&
+    /* Ours come first, or a preloaded allocator would hide the hooks on malloc.
+     * AddressSanitizer refuses to start unless it is the first library, though it works under ours. */
+    if (!result && !(is_set && rt_set_joined("LD_PRELOAD", text, ':', getenv("LD_PRELOAD")) &&
                      rt_set_joined("ASAN_OPTIONS", "verify_asan_link_order=0", ':', getenv("ASAN_OPTIONS"))))
         result = rt_fail_memory(error);
     rt_buffer_free(&path);

@@ -27,6 +27,7 @@ enum {
 enum rt_role {
     RT_ROLE_CALLS,
     RT_ROLE_COLLECTOR,
+    RT_ROLE_MALLOC,
     RT_ROLE_COUNT,
 };
 
@@ -41,6 +42,8 @@ enum rt_native_record {
     /* For the call that follows. value: its position. rt_stack_record; the numbers are its caller's stack
      * pointer and an address in that caller, or 0 */
     RT_RECORD_CALLERS = RT_RECORD_PAUSE + 1,
+    RT_RECORD_MALLOC, /* rt_stack_record; the numbers are the block's id and size */
+    RT_RECORD_FREE,   /* those two, as uint64_t */
 };
 
 /* The odd positions are for callers that aren't instrumented. */
@@ -80,6 +83,7 @@ struct rt_rings_orders {
     bool waits_when_full;
     bool uses_ticks;
     bool wants_stacks;
+    uint64_t malloc_every;
 };
 
 struct rt_rings {
@@ -91,7 +95,8 @@ struct rt_rings {
     uint32_t ring_count; /* a power of two */
     _Atomic uint64_t dropped;
     _Atomic uint64_t waited;
-    _Atomic uint64_t requests; /* to read all rings, and then the process's map */
+    _Atomic uint32_t has_lost_blocks; /* the free of some block was dropped */
+    _Atomic uint64_t requests;        /* to read all rings, and then the process's map */
 
     /* From the recorder. */
     _Alignas(128) _Atomic uint64_t heartbeat;

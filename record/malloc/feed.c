@@ -1,0 +1,127 @@
+#include "malloc/feed.h"
+
+#include "malloc/heap.h"
+#include "native/naming.h"
+#include "trace/preload.h"
+
+#include <string.h>
+#include <unistd.h>
+
+static struct rt_journal *journal_of(const struct rt_native_process *process)
+{
+    return process->target->tree->journal;
+}
+
+static struct rt_heap *heap_of(struct rt_native_process *process)
+{
+    if (!process->heap)
+        process->heap = rt_heap_open(journal_of(process), process->settings->malloc_every);
+    journal_of(process)->is_out_of_memory |= !process->heap;
+    return process->heap;
+}
+
+/* The innermost frame is the agent's. So are those of the hook, and perhaps one of dlclose further out. */
+static void hide_agent(struct rt_native_stack *stack)
+{
+    const struct rt_image *agent = stack->depth ? stack->frames[0].image : NULL;
+    size_t kept = 0;
+    for (size_t index = 0; index < stack->depth; index++)
+        if (stack->frames[index].image != agent)
+            stack->frames[kept++] = stack->frames[index];
+    stack->depth = kept;
+}
+
+static bool take_allocation(struct rt_native_process *process, struct rt_heap_change change)
+{
+    struct rt_native_code *code = process->code;
+    struct rt_stack_record record;
+    if (!rt_native_code_unwind(code, &process->payload, &record))
+        return false;
+    hide_agent(&code->stack);
+    change.id = record.numbers[0];
+    change.size = record.numbers[1];
+    rt_heap_allocate(process->heap, &change,
+                     rt_native_intern(code->space, journal_of(process)->writer, &code->stack));
+    return true;
+}
+
+static bool take_free(struct rt_native_process *process, struct rt_heap_change change)
+{
+    uint64_t numbers[2];
+    if (process->payload.size != sizeof numbers)
+        return false;
+    memcpy(numbers, process->payload.bytes, sizeof numbers);
+    change.id = numbers[0];
+    change.size = numbers[1];
+    rt_heap_free(process->heap, &change);
+    return true;
+}
+
+bool rt_malloc_take(struct rt_ring_reader *reader, unsigned kind, uint32_t value)
+{
+    struct rt_native_thread *thread = reader->thread;
+    struct rt_native_process *process = thread->process;
+    (void)value;
+    if (!heap_of(process))
+        return false;
+    struct rt_heap_change change = {.time = reader->time};
+    if (!process->target->is_paused)
+        change.thread = rt_traced_key(&thread->threads, thread->traced);
+    /* The agent forgets a block whose allocation it dropped, and has a flag for a dropped free. */
+    return kind == RT_RECORD_MALLOC ? take_allocation(process, change)
+           : kind == RT_RECORD_FREE ? take_free(process, change)
+                                    : kind == RT_RECORD_LOSS;
+}
+
+void rt_malloc_take_stock(struct rt_native_link *link)
+{
+    struct rt_native_process *process = &link->process;
+    struct rt_journal *journal = journal_of(process);
+    if (!(link->roles & 1U << RT_ROLE_MALLOC) || !heap_of(process))
+        return;
+    if (process->has_lost_blocks || process->is_spoiled || link->was_left)
+        rt_heap_lose_track(process->heap);
+    if (!rt_heap_write_leaks(process->heap, process->target->key, rt_journal_now(journal)))
+        rt_journal_notice(journal,
+                          "some frees were lost in process %d, so none of its memory is listed as leaked; "
+                          "--malloc-every 512K makes far fewer events",
+                          process->target->handle.pid);
+}
+
+/* A process that is on its way out has no program at all. */
+static bool has_called_exec(const struct rt_handle *handle)
+{
+    char letter;
+    return !rt_handle_is_same_program(handle) && readlinkat(handle->directory, "exe", &letter, 1) > 0;
+}
+
+void rt_malloc_end(struct rt_native_link *link)
+{
+    struct rt_native_process *process = &link->process;
+    if (process->code && has_called_exec(&process->code->handle)) {
+        /* Its blocks are gone, which replaces any list in an earlier piece. */
+        if (process->heap) {
+            rt_heap_lose_track(process->heap);
+            rt_heap_write_leaks(process->heap, process->target->key, rt_journal_now(journal_of(process)));
+        }
+    } else {
+        rt_malloc_take_stock(link);
+    }
+    rt_heap_close(process->heap);
+    process->heap = NULL;
+}
+
+void rt_malloc_explain_silence(const struct rt_settings *settings, struct rt_journal *journal)
+{
+    const char *command = settings->command[0];
+    if (rt_command_is_static(command))
+        rt_journal_notice(journal,
+                          "no malloc was traced: '%s' is linked statically, so it can't load the agent. "
+                          "Build it without -static",
+                          command);
+    else
+        rt_journal_notice(journal,
+                          "no malloc was traced: '%s' never called it, or has an allocator linked into it, "
+                          "or is setuid, or doesn't keep LD_PRELOAD",
+                          command);
+}
