@@ -20,6 +20,11 @@
 #define RUNTIME_NOISE 0.15
 #define ASSUMED_FREEDOM 30
 
+/* Now and then a function is far slower for the whole of one process. Of a side's runs, one in this many may
+ * be such an accident, if it lies so many standard errors above the others. */
+#define RUNS_PER_ACCIDENT 5
+#define ACCIDENT_ERRORS 4.0
+
 /* Traced times have no samples, but a thread loses its processor for about this long at a time. */
 #define TRACED_GRAIN ((double)RT_MILLISECOND)
 #define EXACT_GRAIN 1e-9
@@ -49,6 +54,8 @@ struct measurer {
 /* Two amounts, ready to be compared. */
 struct contest {
     struct rt_amount sides[RT_SIDE_COUNT];
+    double compared[RT_SIDE_COUNT]; /* the means of the same runs, merely put on the basis */
+    double runs[RT_SIDE_COUNT];
     double freedom;
     bool is_exact;
 };
@@ -111,9 +118,10 @@ static double noise_of(const struct measurer *measurer, size_t location)
     return pow(category == RT_CATEGORY_GC || category == RT_CATEGORY_WAITING ? RUNTIME_NOISE : CODE_NOISE, 2);
 }
 
-/* The values times `scales`, with the variance from run to run that is `assumed` or that they show. */
+/* The values times `scales`, with the variance from run to run that is `assumed` or that they show. Those
+ * above their side's ceiling are left out; `ceilings` may be NULL. */
 static struct contest set_up(const struct measurer *measurer, const double *values, const double *scales,
-                             double assumed)
+                             double assumed, const double *ceilings)
 {
     const struct rt_comparison *comparison = measurer->comparison;
     struct contest contest = {0};
@@ -121,15 +129,21 @@ static struct contest set_up(const struct measurer *measurer, const double *valu
     double sampling = 0; /* the part of those that the luck of sampling accounts for */
     double freedom = 0;
     for (int side = 0; side < RT_SIDE_COUNT; side++) {
-        double runs = (double)measurer->counts[side];
         struct rt_amount *amount = &contest.sides[side];
+        size_t kept = 0;
         for (size_t index = 0, run = measurer->first[side]; index < measurer->counts[side]; index++, run++) {
-            measurer->scaled[index] = values[run] * scales[run];
-            amount->grain += measurer->grains[run] * scales[run] / (runs * runs);
+            double scaled = values[run] * scales[run];
+            if (ceilings && scaled > ceilings[side])
+                continue;
+            measurer->scaled[kept++] = scaled;
+            amount->grain += measurer->grains[run] * scales[run];
+            contest.compared[side] += values[run] * measurer->factors[run];
         }
-        amount->grain = amount->grain > 0 ? amount->grain : EXACT_GRAIN;
-        amount->mean = rt_mean(measurer->scaled, measurer->counts[side]);
-        squares += rt_relative_squares(measurer->scaled, measurer->counts[side]);
+        double runs = contest.runs[side] = (double)kept;
+        contest.compared[side] /= runs;
+        amount->grain = amount->grain > 0 ? amount->grain / (runs * runs) : EXACT_GRAIN;
+        amount->mean = rt_mean(measurer->scaled, kept);
+        squares += rt_relative_squares(measurer->scaled, kept);
         sampling += amount->mean > 0 ? (runs - 1) * amount->grain * runs / amount->mean : 0;
         freedom += amount->mean > 0 ? runs - 1 : 0;
     }
@@ -141,7 +155,7 @@ static struct contest set_up(const struct measurer *measurer, const double *valu
     contest.is_exact = is_counted && squares <= 0;
     double variance = fmax(fmax(shown, (belief * assumed + freedom * shown) / contest.freedom), 0);
     for (int side = 0; side < RT_SIDE_COUNT; side++) {
-        contest.sides[side].spread = variance / (double)measurer->counts[side];
+        contest.sides[side].spread = variance / contest.runs[side];
         /* Requests differ, and those that were recorded are a sample of them. */
         if (comparison->basis == RT_BASIS_REQUEST)
             contest.sides[side].spread += 1 / comparison->sides[side].sum.requests;
@@ -152,7 +166,30 @@ static struct contest set_up(const struct measurer *measurer, const double *valu
 static struct contest set_up_plain(const struct measurer *measurer, size_t location)
 {
     return set_up(measurer, &measurer->selves[location * measurer->run_count], measurer->factors,
-                  noise_of(measurer, location));
+                  noise_of(measurer, location), NULL);
+}
+
+/* Each side's highest values are set aside, and then let back in unless they lie far above the others. */
+static struct contest set_up_without_accidents(const struct measurer *measurer, const double *values,
+                                               const double *scales, double assumed)
+{
+    double ceilings[RT_SIDE_COUNT];
+    for (int side = 0; side < RT_SIDE_COUNT; side++) {
+        size_t count = measurer->counts[side];
+        for (size_t index = 0, run = measurer->first[side]; index < count; index++, run++)
+            measurer->scaled[index] = values[run] * scales[run];
+        rt_sort_values(measurer->scaled, count);
+        ceilings[side] = measurer->scaled[count - 1 - count / RUNS_PER_ACCIDENT];
+    }
+    struct contest others = set_up(measurer, values, scales, assumed, ceilings);
+    for (int side = 0; side < RT_SIDE_COUNT; side++) {
+        struct rt_amount usual = others.sides[side];
+        struct rt_amount one = {0, usual.grain * others.runs[side], usual.spread * others.runs[side]};
+        double limit =
+            usual.mean > 0 ? usual.mean * rt_smallest_ratio(usual, one, ACCIDENT_ERRORS) : INFINITY;
+        ceilings[side] = fmax(ceilings[side], limit);
+    }
+    return set_up(measurer, values, scales, assumed, ceilings);
 }
 
 /* Shares can't tell whether one half of the functions grew or the other half shrank. Unless the first half
@@ -246,28 +283,23 @@ static struct contest set_up_fairly(const struct measurer *measurer, const doubl
 {
     const double *values = &table[location * measurer->run_count];
     if (!location || !rt_is_relative(measurer->comparison))
-        return set_up(measurer, values, measurer->factors, 0);
+        return set_up(measurer, values, measurer->factors, 0, NULL);
     double remaining = undo_speed(measurer, table == measurer->selves ? location : 0);
-    return set_up(measurer, values, measurer->scales, noise_of(measurer, location) + remaining);
-}
-
-static struct rt_change_estimate describe(const struct measurer *measurer, const double *values)
-{
-    struct rt_change_estimate estimate = {0};
-    for (size_t run = 0; run < measurer->run_count; run++)
-        measurer->scaled[run] = values[run] * measurer->factors[run];
-    for (int side = 0; side < RT_SIDE_COUNT; side++) {
-        estimate.per_run[side] = side_mean(measurer, values, side);
-        estimate.compared[side] = side_mean(measurer, measurer->scaled, side);
-    }
-    return estimate;
+    double assumed = noise_of(measurer, location) + remaining;
+    if (!measurer->comparison->is_timed)
+        return set_up(measurer, values, measurer->scales, assumed, NULL);
+    return set_up_without_accidents(measurer, values, measurer->scales, assumed);
 }
 
 static struct rt_change_estimate estimate(const struct measurer *measurer, const double *table,
                                           size_t location, double weight)
 {
-    struct rt_change_estimate result = describe(measurer, &table[location * measurer->run_count]);
+    struct rt_change_estimate result = {0};
     struct contest contest = set_up_fairly(measurer, table, location);
+    for (int side = 0; side < RT_SIDE_COUNT; side++) {
+        result.per_run[side] = side_mean(measurer, &table[location * measurer->run_count], side);
+        result.compared[side] = contest.compared[side];
+    }
     struct rt_amount base = contest.sides[RT_BASE];
     struct rt_amount new = contest.sides[RT_NEW];
     result.excess = new.mean - base.mean;

@@ -78,11 +78,16 @@ static int compare_values(const void *first, const void *second)
     return (left > right) - (left < right);
 }
 
+void rt_sort_values(double *values, size_t count)
+{
+    qsort(values, count, sizeof *values, compare_values);
+}
+
 double rt_median(double *values, size_t count)
 {
     if (!count)
         return 0;
-    qsort(values, count, sizeof *values, compare_values);
+    rt_sort_values(values, count);
     double lower = values[(count - 1) / 2];
     double upper = values[count / 2];
     return fabs(lower) < fabs(upper) ? lower : upper;
@@ -138,16 +143,13 @@ double rt_smallest_ratio(struct rt_amount base, struct rt_amount new, double err
     return solve(shortfall_at, (struct rt_amount[]){base, new}, -errors);
 }
 
-struct rt_trimmed rt_trim(double *values, size_t count)
+struct rt_trimmed rt_trim(double *values, size_t count, size_t lowest, size_t highest)
 {
-    size_t cut = count / 5;
-    size_t kept = count - 2 * cut;
-    qsort(values, count, sizeof *values, compare_values);
-    struct rt_trimmed trimmed = {rt_mean(values + cut, kept), .kept = (double)kept};
-    for (size_t index = 0; index < cut; index++) {
-        values[index] = values[cut];
-        values[count - 1 - index] = values[count - 1 - cut];
-    }
+    size_t kept = count - lowest - highest;
+    rt_sort_values(values, count);
+    struct rt_trimmed trimmed = {rt_mean(values + lowest, kept), .kept = (double)kept};
+    for (size_t index = 0; index < count; index++)
+        values[index] = fmin(fmax(values[index], values[lowest]), values[lowest + kept - 1]);
     double center = rt_mean(values, count);
     for (size_t index = 0; index < count; index++)
         trimmed.squares += pow(values[index] - center, 2);

@@ -11,18 +11,19 @@ double rt_student_quantile(double probability, double freedom);
 double rt_mean(const double *values, size_t count);
 /* The sum of the squares of each value's distance from their mean, in units of that mean. */
 double rt_relative_squares(const double *values, size_t count);
+void rt_sort_values(double *values, size_t count);
 /* Sorts the values. Of two in the middle it gives the one nearer to 0. */
 double rt_median(double *values, size_t count);
 
-/* What Yuen's test needs, which one disturbed run can't sway. */
+/* What Yuen's test needs, which a few disturbed runs can't sway. */
 struct rt_trimmed {
-    double mean;    /* without the lowest fifth and the highest */
-    double squares; /* of the distances from the mean, with those fifths moved in to the nearest value kept */
+    double mean;    /* of the values that were kept */
+    double squares; /* of the distances from the mean, with the others moved in to the nearest value kept */
     double kept;
 };
 
-/* Overwrites the values. */
-struct rt_trimmed rt_trim(double *values, size_t count);
+/* Cuts so many of the lowest and of the highest values, which must leave one. Overwrites the values. */
+struct rt_trimmed rt_trim(double *values, size_t count, size_t lowest, size_t highest);
 
 /* A mean over runs, with its two kinds of noise: its variance is mean * grain + mean^2 * spread. */
 struct rt_amount {

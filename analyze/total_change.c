@@ -7,12 +7,17 @@
 #include <math.h>
 #include <stdlib.h>
 
-#define FALSE_ALARMS 0.002
-/* A few runs may agree by luck, so two more are imagined, with the noise of a quiet machine. */
-#define QUIET_NOISE 0.05
-#define QUIET_FREEDOM 2
-/* What the machine may have drifted by between one side's runs and the other's, if they didn't take turns. */
-#define DRIFT 0.03
+#define FALSE_ALARMS 0.0075
+/* A few runs may agree by luck, so two more are imagined, with the noise of a usual machine. */
+#define USUAL_NOISE 0.08
+#define USUAL_FREEDOM 2
+/* Between one side's runs and the other's, if they didn't take turns, the machine may have drifted by as much
+ * as one run differs from another, and at least by this. */
+#define LEAST_DRIFT 0.03
+/* A busy machine only ever adds time, so the slowest runs say least about the program. */
+#define SLOWEST_FIFTHS 2
+/* But it may add to either run of a pair, so one difference in this many is cut from each end. */
+#define PAIRS_PER_CUT 10
 #define SINGLE_PAIR_ERRORS 2.0
 
 struct point {
@@ -54,27 +59,36 @@ static struct interval compare_neighbours(const struct point *points, size_t cou
         const struct point *first = &points[2 * pair];
         values[pair] = (first[1].logarithm - first->logarithm) * (first->side == RT_BASE ? 1 : -1);
     }
-    struct rt_trimmed trimmed = rt_trim(values, count / 2);
-    double freedom = trimmed.kept - 1 + QUIET_FREEDOM;
-    double variance = (trimmed.squares + QUIET_FREEDOM * 2 * pow(QUIET_NOISE, 2)) / freedom / trimmed.kept;
+    size_t cut = count / 2 / PAIRS_PER_CUT;
+    struct rt_trimmed trimmed = rt_trim(values, count / 2, cut, cut);
+    double freedom = trimmed.kept - 1 + USUAL_FREEDOM;
+    double variance = (trimmed.squares + USUAL_FREEDOM * 2 * pow(USUAL_NOISE, 2)) / freedom / trimmed.kept;
     return (struct interval){trimmed.mean, rt_student_quantile(FALSE_ALARMS, freedom) * sqrt(variance)};
 }
 
-static struct interval compare_sides(const struct point *points, size_t count, double *values, double drift)
+static struct interval compare_sides(const struct point *points, size_t count, double *values, bool may_drift)
 {
+    size_t base_count = 0;
+    for (size_t index = 0; index < count; index++)
+        base_count += points[index].side == RT_BASE;
+    /* Both lose the same part of their runs, or the side with more would seem the faster. */
+    size_t fewer = base_count < count - base_count ? base_count : count - base_count;
+    double slowest = floor((double)fewer * SLOWEST_FIFTHS / 5) / (double)fewer;
     struct rt_trimmed sides[RT_SIDE_COUNT];
     for (int side = 0; side < RT_SIDE_COUNT; side++) {
         size_t own = 0;
         for (size_t index = 0; index < count; index++)
             if ((int)points[index].side == side)
                 values[own++] = points[index].logarithm;
-        sides[side] = rt_trim(values, own);
+        sides[side] = rt_trim(values, own, 0, (size_t)lround(slowest * (double)own));
     }
     const struct rt_trimmed *base = &sides[RT_BASE];
     const struct rt_trimmed *new = &sides[RT_NEW];
-    double freedom = base->kept + new->kept - 2 + QUIET_FREEDOM;
-    double variance = (base->squares + new->squares + QUIET_FREEDOM *pow(QUIET_NOISE, 2)) / freedom;
-    double error = sqrt(variance * (1 / base->kept + 1 / new->kept) + drift * drift);
+    double freedom = base->kept + new->kept - 2 + USUAL_FREEDOM;
+    double shown = (base->squares + new->squares) / freedom;
+    double variance = shown + USUAL_FREEDOM * pow(USUAL_NOISE, 2) / freedom;
+    double drift = may_drift ? fmax(shown, pow(LEAST_DRIFT, 2)) : 0;
+    double error = sqrt(variance * (1 / base->kept + 1 / new->kept) + drift);
     return (struct interval){new->mean - base->mean, rt_student_quantile(FALSE_ALARMS, freedom) * error};
 }
 
@@ -82,10 +96,13 @@ static struct interval compare_runs(struct point *points, size_t count, double *
 {
     qsort(points, count, sizeof *points, compare_beginnings);
     if (!take_turns(points, count))
-        return compare_sides(points, count, values, DRIFT);
+        return compare_sides(points, count, values, true);
     struct interval paired = compare_neighbours(points, count, values);
-    struct interval unpaired = compare_sides(points, count, values, 0);
-    return paired.reach < unpaired.reach ? paired : unpaired;
+    struct interval unpaired = compare_sides(points, count, values, false);
+    /* To choose the narrower would favour whichever is narrow by luck. */
+    double weight = unpaired.reach / (paired.reach + unpaired.reach);
+    return (struct interval){weight * paired.middle + (1 - weight) * unpaired.middle,
+                             weight * paired.reach + (1 - weight) * unpaired.reach};
 }
 
 /* Shares always add up to the same, so there the total is taken per second. */

@@ -48,14 +48,20 @@ class Trials
 
   # The part of the comparisons of `runs` a side for which the block, given the JSON, is true. No run is on
   # both sides. If `interleaved` the sides come from the same rounds, and otherwise from different ones.
-  def rate(variant, runs, interleaved: false)
-    hits = TRIALS.times.count do
+  def rate(variant, runs, interleaved: false, &test)
+    draws = Array.new(TRIALS) do
       rounds = (0...ROUNDS).to_a.sample(2 * runs, random: @random)
-      sides = [join("base.rtf", :base, rounds.first(runs)),
-               join("new.rtf", variant, interleaved ? rounds.first(runs) : rounds.last(runs))]
-      yield JSON.parse(IO.popen(["#{BIN}/rt-analyze", "diff", *sides, "--json"], err: File::NULL, &:read))
+      [rounds.first(runs), interleaved ? rounds.first(runs) : rounds.last(runs)]
     end
-    hits.fdiv(TRIALS)
+    rate_of(variant, draws, &test)
+  end
+
+  # The same for unchanged code over every stretch of consecutive rounds, with either side going first.
+  def rate_in_order(runs, turns:, &test)
+    draws = (0...ROUNDS).each_cons(2 * runs).map do |rounds|
+      turns ? rounds.partition(&:even?) : rounds.each_slice(runs).to_a
+    end
+    rate_of(:base, draws + draws.map(&:reverse), &test)
   end
 
   # The variant's seconds of CPU time a run, and the planted function's share.
@@ -68,6 +74,14 @@ class Trials
   end
 
   private
+
+  def rate_of(variant, draws)
+    hits = draws.count do |base, new|
+      sides = [join("base.rtf", :base, base), join("new.rtf", variant, new)]
+      yield JSON.parse(IO.popen(["#{BIN}/rt-analyze", "diff", *sides, "--json"], err: File::NULL, &:read))
+    end
+    hits.fdiv(draws.size)
+  end
 
   def join(name, variant, rounds)
     File.join(@scratch, name).tap do |path|
@@ -93,10 +107,22 @@ def measure(trials)
          trials.rate(:uniform, 10, interleaved: true, &fails), 90)
 end
 
+def measure_false_alarms(trials)
+  passes = ->(diff) { diff["verdict"] == "pass" }
+  puts "", "| Unchanged: pass | Drawn at random | Taking turns | One side after the other |",
+       "|---|---|---|---|"
+  [2, 3, 5, 10].each do |runs|
+    rates = [trials.rate(:base, runs, &passes),
+             *[true, false].map { |turns| trials.rate_in_order(runs, turns: turns, &passes) }]
+    puts "| #{runs} runs a side | #{rates.map { |rate| "#{(100 * rate).round(1)}%" }.join(' | ')} |"
+  end
+end
+
 Dir.mktmpdir("rtrace-bench") do |scratch|
   pool = ENV.fetch("RT_POOL", File.join(scratch, "pool"))
   fill(pool)
   trials = Trials.new(pool, scratch)
   VARIANTS.each_key { |variant| puts trials.describe(variant) }
   measure(trials)
+  measure_false_alarms(trials)
 end

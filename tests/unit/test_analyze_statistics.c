@@ -36,10 +36,24 @@ static void summaries_match_hand_work(void **state)
     assert_near(rt_median((double[]){0.7, 0, 0.7, 0}, 4), 0, 0);
     assert_near(rt_median((double[]){-0.7, 0}, 2), 0, 0);
     /* Moved in, these are 2, 2, 3, 7, 7, whose mean is 4.2. */
-    struct rt_trimmed trimmed = rt_trim((double[]){100, 2, 1, 7, 3}, 5);
+    struct rt_trimmed trimmed = rt_trim((double[]){100, 2, 1, 7, 3}, 5, 1, 1);
     assert_near(trimmed.mean, 4, 1e-12);
     assert_near(trimmed.kept, 3, 0);
     assert_near(trimmed.squares, 2 * 4.84 + 1.44 + 2 * 7.84, 1e-9);
+}
+
+/* The expected values are SciPy's: mstats.trimmed_mean and mstats.winsorize, with limits (0, 0.4). */
+static void trimming_may_take_only_the_highest(void **state)
+{
+    (void)state;
+    double seconds[] = {3.29, 3.34, 3.55, 3.61, 3.08, 3.58, 4.19, 4.28, 4.97, 3.12};
+    struct rt_trimmed trimmed = rt_trim(seconds, RT_COUNT(seconds), 0, 4);
+    assert_near(trimmed.mean, 3.326667, 1e-6);
+    assert_near(trimmed.kept, 6, 0);
+    assert_near(trimmed.squares, 0.373160, 1e-6);
+    trimmed = rt_trim((double[]){3, 1}, 2, 0, 0);
+    assert_near(trimmed.mean, 2, 0);
+    assert_near(trimmed.squares, 2, 0);
 }
 
 static struct rt_amount samples(double count)
@@ -122,6 +136,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(quantiles_are_those_of_the_tables),
         cmocka_unit_test(summaries_match_hand_work),
+        cmocka_unit_test(trimming_may_take_only_the_highest),
         cmocka_unit_test(without_spread_it_is_the_g_test),
         cmocka_unit_test(with_many_samples_only_the_spread_counts),
         cmocka_unit_test(limits_are_open_where_a_side_is_empty),
