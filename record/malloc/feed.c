@@ -20,13 +20,25 @@ static struct rt_heap *heap_of(struct rt_native_process *process)
     return process->heap;
 }
 
-/* The innermost frame is the agent's. So are those of the hook, and perhaps one of dlclose further out. */
-static void hide_agent(struct rt_native_stack *stack)
+static bool is_operator_new(struct rt_native_code *code, uint64_t function)
 {
+    static const char prefix[] = "operator new";
+    uint32_t name = function ? rt_native_code_name(code, function) : 0;
+    struct rt_text text = name ? rt_catalog_text(&code->catalog, name) : rt_text_of(NULL);
+    return text.size >= sizeof prefix && memcmp(text.bytes, prefix, sizeof prefix - 1) == 0 &&
+           strchr("([", text.bytes[sizeof prefix - 1]);
+}
+
+/* The innermost frame is the agent's. So are those of the hook, and perhaps one of dlclose further out. C++'s
+ * new goes too, or it would be the leaf of every stack. */
+static void hide_allocators(struct rt_native_code *code)
+{
+    struct rt_native_stack *stack = &code->stack;
     const struct rt_image *agent = stack->depth ? stack->frames[0].image : NULL;
     size_t kept = 0;
     for (size_t index = 0; index < stack->depth; index++)
-        if (stack->frames[index].image != agent)
+        if (stack->frames[index].image != agent &&
+            (kept || !is_operator_new(code, stack->frames[index].function)))
             stack->frames[kept++] = stack->frames[index];
     stack->depth = kept;
 }
@@ -37,7 +49,7 @@ static bool take_allocation(struct rt_native_process *process, struct rt_heap_ch
     struct rt_stack_record record;
     if (!rt_native_code_unwind(code, &process->payload, &record))
         return false;
-    hide_agent(&code->stack);
+    hide_allocators(code);
     change.id = record.numbers[0];
     change.size = record.numbers[1];
     rt_heap_allocate(process->heap, &change,
@@ -68,6 +80,10 @@ bool rt_malloc_take(struct rt_ring_reader *reader, unsigned kind, uint32_t value
     if (!process->target->is_paused)
         change.thread = rt_traced_key(&thread->threads, thread->traced);
     /* The agent forgets a block whose allocation it dropped, and has a flag for a dropped free. */
+    if (kind == RT_RECORD_LOSS)
+        rt_journal_notice(journal_of(process),
+                          "calls of malloc were dropped, so the profiles malloc and leaked are too low; "
+                          "--malloc-every 512K makes far fewer events");
     return kind == RT_RECORD_MALLOC ? take_allocation(process, change)
            : kind == RT_RECORD_FREE ? take_free(process, change)
                                     : kind == RT_RECORD_LOSS;
@@ -111,7 +127,7 @@ void rt_malloc_end(struct rt_native_link *link)
     process->heap = NULL;
 }
 
-void rt_malloc_explain_silence(const struct rt_settings *settings, struct rt_journal *journal)
+void rt_malloc_explain_silence(const struct rt_settings *settings, struct rt_journal *journal, bool was_seen)
 {
     const char *command = settings->command[0];
     if (rt_command_is_static(command))
@@ -119,9 +135,10 @@ void rt_malloc_explain_silence(const struct rt_settings *settings, struct rt_jou
                           "no malloc was traced: '%s' is linked statically, so it can't load the agent. "
                           "Build it without -static",
                           command);
-    else
-        rt_journal_notice(journal,
-                          "no malloc was traced: '%s' never called it, or has an allocator linked into it, "
-                          "or is setuid, or doesn't keep LD_PRELOAD",
-                          command);
+    else if (was_seen)
+        rt_journal_notice(
+            journal,
+            "no malloc was traced: '%s' never called it, or has an allocator or a sanitizer linked into it, "
+            "or is setuid, or doesn't keep LD_PRELOAD",
+            command);
 }

@@ -11,7 +11,7 @@ bool rt_malloc_take(struct rt_ring_reader *reader, unsigned kind, uint32_t value
 void rt_malloc_take_stock(struct rt_native_link *link);
 /* The same for the last time; then frees the heap. */
 void rt_malloc_end(struct rt_native_link *link);
-/* No process has told of any block. */
-void rt_malloc_explain_silence(const struct rt_settings *settings, struct rt_journal *journal);
+/* No process has told of any block. The command may have been over before it was seen. */
+void rt_malloc_explain_silence(const struct rt_settings *settings, struct rt_journal *journal, bool was_seen);
 
 #endif

@@ -87,6 +87,11 @@ static struct rt_method method_of(const struct rt_catalog *catalog, uint32_t nam
     return method;
 }
 
+struct rt_text rt_catalog_text(const struct rt_catalog *catalog, uint32_t name)
+{
+    return method_of(catalog, name).name;
+}
+
 /* Returns 0 for a record that makes no sense. */
 static uint32_t add_name(struct rt_catalog *catalog, const char *payload, size_t size)
 {

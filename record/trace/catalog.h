@@ -58,6 +58,8 @@ void rt_catalog_close(struct rt_catalog *catalog);
 void rt_catalog_begin_epoch(struct rt_catalog *catalog, bool keeps_stacks);
 /* A name that the recorder has found itself, in UTF-8. */
 uint32_t rt_catalog_add(struct rt_catalog *catalog, const struct rt_method *method);
+/* Valid until the next name is added. */
+struct rt_text rt_catalog_text(const struct rt_catalog *catalog, uint32_t name);
 /* Takes a name from another catalog. */
 uint32_t rt_catalog_copy_name(struct rt_catalog *catalog, const struct rt_catalog *from, uint32_t name);
 

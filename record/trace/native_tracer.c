@@ -190,8 +190,8 @@ static void conclude(void *source)
 {
     const struct native_tracer *tracer = source;
     const struct rt_settings *settings = tracer->settings;
-    if (tracer->tree && (settings->trace & RT_TRACE_MALLOC) && !(tracer->roles & 1U << RT_ROLE_MALLOC))
-        rt_malloc_explain_silence(settings, tracer->journal);
+    if ((settings->trace & RT_TRACE_MALLOC) && !(tracer->roles & 1U << RT_ROLE_MALLOC))
+        rt_malloc_explain_silence(settings, tracer->journal, tracer->tree);
     if (!tracer->tree || tracer->tree->has_seen_ruby)
         return;
     if (settings->paused)

@@ -5,13 +5,14 @@ require "recording"
 # --trace malloc, on C programs whose right answers are known.
 class NativeMallocTest < RecordingTest
   JEMALLOC = Dir["/usr/lib/{,*/}libjemalloc.so.2"].first
+  FLAGS = %w[-D_GNU_SOURCE -O1 -g -fomit-frame-pointer -pthread].freeze
   KEPT = { "by_malloc" => 7, "by_calloc" => 300, "by_realloc" => 500_000, "by_reallocarray" => 600,
            "by_alignment" => 16_024, "by_strdup" => 13 }.freeze
   ALLOCATED = KEPT.merge("by_malloc" => 100_007, "by_realloc" => 500_079, "before_main" => 11).freeze
 
   def build(name, *flags, output: name)
-    source = File.join(ROOT, "tests/programs/native_malloc/#{name}.c")
-    result = execute(*%w[cc -D_GNU_SOURCE -O1 -g -fomit-frame-pointer -pthread], *flags, source, "-o", output)
+    source = Dir[File.join(ROOT, "tests/programs/native_malloc/#{name}.*")].first
+    result = execute(source.end_with?(".c") ? "cc" : "c++", *FLAGS, *flags, source, "-o", output)
     assert_equal 0, result.status, result.err
     "./#{output}"
   end
@@ -35,7 +36,7 @@ class NativeMallocTest < RecordingTest
     stacks = folded("app.rtf", "--focus", "^by_").keys
     assert_equal [["_start"], %w[main by_calloc]],
                  [stacks.map(&:first).uniq, stacks.find { |stack| stack.include?("by_calloc") }.last(2)]
-    refute_match(/rtrace/, analyze("info", "app.rtf")["modules"].map { |it| File.basename(it["path"]) }.join)
+    refute_match(/rtrace_malloc/, tool!("rt-analyze", "info", "app.rtf").out)
     capture = CaptureReader.read(path("app.rtf"))
     allocated, freed, leaked = %i[malloc free leaked].map do |kind|
       capture.events(kind).sum { |event| event[:bytes] }
@@ -67,8 +68,18 @@ class NativeMallocTest < RecordingTest
 
   def test_it_passes_on_to_another_allocator
     need JEMALLOC, "jemalloc"
-    trace(build("threads", "-Wl,--no-as-needed", JEMALLOC), 100)
+    program = build("threads", "-Wl,--no-as-needed", JEMALLOC)
+    statistics = trace("env", "MALLOC_CONF=stats_print:true", program, 100).err
+    assert_operator statistics[/^small: +\d+ +\d+ +\d+ +\d+ +\d+ +(\d+)/, 1].to_i, :>=, 16 * 100
     assert_equal({ "leak" => 16_000 }, bytes("leaked", %w[leak swap]))
+  end
+
+  def test_the_caller_of_new_is_the_leaf_and_an_unloaded_library_keeps_its_names
+    need system("c++ --version", out: File::NULL), "a C++ compiler"
+    trace(build("objects", "-std=c++17"), build("early", "-shared", "-fPIC", output: "libearly.so"))
+    leaves = folded("app.rtf", "--profile", "leaked").transform_keys(&:last)
+    assert_equal({ "by_new" => 1364, "early" => 333 }, leaves.slice("by_new", "early"))
+    assert_equal([1, 0], %w[malloc leaked].map { |profile| bytes(profile, %w[by_exception]).size })
   end
 
   def test_constructors_and_a_dlsym_that_allocates
@@ -165,6 +176,13 @@ class NativeMallocTest < RecordingTest
     stack, size = folded("app.rtf", "--profile", "leaked").max_by(&:last)
     assert_in_delta 30_000_000, size, 100
     assert_includes stack, "ruby_run_node"
+  end
+
+  def test_a_program_with_a_sanitizer_runs_untraced
+    program = build("threads", "-fsanitize=address")
+    options = { "ASAN_OPTIONS" => "detect_leaks=0" }
+    result = execute(options, *recorder(*%w[-o app.rtf -r 0 --trace malloc --], program, 1000))
+    assert_equal [0, 0], [result.status, analyze("info", "app.rtf")["events"]["malloc"]], result.err
   end
 
   def test_what_cant_be_traced_says_why

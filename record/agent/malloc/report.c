@@ -6,8 +6,14 @@
 #include <limits.h>
 #include <pthread.h>
 #include <string.h>
+#include <unistd.h>
 
 const enum rt_role rt_session_role = RT_ROLE_MALLOC;
+
+/* A sanitizer replaces libc's functions with its own, which fail while it starts and object to a copy of the
+ * stack. */
+extern void has_sanitizer(void) __asm__("__sanitizer_get_allocated_size")
+    __attribute__((weak, visibility("default")));
 
 static _Thread_local struct {
     struct rt_outbox outbox;
@@ -46,7 +52,7 @@ static void end_record(void)
 
 bool rt_report_is_wanted(uint64_t *interval)
 {
-    if (!rt_session_is_open()) {
+    if (!rt_session_is_open() && environ && !has_sanitizer) {
         begin_record();
         end_record();
     }
