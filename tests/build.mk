@@ -112,3 +112,7 @@ lint:
 ## make format           reformat the C sources
 format:
 	clang-format -i $(C_FILES)
+
+# This tool drives the recorder's unwinder.
+$(BUILD)/tests/native_stacks: $(LIBRECORD)
+$(BUILD)/tests/native_stacks: LIBS_format := $(LIBRTRACE) $(LIBS_record) $(LIBS_format)

@@ -37,6 +37,9 @@ enum rt_call_kind {
 
 /* Whether these bytes, which end at `end`, end with a call. Sets the target of a direct one. */
 enum rt_call_kind rt_code_call(const uint8_t code[RT_CALL_WINDOW], uint64_t end, uint64_t *target);
+/* Looks for what may be a jump, from `*at` on, in code that starts at `address`. Returns its target and moves
+ * `*at` on; or returns 0. */
+uint64_t rt_code_next_jump(const uint8_t *code, size_t size, uint64_t address, size_t *at);
 /* If the code at `address` is a stub that jumps through a pointer, the address of the pointer; or 0. */
 uint64_t rt_code_stub_slot(const uint8_t code[RT_CODE_WINDOW], uint64_t address);
 /* The bytes of arguments that this code, which follows a call, takes off the stack. */

@@ -71,6 +71,18 @@ enum rt_call_kind rt_code_call(const uint8_t code[RT_CALL_WINDOW], uint64_t end,
     return RT_CALL_NONE;
 }
 
+uint64_t rt_code_next_jump(const uint8_t *code, size_t size, uint64_t address, size_t *at)
+{
+    while (*at + 5 <= size) {
+        size_t start = (*at)++;
+        if (code[start] == 0xe9)
+            return address + start + 5 + (uint64_t)(int64_t)read_int32(code + start + 1);
+        if (code[start] == 0xeb)
+            return address + start + 2 + (uint64_t)((code[start + 1] ^ 0x80) - 0x80);
+    }
+    return 0;
+}
+
 uint64_t rt_code_stub_slot(const uint8_t code[RT_CODE_WINDOW], uint64_t address)
 {
     const uint8_t *jump = skip_endbr(code);

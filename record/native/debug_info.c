@@ -34,7 +34,14 @@ struct rt_debug_info {
     long visits_left;
 };
 
-static bool is_affordable(Elf *elf)
+/* libdw trusts a table of strings to end. */
+static bool has_ended_strings(Elf_Scn *section, bool is_packed)
+{
+    const Elf_Data *data = is_packed && elf_compress(section, 0, 0) < 0 ? NULL : rt_elf_section_data(section);
+    return data && ((const char *)data->d_buf)[data->d_size - 1] == '\0';
+}
+
+static bool is_fit_to_read(Elf *elf)
 {
     size_t names;
     uint64_t cost = 0;
@@ -51,11 +58,8 @@ static bool is_affordable(Elf *elf)
         GElf_Chdr packed;
         bool is_packed = (header.sh_flags & SHF_COMPRESSED) && gelf_getchdr(section, &packed);
         cost += is_packed ? INFLATION_COST * RT_MIN(packed.ch_size, SIZE_LIMIT) : header.sh_size;
-        /* libdw trusts a table of strings to end. */
-        if (cost > SIZE_LIMIT ||
-            (strstr(name, "_str") && !strstr(name, "offsets") && header.sh_size &&
-             ((is_packed && elf_compress(section, 0, 0) < 0) || !rt_elf_section_data(section) ||
-              ((char *)elf_getdata(section, NULL)->d_buf)[elf_getdata(section, NULL)->d_size - 1])))
+        bool holds_strings = strstr(name, "_str") && !strstr(name, "_str_offsets") && header.sh_size;
+        if (cost > SIZE_LIMIT || (holds_strings && !has_ended_strings(section, is_packed)))
             return false;
     }
     return cost > 0;
@@ -63,7 +67,7 @@ static bool is_affordable(Elf *elf)
 
 static Dwarf *begin(const struct rt_elf_file *file)
 {
-    return is_affordable(file->elf) ? dwarf_begin_elf(file->elf, DWARF_C_READ, NULL) : NULL;
+    return is_fit_to_read(file->elf) ? dwarf_begin_elf(file->elf, DWARF_C_READ, NULL) : NULL;
 }
 
 /* Left to itself, libdw would open whatever path the file names, outside the target's root. */

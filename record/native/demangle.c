@@ -1,10 +1,31 @@
 #include "native/demangle.h"
 
 #include "budget.h"
+#include "map.h"
 #include "native/symbols.h"
 
+#include <errno.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/syscall.h>
+#include <sys/time.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum {
+    SAFE_DOUBLINGS = 12,
+    PACK_DOUBLINGS = 5,
+    TRIAL_MICROSECONDS = 20000,
+    TRIAL_LIMIT = 1 << 16,
+    FAILURE_LIMIT = 16,
+    PLAIN_LIMIT = 4 * RT_NAME_LIMIT,
+};
+
+enum verdict {
+    PASSED = 1,
+    FAILED,
+};
 
 /* libstdc++'s, whose header is C++. */
 char *__cxa_demangle(const char *mangled, char *buffer, size_t *length, int *status);
@@ -22,6 +43,64 @@ static size_t length_without_suffixes(const char *name)
     return strlen(name);
 }
 
+/* Each reference to an earlier part (S1_, T_) can double the result, and a pack (Dp, sp) can multiply it. So
+ * a name of 200 bytes can take years. */
+static bool could_explode(const char *name)
+{
+    size_t doublings = 0;
+    for (const char *at = name; *at; at++) {
+        if ((*at == 'S' || *at == 'T') &&
+            at[1 + strspn(at + 1, "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ")] == '_')
+            doublings++;
+        else if ((*at == 'D' || *at == 's') && at[1] == 'p')
+            doublings += PACK_DOUBLINGS;
+    }
+    return doublings > SAFE_DOUBLINGS;
+}
+
+static _Noreturn void run_trial(const char *name)
+{
+    sigset_t others;
+    sigfillset(&others);
+    sigdelset(&others, SIGPROF);
+    sigprocmask(SIG_SETMASK, &others, NULL);
+    signal(SIGPROF, SIG_DFL);
+    if (setitimer(ITIMER_PROF, &(struct itimerval){.it_value.tv_usec = TRIAL_MICROSECONDS}, NULL))
+        _exit(1);
+    const char *plain = __cxa_demangle(name, NULL, NULL, NULL);
+    _exit(plain && strlen(plain) > PLAIN_LIMIT);
+}
+
+/* The demangler can't be interrupted, so a child tries it first, on a short allowance of time. The child ends
+ * without a signal, so that the rest of the recorder never hears of it. */
+static bool passes_trial(const char *name)
+{
+    static struct rt_map verdicts;
+    static int failures;
+    uint64_t key = rt_hash(name, strlen(name));
+    if (rt_map_get(&verdicts, key))
+        return rt_map_get(&verdicts, key) == PASSED;
+    if (failures == FAILURE_LIMIT || verdicts.count == TRIAL_LIMIT)
+        return false;
+    pid_t child = (pid_t)syscall(SYS_clone, 0L, 0L, 0L, 0L, 0L);
+    if (!child)
+        run_trial(name);
+    int status = -1;
+    while (child > 0 && waitpid(child, &status, __WALL) < 0 && errno == EINTR)
+        continue;
+    failures += status != 0;
+    rt_map_put(&verdicts, key, status ? FAILED : PASSED);
+    return status == 0;
+}
+
+/* Rust, in which YJIT is written, ends a path with "::h" and 16 digits that change with every build. */
+static void drop_rust_hash(char *name)
+{
+    char *hash = strrchr(name, ':');
+    if (hash && hash - name > 1 && hash[1] == 'h' && strspn(hash + 2, "0123456789abcdef") == 16 && !hash[18])
+        hash[-1] = '\0';
+}
+
 void rt_demangle(struct rt_buffer *out, const char *symbol)
 {
     char name[RT_NAME_LIMIT + 1] = {0};
@@ -32,8 +111,11 @@ void rt_demangle(struct rt_buffer *out, const char *symbol)
         *version = '\0';
     if (*name)
         name[length_without_suffixes(name)] = '\0';
-    char *plain = strncmp(name, "_Z", 2) == 0 ? __cxa_demangle(name, NULL, NULL, NULL) : NULL;
-    rt_buffer_put_string(out, plain ? plain : name);
+    bool is_mangled = strncmp(name, "_Z", 2) == 0 && (!could_explode(name) || passes_trial(name));
+    char *plain = is_mangled ? __cxa_demangle(name, NULL, NULL, NULL) : NULL;
+    if (plain)
+        drop_rust_hash(plain);
+    rt_buffer_put_string(out, plain && strlen(plain) <= PLAIN_LIMIT ? plain : name);
     rt_buffer_put_string(out, is_stub ? "@plt" : "");
     free(plain);
 }

@@ -32,8 +32,7 @@ static void add_line(struct rt_symbols *symbols, const char *line)
     if (!start || strnlen(rest, 4) < 4)
         return;
     const char *name = rest + 3;
-    bool is_code =
-        strchr("tTwW", rest[1]) && strncmp(name, "_etext", 7) != 0 && strncmp(name, "_einittext", 11) != 0;
+    bool is_code = strchr("tTwW", rest[1]) && strcmp(name, "_etext") != 0 && strcmp(name, "_einittext") != 0;
     uint32_t rank = is_code ? 1 + (*name != '_') : 0;
     rt_symbols_add(symbols, start, start + FUNCTION_LIMIT, is_code ? name : "", rank);
 }

@@ -1,6 +1,6 @@
 /* Finds a frame's caller where the rules can't: by reading the code, and checking what that suggests. A stack
  * is littered with the return addresses of calls that are over, so looking like one is never enough. Both
- * functions change the state only if they succeed, and may void any rule but the caller's own copy. */
+ * functions change the state only if they succeed, and may void any region or rule. */
 #ifndef RT_NATIVE_RECOVER_H
 #define RT_NATIVE_RECOVER_H
 

@@ -26,6 +26,7 @@ void rt_rules_free(struct rt_rules *rules)
     rt_free(rules->items);
     if (rules->information)
         dwarf_cfi_end(rules->information);
+    elf_end(rules->whole_file);
 }
 
 /* libdw doesn't tell where a function starts. Every linker writes the table in this one encoding. */
@@ -58,12 +59,19 @@ static void open_rules(struct rt_image *image)
         if (!rules->starts)
             read_starts(rules, elf, &segment);
     }
-    /* Without the section, libdw reads all the rest of the file. */
     GElf_Shdr header;
-    if ((rt_elf_file_section(&image->file, ".eh_frame", &header) ? header.sh_size : image->key.size) >
-            RT_SECTION_LIMIT ||
-        (rt_elf_file_section(&image->file, ".eh_frame_hdr", &header) && header.sh_size > RT_SECTION_LIMIT))
+    if (rt_elf_file_section(&image->file, ".eh_frame_hdr", &header) && header.sh_size > RT_SECTION_LIMIT)
         return;
+    if (rt_elf_file_section(&image->file, ".eh_frame", &header)) {
+        if (header.sh_size > RT_SECTION_LIMIT)
+            return;
+    } else if (!image->file.bytes) {
+        /* libdw then reads the whole file, after which libelf would leak the parts that it had read before.
+         */
+        elf = rules->whole_file = elf_begin(image->file.fd, ELF_C_READ, NULL);
+        if (image->key.size > RT_SECTION_LIMIT || !elf_rawfile(elf, NULL))
+            return;
+    }
     rules->information = dwarf_getcfi_elf(elf);
 }
 
@@ -149,6 +157,10 @@ static struct rt_rule work_out(struct rt_image *image, int root, uint64_t addres
 
     if (frame)
         rule.kind = translate(&rule, frame);
+    else if (address == image->entry)
+        rule.kind = RT_RULE_ROOT;
+    else
+        rule.is_entry = image->entry && address - image->entry < RT_ENTRY_SIZE;
     if (rule.kind == RT_RULE_EXPRESSIONS)
         rule.frame = frame;
     else

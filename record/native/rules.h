@@ -26,12 +26,14 @@ struct rt_rule {
     uint8_t kind;
     uint8_t landing; /* what the next byte starts, if that is returned to */
     bool is_signal;  /* the caller was interrupted, and made no call */
+    bool is_entry;   /* it has no rule, and is just after the entry point; as in musl and in glibc's loader */
 };
 
 /* Zeroed is empty. */
 struct rt_rules {
     bool is_open;
     Dwarf_CFI *information;
+    Elf *whole_file;       /* if it has no sections to read that from */
     const uint8_t *starts; /* the search table of .eh_frame_hdr */
     size_t start_count;
     uint64_t starts_base;

@@ -112,14 +112,17 @@ static int add_region(void *context, const struct rt_mapping *mapping)
         survey->header = mapping->range.start;
         survey->header_inode = mapping->inode;
     }
+    /* A JIT compiler makes its code writable instead of executable while it adds to it. */
+    const struct rt_region *old = rt_space_known_region(survey->space, mapping->range.start);
+    bool was_generated =
+        old && !old->image && !old->inode && !*mapping->path && mapping->range.end <= old->range.end;
     /* A map that changes while it is read may repeat itself. */
-    if (!mapping->is_executable ||
+    if (!(mapping->is_executable || was_generated) ||
         (regions->count && mapping->range.start < regions->items[regions->count - 1].range.end))
         return 0;
     if (RT_RESERVE(regions->items, regions->capacity, regions->count + 1))
         return -ENOMEM;
     struct rt_region *region = &regions->items[regions->count++];
-    const struct rt_region *old = rt_space_known_region(survey->space, mapping->range.start);
     if (old && !old->is_stale && old->inode == mapping->inode && old->offset == mapping->offset &&
         old->range.start == mapping->range.start && old->range.end == mapping->range.end) {
         *region = *old;

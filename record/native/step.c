@@ -58,9 +58,10 @@ bool rt_stack_word(struct rt_stack_memory *memory, uint64_t address, uint64_t *w
 
 static void set(struct rt_frame_state *state, int number, bool is_known, uint64_t value)
 {
+    uint64_t bit = UINT64_C(1) << number;
     if (is_known)
         state->registers[number] = value;
-    state->known = (state->known & ~(UINT64_C(1) << number)) | (uint64_t)is_known << number;
+    state->known = is_known ? state->known | bit : state->known & ~bit;
 }
 
 static void load(struct rt_stack_memory *memory, struct rt_frame_state *state, int number, uint64_t address)

@@ -30,15 +30,6 @@ void rt_native_stack_free(struct rt_native_stack *stack)
     *stack = (struct rt_native_stack){0};
 }
 
-/* The entry points of musl and of glibc's loader have no rules. */
-static bool is_entry_point(const struct walk *walk, const struct rt_region *region, uint64_t address)
-{
-    if (!region->image || !region->image->entry)
-        return false;
-    uint64_t distance = address - region->bias - region->image->entry;
-    return walk->is_at_return ? distance < RT_ENTRY_SIZE : distance == 0;
-}
-
 static bool recover(struct walk *walk, struct rt_rule rule, uint64_t function)
 {
     if (++walk->recoveries > RECOVERY_LIMIT)
@@ -70,8 +61,7 @@ static enum outcome leave(struct walk *walk, const struct rt_region *region, str
             return IS_ROOT;
         return rt_step_over_signal(walk->memory, state) ? enter_interrupted(walk) : IS_CUT;
     }
-    if (rule->kind == RT_RULE_ROOT ||
-        (rule->kind == RT_RULE_NONE && is_entry_point(walk, region, frame->address)))
+    if (rule->kind == RT_RULE_ROOT || (rule->is_entry && walk->is_at_return))
         return IS_ROOT;
 
     bool is_signal = rule->is_signal;

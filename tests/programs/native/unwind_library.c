@@ -1,0 +1,23 @@
+/* A library that calls back through a function of its own, which -DINNER names. */
+#ifndef INNER
+#define INNER inner
+#endif
+
+void enter(void (*callback)(void));
+
+static inline __attribute__((always_inline)) void inlined(void (*callback)(void))
+{
+    callback();
+    __asm__ volatile("nop");
+}
+
+static __attribute__((noinline)) void INNER(void (*callback)(void))
+{
+    inlined(callback);
+}
+
+void enter(void (*callback)(void))
+{
+    INNER(callback);
+    __asm__ volatile("nop");
+}
