@@ -364,7 +364,8 @@ class FormatTest < ToolTest
   # The bytes may differ, because they depend on the release of zstd.
   def test_the_writer_still_says_the_same
     tool!("write_golden")
-    [%w[events], %w[names], %w[deep], %w[joined], %w[traced 1.1]].each do |name, *version|
+    [%w[events], %w[names], %w[deep], %w[joined], %w[traced 1.1], %w[native 1.2]]
+      .each do |name, *version|
       assert_equal read(golden(name, *version)), read(File.binread(path("#{name}.rtf"))), name
     end
   end
