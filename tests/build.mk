@@ -64,6 +64,13 @@ check-sanitized:
 	@$(MAKE) --no-print-directory $(SANITIZED) -s -j$$(nproc) test-programs
 	@$(MAKE) --no-print-directory $(SANITIZED) check
 
+## make check-sanitized-quick  the same without the slowest files, which mostly wait for clocks and browsers
+SLOWEST := $(patsubst %,tests/e2e/%_test.rb,consumers record_time record_ptrace record_rails record_command \
+	record_rubies trace_attach)
+.PHONY: check-sanitized-quick
+check-sanitized-quick:
+	@$(MAKE) --no-print-directory check-sanitized END_TO_END='$(filter-out $(SLOWEST),$(END_TO_END))'
+
 ## make test-rubies      the recording tests on Ruby 2.6 to 4.0, stripped and not; needs root and micromamba
 ## make test-rubies-quick  a few of them on each; RUBIES="3.4.8 4.0.6" picks versions for either
 .PHONY: test-rubies test-rubies-quick
@@ -76,8 +83,8 @@ test-programs: all $(UNIT_TESTS) $(TEST_TOOLS)
 consumers:
 	@tests/consumers/install
 
-## make bench            the costs beside rbspy's and ruby-prof's, and diff's rates; BENCH=sampling, tracing or diff
-BENCH ?= sampling tracing diff
+## make bench            the costs beside the peers', and diff's rates; BENCH=PART picks one of tests/bench
+BENCH ?= sampling tracing diff native_sampling native_tracing
 bench:
 	@scripts/packages install build bench
 	@$(MAKE) --no-print-directory -s -j$$(nproc) all $(BUILD)/tests/hook.so
