@@ -20,7 +20,9 @@ FLAGS_format := $(FLAGS_base) -Iformat/include
 FLAGS_analyze := $(FLAGS_format) -Ianalyze
 FLAGS_convert := $(FLAGS_analyze) -Iconvert -isystem $(BUILD)/generated/convert
 FLAGS_record := $(FLAGS_format) -D_GNU_SOURCE -Irecord -Ibpf -isystem $(BUILD)/generated/record
-FLAGS_tests := $(FLAGS_convert) $(FLAGS_record) -Iformat -Itests/unit
+FLAGS_collector := $(FLAGS_record) -Icollector/include
+FLAGS_samples := $(POSIX) -Icollector/include
+FLAGS_tests := $(FLAGS_convert) $(FLAGS_collector) -Iformat -Itests/unit
 folder_flags = $(FLAGS_$(firstword $(subst /, ,$(1))))
 
 objects = $(patsubst %.c,$(BUILD)/objects/%.o,$(1))
@@ -36,6 +38,7 @@ include analyze/build.mk
 include convert/build.mk
 OFFLINE_PROGRAMS := $(PROGRAMS)
 include record/build.mk
+include collector/build.mk
 include tests/build.mk
 
 all: $(PROGRAMS)

@@ -94,7 +94,7 @@ $(BUILD)/tests/hook.so: tests/bench/hook.c
 	@mkdir -p $(@D)
 	$(COMPILE) $(FLAGS_record) -shared -fPIC $< -o $@
 
-C_FILES = $(shell find base format analyze convert record bpf tests -name node_modules -prune -o -name '*.[ch]' -print)
+C_FILES = $(shell find base format analyze convert record bpf collector samples tests -name node_modules -prune -o -name '*.[ch]' -print)
 SHELL_FILES = $(shell grep -rlE '^#!/(bin/sh|usr/bin/env bash)' .ci scripts tests --exclude-dir=node_modules)
 TIDY_STAMPS = $(patsubst %.c,$(BUILD)/tidy/%.ok,$(filter-out bpf/%,$(filter %.c,$(C_FILES))))
 

@@ -51,18 +51,35 @@ const char *rt_doorbell_name(void)
     return name;
 }
 
-int rt_doorbell_open(struct rt_error *error)
+static int open_named(const char *name)
 {
     struct sockaddr_un address = {AF_UNIX};
-    size_t size = strlen(rt_doorbell_name());
-    memcpy(address.sun_path + 1, rt_doorbell_name(), size);
+    size_t size = strnlen(name, RT_DOORBELL_SIZE);
+    memcpy(address.sun_path + 1, name, size);
     int doorbell = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
     if (doorbell >= 0 && bind(doorbell, (struct sockaddr *)&address,
                               (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + size)) == 0)
         return doorbell;
-    int result = rt_fail(error, -EIO, "can't make a local socket for the agent: %s", strerror(errno));
+    int result = rt_errno();
     rt_close(&doorbell);
     return result;
+}
+
+int rt_doorbell_open(struct rt_error *error)
+{
+    int doorbell = open_named(rt_doorbell_name());
+    return doorbell >= 0
+               ? doorbell
+               : rt_fail(error, -EIO, "can't make a local socket for the agent: %s", strerror(-doorbell));
+}
+
+/* The name is a target's word, so nothing is sent to it. */
+bool rt_doorbell_is_taken(const char name[RT_DOORBELL_SIZE])
+{
+    int doorbell = strncmp(name, "rtrace-", strlen("rtrace-")) == 0 ? open_named(name) : -EINVAL;
+    bool is_taken = doorbell == -EADDRINUSE;
+    rt_close(&doorbell);
+    return is_taken;
 }
 
 bool rt_doorbell_has_rung(int doorbell, uint64_t *gave_up)

@@ -15,6 +15,8 @@ int rt_agent_folder(struct rt_buffer *folder, struct rt_error *error);
 const char *rt_doorbell_name(void);
 /* Returns the socket, or a negative errno. */
 int rt_doorbell_open(struct rt_error *error);
+/* Whether a recorder is alive that has a doorbell of this name, which may lack its NUL. */
+bool rt_doorbell_is_taken(const char name[RT_DOORBELL_SIZE]);
 /* Whether it has rung since the last call. Counts the agents that have said that they wait no more. */
 bool rt_doorbell_has_rung(int doorbell, uint64_t *gave_up);
 /* How often it has been found to ring, for a source that doesn't hold it. */

@@ -3,6 +3,7 @@
 #include "budget.h"
 #include "ruby/threads.h"
 #include "trace/channels.h"
+#include "trace/tracer.h"
 
 enum {
     SLOTS_PER_STEP = 16 << 10, /* between two reports of progress to the agent */
@@ -257,6 +258,8 @@ static bool read_record(struct rt_feed *feed, uint64_t head)
     if (!rt_channel_take_record(feed->channel->slots, RT_RING_SLOTS, &feed->tail, head, &slot,
                                 &feed->payload))
         return false;
+    if (slot.time)
+        rt_native_tracer_read_until(feed->target, slot.time);
     uint64_t time = slot.time ? rt_trace_time(&feed->clock, slot.time) : 0;
     feed->time = RT_MAX(feed->time, time);
     return take_record(feed, rt_slot_kind(slot.tag), slot.value);

@@ -285,6 +285,11 @@ static bool read_rings(struct rt_native_link *link, enum extent extent)
     bool has_requests = take_requests(link);
     /* A thread's later records may be in a ring that has been looked at already. */
     uint64_t horizon = process->clock.uses_ticks ? rt_machine_ticks() : target_clock(link);
+    /* Ruby's ring has been read since the last time, and what it holds by now has not. */
+    uint64_t previous = link->last_horizon;
+    link->last_horizon = horizon;
+    if (process->target->ruby && extent == A_CHUNK && !has_requests)
+        horizon = previous;
     rt_trace_clock_update(&process->clock, journal);
     for (size_t index = 0; index < link->channel_count && !process->is_spoiled; index++)
         look_at_channel(link, link->channels[index]);
@@ -322,6 +327,23 @@ static bool update(struct rt_native_link *link, enum extent extent)
 bool rt_native_link_drain(struct rt_native_link *link)
 {
     return update(link, A_CHUNK);
+}
+
+void rt_native_link_read_until(struct rt_native_link *link, uint64_t stamp)
+{
+    struct rt_native_process *process = &link->process;
+    if (!link->channel_count)
+        return;
+    rt_trace_clock_update(&process->clock, journal_of(link));
+    for (size_t index = 0; index < link->channel_count && !process->is_spoiled; index++) {
+        struct rt_native_channel *channel = link->channels[index];
+        if (!channel->ring_count && channel->shared->stage >= RT_STAGE_TRACING)
+            learn_layout(link, channel);
+        for (uint32_t ring = 0; channel->role == RT_ROLE_COLLECTOR && ring < channel->ring_count; ring++)
+            look_at_ring(link, channel, ring);
+    }
+    for (size_t index = 0; link->roles == 1U << RT_ROLE_COLLECTOR && index < link->thread_count; index++)
+        rt_native_thread_read(link->threads[index], stamp);
 }
 
 void rt_native_link_settle(struct rt_native_link *link)

@@ -29,6 +29,7 @@ struct rt_native_link {
     uint32_t serial;      /* of the last channel */
     unsigned roles;       /* a bit for each that has been seen */
     size_t rounds;
+    uint64_t last_horizon;
     uint64_t alive_at;
     uint64_t next_attendance;
     uint64_t waited;
@@ -39,6 +40,8 @@ struct rt_native_link {
 void rt_native_link_answer(struct rt_native_link *link);
 /* Does what is due. Returns whether there was anything. */
 bool rt_native_link_drain(struct rt_native_link *link);
+/* Reads no more than the collector's records that are stamped up to then. */
+void rt_native_link_read_until(struct rt_native_link *link, uint64_t stamp);
 void rt_native_link_settle(struct rt_native_link *link);
 void rt_native_link_begin_epoch(struct rt_native_link *link);
 /* A Ruby has come up in the process, and the lanes for calls are its own from now on. */

@@ -33,13 +33,14 @@ struct rt_native_thread *rt_native_thread_open(struct rt_native_process *process
 
 void rt_native_thread_close(struct rt_native_thread *thread, uint64_t time)
 {
+    thread->traced->last_time = RT_MAX(thread->traced->last_time, time);
     rt_traced_choose_leavers(&thread->threads, time, true);
     if (thread->fibers) {
         rt_fibers_prune(thread->fibers, true);
         rt_fibers_free(thread->fibers);
     }
     if (thread->is_dead)
-        rt_roll_note_death(thread->traced->entry, RT_MAX(time, thread->traced->last_time));
+        rt_roll_note_death(thread->traced->entry, thread->traced->last_time);
     rt_traced_prune(&thread->threads, time);
     rt_traced_free(&thread->threads);
     rt_buffer_free(&thread->open_calls);

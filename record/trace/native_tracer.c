@@ -5,15 +5,19 @@
 #include "budget.h"
 #include "fail.h"
 #include "malloc/feed.h"
+#include "trace/beacons.h"
 #include "trace/doorbell.h"
 #include "trace/native_link.h"
 #include "trace/preload.h"
+#include "trace/tracer.h"
 #include "units.h"
 
 /* The smallest ring holds about a millisecond of the fastest calls. */
 static const uint64_t busy_interval = 250 * RT_MICROSECOND;
 static const uint64_t idle_interval = 2 * RT_MILLISECOND;
 static const uint64_t time_to_idle = 5 * RT_MILLISECOND;
+/* A running process may load the collector later. */
+static const uint64_t beacon_interval = RT_SECOND;
 
 enum {
     /* A ring makes the tree look, and only then is its process known, or its exec. */
@@ -32,8 +36,13 @@ struct native_tracer {
     uint64_t rings_heard;
     unsigned looks_left;
     uint64_t busy_at;
+    uint64_t next_lighting;
+    bool has_seen_beacon;
+    bool has_channels;
     unsigned roles; /* as in a link, of those that are closed */
 };
+
+static struct native_tracer *open_one;
 
 static int open_tracer(void **opened, const struct rt_settings *settings, struct rt_journal *journal,
                        struct rt_error *error)
@@ -44,7 +53,7 @@ static int open_tracer(void **opened, const struct rt_settings *settings, struct
     if (!tracer)
         return rt_fail_memory(error);
     *tracer = (struct native_tracer){settings, journal};
-    *opened = tracer;
+    *opened = open_one = tracer;
     return 0;
 }
 
@@ -55,6 +64,7 @@ static void close_tracer(void *source)
         rt_free(tracer->links[index]);
     rt_free(tracer->links);
     rt_free(tracer);
+    open_one = NULL;
 }
 
 static size_t index_of(const struct native_tracer *tracer, const struct rt_target *target)
@@ -80,14 +90,30 @@ static struct rt_native_link *link_to(struct native_tracer *tracer, struct rt_ta
     return tracer->links[tracer->count++] = link;
 }
 
+void rt_native_tracer_read_until(const struct rt_target *target, uint64_t stamp)
+{
+    if (!open_one || !open_one->has_channels)
+        return;
+    size_t index = index_of(open_one, target);
+    if (index < open_one->count)
+        rt_native_link_read_until(open_one->links[index], stamp);
+}
+
 static void follow(void *source, struct rt_target *target)
 {
     ((struct native_tracer *)source)->tree = target->tree;
 }
 
+static void light_beacons(struct native_tracer *tracer, struct rt_target *target)
+{
+    if (!tracer->settings->command && target->is_attached)
+        tracer->has_seen_beacon |= rt_beacons_light(target, tracer->settings) > 0;
+}
+
 static void attach(void *source, struct rt_target *target)
 {
     struct native_tracer *tracer = source;
+    light_beacons(tracer, target);
     size_t index = index_of(tracer, target);
     if (target->ruby && index < tracer->count)
         rt_native_link_end_calls(tracer->links[index]);
@@ -97,6 +123,8 @@ static void leave(void *source, struct rt_target *target)
 {
     struct native_tracer *tracer = source;
     size_t index = index_of(tracer, target);
+    if (tracer->has_seen_beacon)
+        rt_beacons_put_out(target);
     if (index == tracer->count)
         return;
     struct rt_native_link *link = tracer->links[index];
@@ -124,20 +152,25 @@ static uint64_t drain(void *source, uint64_t now)
         tracer->looks_left = LOOKS_PER_RING;
     tracer->rings_heard = rt_doorbell_ring_count();
     bool is_busy = tracer->looks_left;
+    if (tracer->tree && now >= tracer->next_lighting) {
+        tracer->next_lighting = now + beacon_interval;
+        for (size_t index = 0; index < tracer->tree->count; index++)
+            light_beacons(tracer, tracer->tree->targets[index]);
+    }
     if (tracer->looks_left) {
         tracer->looks_left--;
         answer(tracer);
     }
-    bool has_channels = false;
+    tracer->has_channels = false;
     for (size_t turn = 0; turn < tracer->count; turn++) {
         struct rt_native_link *link = tracer->links[(turn + tracer->rounds) % tracer->count];
         is_busy |= rt_native_link_drain(link);
-        has_channels |= link->channel_count > 0;
+        tracer->has_channels |= link->channel_count > 0;
     }
     tracer->rounds++;
     if (is_busy)
         tracer->busy_at = now;
-    if (!is_busy && !has_channels)
+    if (!is_busy && !tracer->has_channels)
         return UINT64_MAX;
     return now + (now < tracer->busy_at + time_to_idle ? busy_interval : idle_interval);
 }
@@ -192,7 +225,7 @@ static void conclude(void *source)
     const struct rt_settings *settings = tracer->settings;
     if ((settings->trace & RT_TRACE_MALLOC) && !(tracer->roles & 1U << RT_ROLE_MALLOC))
         rt_malloc_explain_silence(settings, tracer->journal, tracer->tree);
-    if (!tracer->tree || tracer->tree->has_seen_ruby)
+    if (tracer->tree && tracer->tree->has_seen_ruby)
         return;
     if (settings->paused)
         rt_journal_notice(tracer->journal,

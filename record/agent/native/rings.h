@@ -115,11 +115,13 @@ struct rt_rings {
  * other two. An ELF note of this name, with RT_RINGS_VERSION as its type, holds the distance from its own
  * contents to the beacon, in an int64_t. */
 #define RT_BEACON_NOTE "rtrace"
+#define RT_BEACON_MAGIC UINT64_C(0x6E6F636165627472)
 
 struct rt_beacon {
     struct rt_invitation invitation;
     _Atomic uint32_t serial; /* rises with each invitation */
     _Atomic int is_on;
+    _Atomic uint64_t magic; /* from when the library is ready until it is unloaded */
 };
 
 #endif

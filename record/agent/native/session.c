@@ -84,6 +84,12 @@ void rt_session_end(enum rt_stage stage)
     errno = saved_errno;
 }
 
+void rt_session_unmap(void)
+{
+    while (rt_session.channel_count)
+        munmap(rt_session.channels[--rt_session.channel_count], sizeof(struct rt_rings));
+}
+
 /* Few threads get large rings, and many get small ones. */
 static uint32_t ring_count_of(uint32_t channel_index)
 {

@@ -62,6 +62,8 @@ struct rt_place {
 /* Claims a ring, meeting the recorder if need be. False if there is none to be had. */
 bool rt_session_claim(struct rt_place *place);
 void rt_session_end(enum rt_stage stage);
+/* After that, once no thread can be using the channels. */
+void rt_session_unmap(void);
 /* Counts events that there was no ring for. */
 void rt_session_count_drops(uint64_t count);
 

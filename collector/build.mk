@@ -1,0 +1,29 @@
+OBJCOPY ?= objcopy
+VERSION_HEADER := base/console.h
+COLLECTOR := $(BUILD)/lib/librtrace-collector
+PROGRAMS += $(COLLECTOR).a $(COLLECTOR).so $(BUILD)/include/rtrace/collector.h \
+	$(BUILD)/lib/pkgconfig/rtrace-collector.pc
+
+$(BUILD)/objects/agent/collector/collector.o: FLAGS_record += -Icollector/include
+
+# One object, in which only the header's names are global, so that none of ours can clash with a program's.
+$(BUILD)/objects/collector.o: $(call agent_objects,collector/collector.c) $(RINGS_OBJECTS)
+	$(CC) -r -nostdlib -Wl,--gc-sections,--gc-keep-exported $^ -o $@
+	$(OBJCOPY) --localize-hidden $@
+
+$(COLLECTOR).a: $(BUILD)/objects/collector.o
+
+$(COLLECTOR).so.0: $(BUILD)/objects/collector.o
+	@mkdir -p $(@D)
+	$(CC) $(CFLAGS) $(LDFLAGS) -shared -pthread -Wl,-soname,$(@F),-z,now,-z,nodelete,-z,defs $< -o $@
+
+$(COLLECTOR).so: $(COLLECTOR).so.0
+	ln -sf $(<F) $@
+
+$(BUILD)/include/%.h: collector/include/%.h
+	@mkdir -p $(@D)
+	cp $< $@
+
+$(BUILD)/lib/pkgconfig/%.pc: collector/%.pc.in $(VERSION_HEADER)
+	@mkdir -p $(@D)
+	sed "s/@VERSION@/$$(sed -n 's/^#define RT_VERSION "\(.*\)"/\1/p' $(VERSION_HEADER))/" $< > $@
