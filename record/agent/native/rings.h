@@ -10,8 +10,8 @@
 
 /* A program keeps the collector that it was linked with. The number rises with any change to this file, or to
  * what it uses of channel.h, and the two then ignore each other. */
-#define RT_RINGS_VERSION 1
-#define RT_RINGS_NAME "rtrace-rings-1"
+#define RT_RINGS_VERSION 2
+#define RT_RINGS_NAME "rtrace-rings-2"
 #define RT_RINGS_CHANNEL ((struct rt_channel_type){RT_RINGS_NAME, sizeof(struct rt_rings)})
 
 enum {
