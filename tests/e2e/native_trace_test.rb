@@ -205,6 +205,15 @@ class NativeTraceTest < NativeTracingTest
     assert_equal "0\n", Timeout.timeout(30) { output.read }
   end
 
+  def test_a_program_that_overwrites_its_rings_spoils_only_its_trace
+    told = Array.new(4) do |seed|
+      assert_equal "done\n", trace_part(["scribble", seed], "--trace-stacks").out
+      assert_complete
+      notices.grep(/made no sense/)
+    end
+    refute_empty told.flatten
+  end
+
   def test_says_why_nothing_was_traced
     trace_native("calls", build("fib.c"))
     assert_told(/ran no Ruby and no instrumented code. Build it with -finstrument-functions/)

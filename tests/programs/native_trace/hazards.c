@@ -16,6 +16,10 @@
 #define INLINED static inline __attribute__((always_inline))
 #define UNSEEN static __attribute__((no_instrument_function, noinline))
 
+enum {
+    FIRST_RING_WORD = 21 << 10 /* past the orders and the requests */
+};
+
 static char **arguments;
 static volatile long sink;
 static sigjmp_buf landing;
@@ -356,6 +360,24 @@ APART void flood(void)
     wide();
 }
 
+/* A program with a wild pointer: it overwrites some words of its channel, which the seed chooses. */
+APART void scribble(void)
+{
+    FILE *map = fopen("/proc/self/maps", "r");
+    unsigned seed = (unsigned)strtoul(arguments[2], NULL, 10);
+    unsigned *channel = NULL;
+    for (char line[512]; !channel && fgets(line, sizeof line, map);)
+        channel = strstr(line, "rtrace-rings") ? (unsigned *)strtoul(line, NULL, 16) : NULL;
+    fclose(map);
+    for (int round = 0; channel && round < 200; round++) {
+        callbacks();
+        for (int count = 0; count < 200; count++)
+            channel[FIRST_RING_WORD + rand_r(&seed) % (1 << 16)] =
+                (unsigned)rand_r(&seed) >> rand_r(&seed) % 31;
+    }
+    puts(channel ? "done" : "no channel");
+}
+
 #define PART(name)  \
     {               \
 #name, name \
@@ -368,7 +390,7 @@ int main(int argc, char **argv)
         void (*run)(void);
     } parts[] = {PART(frames),  PART(threads), PART(crowd),     PART(jumps),   PART(alternate), PART(storm),
                  PART(escapes), PART(endings), PART(children),  PART(nothing), PART(crash),     PART(plugins),
-                 PART(mixed),   PART(depths),  PART(callbacks), PART(flood)};
+                 PART(mixed),   PART(depths),  PART(callbacks), PART(flood),   PART(scribble)};
     arguments = argv;
     for (size_t index = 0; argc > 1 && index < sizeof parts / sizeof *parts; index++)
         if (strcmp(argv[1], parts[index].name) == 0)
