@@ -14,7 +14,8 @@ const struct rt_loss_reason rt_loss_reasons[RT_LOSS_COUNT] = {
          "Ruby may have freed or moved a frame's code before it was read; that frame shows as [unknown]"},
     [RT_LOSS_STALL] =
         {"recorder_stalled",
-         "the recorder was stopped, starved or blocked on its output; their time shows as [lost]"},
+         "the recorder was stopped, starved, reading a big file's symbols or blocked on its output; "
+         "their time shows as [lost]"},
     [RT_LOSS_SHORT_THREADS] = {"short_threads",
                                "threads used that much CPU time and ended without being sampled"},
     [RT_LOSS_TRACE_FULL] =

@@ -244,6 +244,17 @@ static void place(struct rt_source_frame *frame, const char *file, int line)
     frame->line = line;
 }
 
+/* GCC often inlines a part back into its head. It puts that call at the function's own name, where no call in
+ * the source can be. */
+static bool is_own_part(Dwarf_Die *inlined, const struct rt_source_frame *frame,
+                        const struct rt_source_frame *caller)
+{
+    return !caller->is_part && frame->symbol && caller->symbol &&
+           strcmp(frame->symbol, caller->symbol) == 0 && frame->first_line &&
+           line_of(inlined, DW_AT_call_line) == frame->first_line &&
+           line_of(inlined, DW_AT_call_column) == line_of(inlined, DW_AT_decl_column);
+}
+
 size_t rt_debug_info_frames(struct rt_debug_info *info, uint64_t address,
                             struct rt_source_frame frames[RT_INLINE_LIMIT])
 {
@@ -264,10 +275,15 @@ size_t rt_debug_info_frames(struct rt_debug_info *info, uint64_t address,
                              : (struct rt_source_frame){.folder = string_of(&unit->die, DW_AT_comp_dir)};
     info->visits_left = VISIT_LIMIT;
     while (has_function && enter_inlined(info, &scope, address)) {
+        struct rt_source_frame frame = describe(&scope, unit);
+        if (is_own_part(&scope, &frame, &frames[count - 1])) {
+            frames[count - 1].is_part = true;
+            continue;
+        }
         place(&frames[count - 1], file_of(&scope, DW_AT_call_file), line_of(&scope, DW_AT_call_line));
         if (count == RT_INLINE_LIMIT)
             return count;
-        frames[count++] = describe(&scope, unit);
+        frames[count++] = frame;
     }
     Dwarf_Line *row = dwarf_getsrc_die(&unit->die, address);
     int line;

@@ -18,6 +18,9 @@ struct rt_source_frame {
     const char *file;
     int first_line;
     int line; /* 0 if it isn't known, or is in another file */
+    /* A compiler may split a function into a head, which is cheap to inline, and a part that the head calls.
+     */
+    bool is_part;
 };
 
 struct rt_debug_info;

@@ -3,10 +3,13 @@
 #include "budget.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 enum {
     EXTENT_LIMIT = 2 << 20,
     NESTING_LIMIT = 8,
+    DIGIT_BITS = 10,
+    DIGITS = 1 << DIGIT_BITS,
 };
 
 void rt_extents_free(struct rt_extents *extents)
@@ -33,10 +36,45 @@ static int compare(const void *left, const void *right)
     return (a->value > b->value) - (a->value < b->value);
 }
 
+/* By radix, which for a big program's symbols is several times as fast as qsort. False without memory. */
+static bool sort_by_start(struct rt_extents *extents)
+{
+    struct rt_extent *spare = rt_allocate(extents->count, sizeof *spare);
+    if (!spare)
+        return false;
+    struct rt_extent *from = extents->items;
+    struct rt_extent *to = spare;
+    uint64_t varying = 0;
+    for (size_t index = 0; index < extents->count; index++)
+        varying |= from[index].start ^ from->start;
+    for (unsigned shift = 0; shift < 64 && varying >> shift; shift += DIGIT_BITS) {
+        uint32_t places[DIGITS + 1] = {0};
+        for (size_t index = 0; index < extents->count; index++)
+            places[(from[index].start >> shift) % DIGITS + 1]++;
+        for (size_t digit = 1; digit < DIGITS; digit++)
+            places[digit] += places[digit - 1];
+        for (size_t index = 0; index < extents->count; index++)
+            to[places[(from[index].start >> shift) % DIGITS]++] = from[index];
+        struct rt_extent *sorted = to;
+        to = from;
+        from = sorted;
+    }
+    if (from == spare)
+        memcpy(extents->items, spare, extents->count * sizeof *spare);
+    rt_free(spare);
+    return true;
+}
+
 void rt_extents_sort(struct rt_extents *extents)
 {
-    if (extents->count)
-        qsort(extents->items, extents->count, sizeof *extents->items, compare);
+    struct rt_extent *items = extents->items;
+    bool is_by_start = extents->count >= DIGITS && sort_by_start(extents);
+    for (size_t first = 0, end = 0; first < extents->count; first = end) {
+        while (end < extents->count && (!is_by_start || items[end].start == items[first].start))
+            end++;
+        if (end - first > 1)
+            qsort(items + first, end - first, sizeof *items, compare);
+    }
 }
 
 const struct rt_extent *rt_extents_find(const struct rt_extents *extents, uint64_t address)

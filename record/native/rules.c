@@ -45,6 +45,20 @@ static void read_starts(struct rt_rules *rules, Elf *elf, const GElf_Phdr *segme
     rules->starts_base = segment->p_vaddr;
 }
 
+/* libdw uses the table only if it meets it before .eh_frame, and otherwise parses every entry up to the one
+ * that it wants. gold puts it after. So the two change places, in libelf's copy of the headers. */
+static void put_table_first(const struct rt_elf_file *file)
+{
+    GElf_Shdr table_header;
+    GElf_Shdr entries_header;
+    Elf_Scn *table = rt_elf_file_section(file, ".eh_frame_hdr", &table_header);
+    Elf_Scn *entries = rt_elf_file_section(file, ".eh_frame", &entries_header);
+    if (table && entries && !file->bytes && elf_ndxscn(entries) < elf_ndxscn(table)) {
+        gelf_update_shdr(entries, &table_header);
+        gelf_update_shdr(table, &entries_header);
+    }
+}
+
 static void open_rules(struct rt_image *image)
 {
     struct rt_rules *rules = &image->rules;
@@ -65,6 +79,8 @@ static void open_rules(struct rt_image *image)
     if (rt_elf_file_section(&image->file, ".eh_frame", &header)) {
         if (header.sh_size > RT_SECTION_LIMIT)
             return;
+        if (rules->starts)
+            put_table_first(&image->file);
     } else if (!image->file.bytes) {
         /* libdw then reads the whole file, after which libelf would leak the parts that it had read before.
          */

@@ -125,6 +125,20 @@ class NativeSymbolsTest < NativeStacksTest
     end
   end
 
+  def test_a_split_function_is_one_frame_and_recursion_stays
+    [%w[-g], %w[-g -O3], []].each do |flags|
+      names = marks(compile("unwind_parts.c", *flags)).map { |stack| stack["names"] }
+      assert_equal [1, 2, 3, 1], names.map { |stack| stack.count("split") }.first(4), names.inspect
+    end
+    assert_match(/split\.part/, run!("nm", compile("unwind_parts.c", "-g")))
+  end
+
+  def test_unwind_tables_in_the_order_of_gold
+    stack, = marks(scenes, "load", library("gold.so", "-fuse-ld=gold"))
+    assert_complete %w[leaf inner enter load main], stack
+    assert agrees?(stack)
+  end
+
   # Each parameter is a pair of the one before.
   def doubling_name(levels)
     pairs = (0...levels).map { |level| "S_IS#{level.to_s(36).upcase}_S#{level.to_s(36).upcase}_E" }

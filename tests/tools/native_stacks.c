@@ -275,7 +275,9 @@ static void sample_file(const char *path, long stride)
         from.state.registers[RT_REGISTER_SP] = PAGE;
         from.state.registers[RT_REGISTER_FP] = PAGE + 64;
         from.state.registers[RT_REGISTER_PC] = (uintptr_t)code + offset;
-        require(rt_unwind(space, &from, &stack) && rt_native_intern(space, writer, &stack), path);
+        /* A file whose headers misplace its build id never seems to be the one mapped, and gives no stack. */
+        require(rt_unwind(space, &from, &stack) && (!stack.depth || rt_native_intern(space, writer, &stack)),
+                path);
     }
     from.state.registers[RT_REGISTER_PC] = (uintptr_t)code;
     take_sample(&from);
