@@ -87,7 +87,14 @@ void rt_tree_add_child(struct rt_tree *tree, pid_t pid)
     if (pid == getpid() || pid == tree->helper || find(tree, pid))
         return;
     rt_tree_note_birth(tree);
-    tree->journal->is_out_of_memory |= add(tree, pid, &target, NULL) == -ENOMEM;
+    int result = add(tree, pid, &target, NULL);
+    tree->journal->is_out_of_memory |= result == -ENOMEM;
+    if ((result == -EMFILE || result == -ENFILE) && tree->journal->writer && !tree->has_lacked_descriptors) {
+        tree->has_lacked_descriptors = true;
+        rt_journal_notice(tree->journal,
+                          "too many files are open, so some processes are recorded late or not at all; raise "
+                          "'ulimit -Hn', or add --no-children");
+    }
 }
 
 struct search {
@@ -293,11 +300,9 @@ static void end_program(struct rt_tree *tree, struct rt_target *target)
 
 static void probe(struct rt_tree *tree, struct rt_target *target, uint64_t now)
 {
-    /* A child of vfork shares its parent's address space, whose end would then be all that the handle sees.
-     */
     if (!target->is_enlisted)
         rt_handle_rebind(&target->handle);
-    else if (!rt_handle_renew(&target->handle))
+    else if (!rt_handle_is_same_program(&target->handle))
         return;
     struct rt_error error;
     int result = discover(target, &error);

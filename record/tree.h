@@ -56,6 +56,7 @@ struct rt_tree {
     size_t capacity;
     uint64_t recorded; /* processes that have been enlisted */
     bool has_seen_ruby;
+    bool has_lacked_descriptors;
     bool lost_root; /* one that the user named has exited; for the recording to clear */
 };
 

@@ -54,6 +54,16 @@ static bool wants_name(const struct rt_census_thread *thread)
            !thread->account.has_ended;
 }
 
+/* A native thread names itself, often after it was first seen. Its name comes with its state. */
+static char read_state(struct rt_census_thread *thread, struct rt_census_task *task)
+{
+    char name[16];
+    char state = rt_task_read_state(&task->task, name);
+    if (state && !thread->ruby.address && !thread->account.has_ended)
+        rt_roll_name(thread->entry, rt_text_of(name), false);
+    return state;
+}
+
 void rt_watch_add_catch(struct rt_watch *watch, const struct rt_catch *caught)
 {
     struct rt_census *census = &watch->census;
@@ -68,6 +78,8 @@ void rt_watch_add_catch(struct rt_watch *watch, const struct rt_catch *caught)
     bool is_readable;
     if (wants_name(thread))
         rt_census_refresh_thread(census, thread, &is_readable);
+    else if (task && !thread->ruby.address && !thread->is_written)
+        read_state(thread, task);
     thread->caught_at = caught->precedes_tick ? caught->time : 0;
     watch->last_catch = RT_MAX(watch->last_catch, caught->time);
     /* The flag is the whole process's, and it is the GVL's owner that collects. */
@@ -118,7 +130,7 @@ static void read_resting_stack(struct rt_watch *watch, struct rt_census_thread *
             return;
     }
     if (task) {
-        char state = rt_task_read_state(&task->task, NULL);
+        char state = read_state(thread, task);
         task->is_running = state == 'R';
         task->looked_at = now;
         task->has_run_ruby = true;

@@ -8,15 +8,20 @@
 
 #include <fcntl.h>
 #include <linux/capability.h>
+#include <linux/kcmp.h>
 #include <pwd.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 enum {
-    STACK_FIELD = 28, /* of /proc/PID/stat */
+    FLAGS_FIELD = 9, /* of /proc/PID/stat */
+    STACK_FIELD = 28,
+    FLAG_EXITING = 0x4,
+    FLAG_NO_EXEC_YET = 0x40,
     COMMAND_LIMIT = 16 << 10
 };
 
@@ -25,12 +30,33 @@ static bool has_exited(const struct rt_status *status)
     return status->state == 'Z' || status->state == 'X';
 }
 
+/* 0 if it can't be read. */
+static uint64_t read_stat_field(const struct rt_handle *handle, int wanted)
+{
+    struct rt_buffer file = {0};
+    rt_read_file(handle->directory, "stat", 4096, &file);
+    /* The name, which may hold anything, is the second field. */
+    const char *field = strrchr(rt_buffer_string(&file), ')');
+    for (int number = 2; field && number < wanted; number++)
+        field = strchr(field + 1, ' ');
+    uint64_t value = field ? strtoull(field, NULL, 10) : 0;
+    rt_buffer_free(&file);
+    return value;
+}
+
+static bool runs_parents_program(const struct rt_handle *handle)
+{
+    return (read_stat_field(handle, FLAGS_FIELD) & (FLAG_NO_EXEC_YET | FLAG_EXITING)) == FLAG_NO_EXEC_YET;
+}
+
 int rt_handle_open(struct rt_handle *handle, pid_t pid, struct rt_error *error)
 {
     char path[32];
     snprintf(path, sizeof path, "/proc/%d", pid);
-    *handle = (struct rt_handle){
-        .pid = pid, .directory = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC), .program = -1};
+    *handle = (struct rt_handle){.pid = pid,
+                                 .directory = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC),
+                                 .program = -1,
+                                 .may_borrow = true};
     int result =
         handle->directory < 0 ? rt_errno() : rt_procfs_status(handle->directory, "status", &handle->status);
     if (result == -ENOENT || result == -ESRCH)
@@ -55,20 +81,11 @@ void rt_handle_close(struct rt_handle *handle)
 
 void rt_handle_rebind(struct rt_handle *handle)
 {
+    /* Before the file is opened, so that an exec in between is noticed. Without kcmp, any fork may be one. */
+    handle->may_borrow = handle->may_borrow && runs_parents_program(handle) &&
+                         syscall(SYS_kcmp, handle->pid, handle->status.parent, KCMP_VM, 0, 0) <= 0;
     rt_close(&handle->program);
     handle->program = openat(handle->directory, "mem", O_RDONLY | O_CLOEXEC);
-}
-
-bool rt_handle_renew(struct rt_handle *handle)
-{
-    struct rt_handle old = *handle;
-    handle->program = -1;
-    rt_handle_rebind(handle);
-    bool is_same = rt_handle_is_same_program(&old);
-    rt_close(is_same ? &old.program : &handle->program);
-    if (!is_same)
-        *handle = old;
-    return is_same;
 }
 
 bool rt_handle_is_same_program(const struct rt_handle *handle)
@@ -76,7 +93,8 @@ bool rt_handle_is_same_program(const struct rt_handle *handle)
     /* Reading address 0 fails while the address space exists, and finds the end of the file once it doesn't.
      */
     char byte;
-    return handle->program >= 0 && pread(handle->program, &byte, 1, 0) != 0;
+    return handle->program >= 0 && pread(handle->program, &byte, 1, 0) != 0 &&
+           (!handle->may_borrow || runs_parents_program(handle));
 }
 
 enum rt_fate rt_handle_fate(struct rt_handle *handle)
@@ -153,15 +171,7 @@ int rt_handle_check_access(const struct rt_handle *handle, struct rt_error *erro
 
 uint64_t rt_handle_stack_top(const struct rt_handle *handle)
 {
-    struct rt_buffer file = {0};
-    rt_read_file(handle->directory, "stat", 4096, &file);
-    /* The name, which may hold anything, is the second field. */
-    const char *field = strrchr(rt_buffer_string(&file), ')');
-    for (int number = 2; field && number < STACK_FIELD; number++)
-        field = strchr(field + 1, ' ');
-    uint64_t top = field ? strtoull(field, NULL, 10) : 0;
-    rt_buffer_free(&file);
-    return top;
+    return read_stat_field(handle, STACK_FIELD);
 }
 
 size_t rt_handle_thread_count(const struct rt_handle *handle)

@@ -12,6 +12,8 @@ struct rt_handle {
     struct rt_status status; /* when it was opened */
     int directory;
     int program; /* /proc/PID/mem, which stays bound to one program's address space; -1 if not allowed */
+    /* A child of vfork runs in its parent's address space, which outlasts the child's exec or exit. */
+    bool may_borrow;
 };
 
 enum rt_fate {
@@ -26,9 +28,8 @@ void rt_handle_close(struct rt_handle *handle);
 
 /* Binds the handle to the program that the process runs now. */
 void rt_handle_rebind(struct rt_handle *handle);
-/* The same, unless the program that it is bound to has ended: that is left for rt_handle_fate to tell. */
-bool rt_handle_renew(struct rt_handle *handle);
-/* One system call. If it is true after a read by pid, that read was of this process and this program. */
+/* Mostly one system call. If it is true after a read by pid, that read was of this process and this program.
+ */
 bool rt_handle_is_same_program(const struct rt_handle *handle);
 /* What became of the process since it was bound. Binds it to a new program. */
 enum rt_fate rt_handle_fate(struct rt_handle *handle);

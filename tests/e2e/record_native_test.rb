@@ -104,6 +104,21 @@ class RecordNativeTest < RecordingTest
     assert_operator seconds_in(child, "forks", "heavy"), :>, 0.2
   end
 
+  def test_the_exec_of_a_slow_child_of_vfork_is_noticed
+    %i[record! record_as_user].each do |recorder|
+      FileUtils.rm_f(path("app.rtf"))
+      send(recorder, "--", *work("vforks"))
+      assert_operator seconds_in(folded("app.rtf"), "descend"), :>, 0.05
+      assert_includes info["processes"].map { |process| process["command"] }, "second deep 1"
+    end
+  end
+
+  def test_processes_beyond_the_limit_on_descriptors_are_warned_of
+    result = execute("prlimit", "--nofile=96", program("rt-record"), "-o", "app.rtf", "--",
+                     "sh", "-c", "for each in $(seq 80); do sleep 1 & done; wait")
+    assert_equal [0, 1], [result.status, result.err.scan("some processes are recorded late").size], result.err
+  end
+
   def test_a_running_program_by_its_pid
     pid = background("sleep", "60")
     record!("--pid", pid, "-d", "300ms")

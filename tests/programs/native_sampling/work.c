@@ -57,8 +57,9 @@ static int shares(void)
 
 static FRAME void *sleeper(void *unused)
 {
+    nanosleep(&(struct timespec){.tv_nsec = 50000000}, NULL); /* so that it is seen before it has its name */
     pthread_setname_np(pthread_self(), "sleeper");
-    nanosleep(&(struct timespec){.tv_nsec = 800000000}, NULL);
+    nanosleep(&(struct timespec){.tv_nsec = 750000000}, NULL);
     sink++;
     return unused;
 }
@@ -153,6 +154,18 @@ static int forks(void)
     return child && waitpid(child, NULL, 0) != child;
 }
 
+/* The child lingers in its parent's memory for long enough to be recorded there. */
+static int vforks(void)
+{
+    pid_t child = vfork(); // NOLINT(clang-analyzer-security.insecureAPI.vfork)
+    if (!child) {
+        burn(0.2); // NOLINT(clang-analyzer-unix.Vfork)
+        execl("/proc/self/exe", "second", "deep", "1", NULL);
+        _exit(1);
+    }
+    return waitpid(child, NULL, 0) != child;
+}
+
 int main(int argc, char **argv)
 {
     static const struct {
@@ -163,7 +176,8 @@ int main(int argc, char **argv)
                  {"short_threads", short_threads},
                  {"zeros", read_zeros},
                  {"interruptions", interruptions},
-                 {"forks", forks}};
+                 {"forks", forks},
+                 {"vforks", vforks}};
     if (argc == 3) {
         descend((int)strtol(argv[2], NULL, 10));
         return 0;
