@@ -64,14 +64,14 @@ void rt_report_clear_status(void)
     rt_status_clear();
 }
 
-static void add_next_steps(struct rt_buffer *text, const char *path)
+static void add_next_steps(struct rt_buffer *text, const char *path, const char *profile)
 {
     struct rt_buffer quoted = {0};
     if (*path == '-')
         rt_buffer_put_string(&quoted, "./");
     rt_escape_shell(&quoted, path);
-    rt_buffer_printf(text, "\nNext: rt-analyze top %s\n  or: rt-convert %s --to flamegraph",
-                     rt_buffer_string(&quoted), rt_buffer_string(&quoted));
+    rt_buffer_printf(text, "\nNext: rt-analyze top %s%s\n  or: rt-convert %s%s --to flamegraph",
+                     rt_buffer_string(&quoted), profile, rt_buffer_string(&quoted), profile);
     rt_buffer_free(&quoted);
 }
 
@@ -148,7 +148,8 @@ void rt_report_summary(struct rt_outlet *outlet, const struct rt_tree *tree, uin
         rt_buffer_printf(&text, "\n'%s' was over too soon, or couldn't be read, so nothing of it was seen.",
                          settings->command[0]);
     else if (destination->is_file && !goes_on)
-        add_next_steps(&text, rt_outlet_name(outlet));
+        add_next_steps(&text, rt_outlet_name(outlet),
+                       settings->trace & RT_TRACE_MALLOC ? " --profile leaked" : "");
     rt_say("%s", rt_buffer_string(&text));
     rt_buffer_free(&text);
 }

@@ -163,8 +163,11 @@ int rt_tree_add_running(struct rt_tree *tree, pid_t pid, struct rt_error *error)
     /* `ruby app.rb & rt-record --pid $!` gets here before the shell's child has even become Ruby. */
     for (uint64_t start = rt_now(); !target->ruby;
          nanosleep(&(struct timespec){.tv_nsec = 5 * RT_MILLISECOND}, NULL)) {
-        if (rt_handle_fate(&target->handle) == RT_FATE_GONE)
+        enum rt_fate fate = rt_handle_fate(&target->handle);
+        if (fate == RT_FATE_GONE)
             return rt_fail(error, -ESRCH, "process %d exited before it could be recorded", pid);
+        if (fate == RT_FATE_NEW_PROGRAM)
+            rt_handle_rebind(&target->handle);
         result = discover(target, error);
         if (result == -ENOENT && tree->follows_children)
             result = discover_below(tree, first, error);
@@ -371,6 +374,7 @@ static void update_target(struct rt_tree *tree, struct rt_target *target, uint64
     target->is_followed = true;
     if (fate == RT_FATE_NEW_PROGRAM) {
         end_program(tree, target);
+        rt_handle_rebind(&target->handle);
         target->program_start = target->next_probe = now;
         target->misfit_since = 0;
         target->was_reported = false;

@@ -97,7 +97,7 @@ bool rt_handle_is_same_program(const struct rt_handle *handle)
            (!handle->may_borrow || runs_parents_program(handle));
 }
 
-enum rt_fate rt_handle_fate(struct rt_handle *handle)
+enum rt_fate rt_handle_fate(const struct rt_handle *handle)
 {
     if (rt_handle_is_same_program(handle))
         return RT_FATE_SAME_PROGRAM;
@@ -105,9 +105,13 @@ enum rt_fate rt_handle_fate(struct rt_handle *handle)
     int result = rt_procfs_status(handle->directory, "status", &status);
     if (result == -ENOENT || result == -ESRCH || (!result && has_exited(&status)))
         return RT_FATE_GONE;
-    bool was_bound = handle->program >= 0;
-    rt_handle_rebind(handle);
-    return was_bound || handle->program >= 0 ? RT_FATE_NEW_PROGRAM : RT_FATE_SAME_PROGRAM;
+    if (handle->program >= 0)
+        return RT_FATE_NEW_PROGRAM;
+    /* Of a program that couldn't be read, the end shows only if the next one can. */
+    int program = openat(handle->directory, "mem", O_RDONLY | O_CLOEXEC);
+    enum rt_fate fate = program >= 0 ? RT_FATE_NEW_PROGRAM : RT_FATE_SAME_PROGRAM;
+    rt_close(&program);
+    return fate;
 }
 
 static bool has_our_ids(const struct rt_status *status)

@@ -31,8 +31,8 @@ void rt_handle_rebind(struct rt_handle *handle);
 /* Mostly one system call. If it is true after a read by pid, that read was of this process and this program.
  */
 bool rt_handle_is_same_program(const struct rt_handle *handle);
-/* What became of the process since it was bound. Binds it to a new program. */
-enum rt_fate rt_handle_fate(struct rt_handle *handle);
+/* What became of the process since it was bound. Rebind it once all that concerns the old program is done. */
+enum rt_fate rt_handle_fate(const struct rt_handle *handle);
 
 /* 0 if the recorder may read the process's memory; otherwise says which permission is missing. */
 int rt_handle_check_access(const struct rt_handle *handle, struct rt_error *error);

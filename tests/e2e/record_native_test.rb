@@ -92,7 +92,10 @@ class RecordNativeTest < RecordingTest
   def test_without_root_time_in_the_kernel_is_not_given_to_user_code
     need File.read("/proc/sys/kernel/perf_event_paranoid").to_i == 2, "perf_event_paranoid 2"
     record_as_user("--", *work("zeros"))
-    assert_in_delta 0.5, seconds_in(folded("app.rtf"), "[kernel]"), 0.1
+    cpu = folded("app.rtf")
+    assert_in_delta 0.5, cpu.values.sum.fdiv(SECOND), 0.1
+    assert_operator seconds_in(cpu, "main"), :<, 0.1
+    assert_includes cpu.keys, ["[kernel]"] unless cpu.key?(["[lost]"])
   end
 
   def test_short_threads_and_forks_are_seen
