@@ -58,12 +58,13 @@ LINK_PRELOADED = $(CC) $(CFLAGS) -shared -nostdlib -Wl,--gc-sections,-z,now,-z,n
 	-Wl,--no-as-needed -l:libdl.so.2 -l:libpthread.so.0 -o $@
 
 $(AGENT_FOLDER)/rtrace_calls.so: $(RINGS_OBJECTS) \
-		$(call agent_objects,$(addprefix record/agent/native/,calls.c detours.c shadow.c))
+		$(call agent_objects,$(addprefix record/agent/native/,calls.c detours.c sandbox.c shadow.c))
 	@mkdir -p $(@D)
 	$(LINK_PRELOADED)
 
 PROGRAMS += $(AGENT_FOLDER)/rtrace_malloc.so
-$(AGENT_FOLDER)/rtrace_malloc.so: $(RINGS_OBJECTS) $(call agent_objects,$(wildcard record/agent/malloc/*.c))
+$(AGENT_FOLDER)/rtrace_malloc.so: $(RINGS_OBJECTS) \
+		$(call agent_objects,record/agent/native/sandbox.c $(wildcard record/agent/malloc/*.c))
 	@mkdir -p $(@D)
 	$(LINK_PRELOADED)
 

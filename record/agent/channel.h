@@ -69,6 +69,7 @@ enum rt_stage {
     RT_STAGE_SETTLING, /* it runs the collector for `retained` */
     RT_STAGE_DONE,     /* it has left, because it was told to or the program said so */
     RT_STAGE_GAVE_UP,  /* it has left, because the recorder was silent or another took over */
+    RT_STAGE_CONFINED, /* a preloaded one has left, because the program is about to enter a sandbox */
 };
 
 /* Things for the recorder to tell the user. */

@@ -9,7 +9,8 @@
 
 struct rt_patience {
     uint64_t heartbeat;
-    unsigned naps;
+    unsigned naps; /* since the heartbeat changed */
+    unsigned short_naps;
 };
 
 /* Naps once. False if the heartbeat has stood still for too long to wait for, in this wait or another. */

@@ -95,13 +95,13 @@ void rt_malloc_take_stock(struct rt_native_link *link)
     struct rt_journal *journal = journal_of(process);
     if (!(link->roles & 1U << RT_ROLE_MALLOC) || !heap_of(process))
         return;
-    if (process->has_lost_blocks || process->is_spoiled || link->was_left)
+    if (process->has_lost_blocks || process->is_spoiled || link->early_end)
         rt_heap_lose_track(process->heap);
     if (!rt_heap_write_leaks(process->heap, process->target->key, rt_journal_now(journal)))
         rt_journal_notice(journal,
-                          "some frees were lost in process %d, so none of its memory is listed as leaked; "
-                          "--malloc-every 512K makes far fewer events",
-                          process->target->handle.pid);
+                          "some frees were lost in process %d, so none of its memory is listed as leaked%s",
+                          process->target->handle.pid,
+                          link->early_end ? "" : "; --malloc-every 512K makes far fewer events");
 }
 
 /* A process that is on its way out has no program at all. */

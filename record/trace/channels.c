@@ -133,6 +133,12 @@ void rt_channel_tell_outcome(const struct rt_target *target, bool is_spoiled, ui
                           "the recorder was silent for so long that the agent in process %d left, so its "
                           "trace ends early",
                           pid);
+    else if (stage == RT_STAGE_CONFINED)
+        rt_journal_notice(
+            journal,
+            "process %d prepared for a seccomp filter, which might kill it for the agent's system "
+            "calls, so its trace ends there; if it only refuses calls, use --trust-seccomp",
+            pid);
     if (waited > wait_worth_telling)
         rt_journal_notice(journal,
                           "process %d waited %s in all for the recorder, which makes some calls look longer; "

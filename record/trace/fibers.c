@@ -163,11 +163,13 @@ size_t rt_fibers_take(struct rt_fibers *fibers, const struct rt_trace_clock *clo
         const volatile struct rt_slot *slot = &slots[index];
         uint32_t tag = slot->tag;
         enum rt_record kind = rt_slot_kind(tag);
-        if (kind > RT_RECORD_C_RETURN)
-            break;
         uint32_t position = tag >> RT_RECORD_BITS;
         uint32_t value = slot->value;
-        uint64_t stamped = rt_trace_time(&own_clock, slot->time);
+        uint64_t stamp = slot->time;
+        /* An agent that gives up leaves zeros, which would read as calls. */
+        if (kind > RT_RECORD_C_RETURN || !stamp)
+            break;
+        uint64_t stamped = rt_trace_time(&own_clock, stamp);
         time = RT_MAX(time, stamped);
         if (!fiber)
             continue;

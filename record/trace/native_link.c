@@ -195,7 +195,8 @@ static void close_channel(struct rt_native_link *link, size_t index, uint64_t ti
         if (reader->thread)
             rt_native_thread_remove_reader(reader, time);
     link->waited += RT_MIN(shared->waited, UINT64_MAX / 2 / CHANNEL_LIMIT);
-    link->was_left |= channel->stage == RT_STAGE_GAVE_UP;
+    if (channel->stage > RT_STAGE_DONE)
+        link->early_end = channel->stage;
     madvise(shared->slots, sizeof shared->slots, MADV_REMOVE);
     munmap(shared, sizeof *shared);
     rt_free(channel);
@@ -377,8 +378,7 @@ void rt_native_link_close(struct rt_native_link *link)
         struct rt_native_thread *thread = link->threads[index];
         rt_native_thread_close(thread, thread->is_dead ? thread->alive_at : link->alive_at);
     }
-    rt_channel_tell_outcome(link->process.target, link->process.is_spoiled,
-                            link->was_left ? RT_STAGE_GAVE_UP : RT_STAGE_DONE, link->waited);
+    rt_channel_tell_outcome(link->process.target, link->process.is_spoiled, link->early_end, link->waited);
     rt_malloc_end(link);
     rt_native_code_close(link->process.code);
     rt_buffer_free(&link->process.payload);

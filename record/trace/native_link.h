@@ -33,7 +33,7 @@ struct rt_native_link {
     uint64_t alive_at;
     uint64_t next_attendance;
     uint64_t waited;
-    bool was_left; /* by a library that took the recorder for dead */
+    enum rt_stage early_end; /* why a library left before it was told to, or 0 */
 };
 
 /* Takes up the offers that there are. */

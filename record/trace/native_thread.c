@@ -238,7 +238,8 @@ static struct rt_ring_reader *earliest(const struct rt_native_thread *thread, ui
     struct rt_ring_reader *found = NULL;
     for (struct rt_ring_reader *reader = thread->readers; reader; reader = reader->next) {
         uint64_t stamp = reader->tail == reader->head ? UINT64_MAX : next_slot(reader)->time;
-        if (reader->tail != reader->head && stamp <= horizon) {
+        /* A library that gives up wipes its rings. */
+        if (reader->tail != reader->head && stamp && stamp <= horizon) {
             horizon = stamp;
             found = reader;
         }

@@ -30,9 +30,9 @@ class NativeTraceTest < NativeTracingTest
     end
   end
 
-  def start_flood(*options)
+  def start_flood(*options, part: "flood")
     input, go = IO.pipe
-    command = recorder("-o", "app.rtf", "--trace", "calls", "-r", 0, *options, "--", hazards, "flood")
+    command = recorder("-o", "app.rtf", "--trace", "calls", "-r", 0, *options, "--", hazards, part)
     pid, _, output = start(*command, in: input, err: path("recorder.log"))
     [pid, output, go]
   end
@@ -212,6 +212,27 @@ class NativeTraceTest < NativeTracingTest
       notices.grep(/made no sense/)
     end
     refute_empty told.flatten
+  end
+
+  def test_the_rings_that_an_agent_wipes_when_it_gives_up_hold_no_calls
+    pid, output, go = start_flood(part: "outlast")
+    Process.kill("STOP", pid)
+    go.puts
+    assert_equal "done\n", output.gets
+    Process.kill("CONT", pid)
+    assert_equal 0, finish(pid)
+    assert_told(/silent for so long/)
+    assert_empty totals.keys - %w[main outlast leaf]
+  end
+
+  def test_a_program_that_enters_a_sandbox_is_traced_until_then_and_lives
+    program = build("sandbox.c", HOOKS)
+    assert_equal "alive\n", trace_native("calls,malloc", program, "--trace-stacks").out
+    assert_told(/prepared for a seccomp filter/)
+    assert_told(/none of its memory is listed as leaked/)
+    assert_equal 3, totals["descend"]
+    trace_native("calls", [program, "lenient"], "--trust-seccomp")
+    assert_equal 3 + 2001, totals["descend"]
   end
 
   def test_says_why_nothing_was_traced

@@ -292,7 +292,7 @@ static bool is_vfork_child(void)
 static __attribute__((noinline)) void take(uint64_t function, uint64_t site, uint64_t frame, uint64_t hook,
                                            enum happening happening)
 {
-    if (is_retired || ruby_init || (own.vfork_parent && is_vfork_child()))
+    if (is_retired || rt_session_is_confined || ruby_init || (own.vfork_parent && is_vfork_child()))
         return;
     const struct event event = {{function, site, frame, hook}, 0, happening};
     own.vfork_parent = 0;
@@ -375,6 +375,8 @@ void rt_calls_jump(uint64_t target)
 
 void rt_calls_before_vfork(void)
 {
+    if (rt_session_is_confined)
+        return;
     if (!is_vfork_child())
         own.vfork_parent = getpid();
     rt_session.has_vforked = true;
@@ -397,6 +399,8 @@ void rt_calls_end_unload(void)
 static void end_thread(void *unused)
 {
     (void)unused;
+    if (rt_session_is_confined)
+        return;
     struct rt_hush hush;
     rt_hush_begin(&hush);
     set_busy((uintptr_t)__builtin_dwarf_cfa());

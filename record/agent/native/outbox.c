@@ -67,7 +67,7 @@ void rt_outbox_drop(struct rt_outbox *outbox)
 static void set_state(struct rt_outbox *outbox, enum rt_ring_state state)
 {
     int saved_errno = errno;
-    prctl(PR_GET_NAME, outbox->ring->name, 0, 0, 0);
+    syscall(SYS_prctl, PR_GET_NAME, outbox->ring->name, 0, 0, 0);
     errno = saved_errno;
     *(state == RT_RING_OPEN ? &outbox->ring->opened : &outbox->ring->ended) = rt_session_stamp();
     outbox->place.channel->states[outbox->place.index] = state;

@@ -9,6 +9,7 @@
 
 struct rt_session rt_session;
 struct rt_beacon rt_beacon;
+_Atomic bool rt_session_is_confined;
 
 /* A child goes on from its parent's count. */
 static _Atomic uint64_t last_number;
@@ -82,6 +83,15 @@ void rt_session_end(enum rt_stage stage)
             madvise(channel->slots, sizeof channel->slots, MADV_REMOVE);
     }
     errno = saved_errno;
+}
+
+void rt_session_confine(void)
+{
+    if (rt_beacon.invitation.trusted_filters >= UINT32_MAX || rt_session_is_confined)
+        return;
+    rt_session_catch_up();
+    rt_session_is_confined = true;
+    rt_session_end(RT_STAGE_CONFINED);
 }
 
 void rt_session_unmap(void)
@@ -171,17 +181,16 @@ static bool claim_under_lock(struct rt_place *place)
 
 bool rt_session_claim(struct rt_place *place)
 {
-    if (is_current() && rt_session.is_over)
+    if (rt_session_is_confined || (is_current() && rt_session.is_over))
         return false;
     struct rt_hush hush;
     rt_hush_begin(&hush);
     /* Before the lock, which a child must not inherit. */
     bool is_claimed = rt_session.number || wipe_on_fork();
     if (is_claimed) {
-        while (atomic_exchange(&rt_session.is_locked, true))
-            nanosleep(&(struct timespec){.tv_nsec = 50 * RT_MICROSECOND}, NULL);
+        pthread_mutex_lock(&rt_session.lock);
         is_claimed = claim_under_lock(place);
-        rt_session.is_locked = false;
+        pthread_mutex_unlock(&rt_session.lock);
     } else {
         rt_beacon.is_on = 0;
     }

@@ -7,6 +7,7 @@
 #include "agent/patience.h"
 #include "machine/inside.h"
 
+#include <pthread.h>
 #include <signal.h>
 
 /* The kernel zeroes this in a forked child, which so begins a session of its own. */
@@ -20,16 +21,18 @@ struct rt_session {
     _Atomic bool has_vforked;
     uint32_t serial; /* the beacon's */
 
-    _Alignas(64) _Atomic bool is_locked;
-    _Atomic uint32_t unloads;         /* that are going on */
-    _Atomic uint64_t code_generation; /* at which the recorder last listed the code */
-    uint64_t refused_at;              /* the heartbeat when a channel last couldn't be had */
+    _Alignas(64) pthread_mutex_t lock; /* zeros leave it unlocked */
+    _Atomic uint32_t unloads;          /* that are going on */
+    _Atomic uint64_t code_generation;  /* at which the recorder last listed the code */
+    uint64_t refused_at;               /* the heartbeat when a channel last couldn't be had */
     _Atomic uint32_t channel_count;
     struct rt_rings *channels[RT_CHANNEL_LIMIT];
 };
 
 extern RT_HIDDEN struct rt_session rt_session;
 extern RT_HIDDEN struct rt_beacon rt_beacon;
+/* No system call is safe any more, here or in a forked child. */
+extern RT_HIDDEN _Atomic bool rt_session_is_confined;
 /* The library defines this. */
 extern RT_HIDDEN const enum rt_role rt_session_role;
 
@@ -62,7 +65,9 @@ struct rt_place {
 /* Claims a ring, meeting the recorder if need be. False if there is none to be had. */
 bool rt_session_claim(struct rt_place *place);
 void rt_session_end(enum rt_stage stage);
-/* After that, once no thread can be using the channels. */
+/* Ends it for good, unless the user trusts every seccomp filter. */
+void rt_session_confine(void);
+/* After the end, once no thread can be using the channels. */
 void rt_session_unmap(void);
 /* Counts events that there was no ring for. */
 void rt_session_count_drops(uint64_t count);

@@ -360,6 +360,20 @@ APART void flood(void)
     wide();
 }
 
+/* Goes on making calls for longer than the agent bears a silent recorder. */
+APART void outlast(void)
+{
+    puts("ready");
+    fflush(stdout);
+    getchar();
+    for (int round = 0; round < 600; round++) {
+        for (int index = 0; index < 100; index++)
+            leaf();
+        usleep(10000);
+    }
+    puts("done");
+}
+
 /* A program with a wild pointer: it overwrites some words of its channel, which the seed chooses. */
 APART void scribble(void)
 {
@@ -388,9 +402,10 @@ int main(int argc, char **argv)
     static const struct {
         const char *name;
         void (*run)(void);
-    } parts[] = {PART(frames),  PART(threads), PART(crowd),     PART(jumps),   PART(alternate), PART(storm),
-                 PART(escapes), PART(endings), PART(children),  PART(nothing), PART(crash),     PART(plugins),
-                 PART(mixed),   PART(depths),  PART(callbacks), PART(flood),   PART(scribble)};
+    } parts[] = {PART(frames), PART(threads),  PART(crowd),   PART(jumps),    PART(alternate),
+                 PART(storm),  PART(escapes),  PART(endings), PART(children), PART(nothing),
+                 PART(crash),  PART(plugins),  PART(mixed),   PART(depths),   PART(callbacks),
+                 PART(flood),  PART(scribble), PART(outlast)};
     arguments = argv;
     for (size_t index = 0; argc > 1 && index < sizeof parts / sizeof *parts; index++)
         if (strcmp(argv[1], parts[index].name) == 0)
