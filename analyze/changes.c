@@ -19,6 +19,9 @@
 #define CODE_NOISE 0.07
 #define RUNTIME_NOISE 0.15
 #define ASSUMED_FREEDOM 30
+/* How much of the machine's slowing a function feels: all of it, give or take this, until the runs say
+ * otherwise. */
+#define SENSITIVITY_SPREAD 0.5
 
 /* Now and then a function is far slower for the whole of one process. Of a side's runs, one in this many may
  * be such an accident, if it lies so many standard errors above the others. */
@@ -278,6 +281,39 @@ static double undo_speed(const struct measurer *measurer, size_t without)
     return (1 - trust) * machine * (measurer->comparison->basis == RT_BASIS_SHARE ? trust : 1);
 }
 
+/* A tight loop feels a busy machine less than code that waits for memory. Where the runs of a side differ in
+ * speed they show by how much, and `scales` is made to undo only that. Returns the variance that this adds to
+ * a run. */
+static double weigh_speed(const struct measurer *measurer, const double *values, double noise)
+{
+    double speed_squares = 0;
+    double products = 0;
+    double sampling = 0;
+    double shifts[RT_SIDE_COUNT];
+    double *speeds = measurer->scaled;
+    for (size_t run = 0; run < measurer->run_count; run++) {
+        speeds[run] = log(measurer->scales[run] / measurer->factors[run]);
+        sampling +=
+            measurer->grains[run] / fmax(values[run], measurer->grains[run]) / (double)measurer->run_count;
+    }
+    for (int side = 0; side < RT_SIDE_COUNT; side++) {
+        shifts[side] = side_mean(measurer, speeds, side);
+        for (size_t index = 0, run = measurer->first[side]; index < measurer->counts[side]; index++, run++) {
+            speed_squares += pow(speeds[run] - shifts[side], 2);
+            products -= (speeds[run] - shifts[side]) *
+                        log(fmax(values[run], measurer->grains[run]) * measurer->factors[run]);
+        }
+    }
+    double precision = speed_squares / (noise + sampling) + 1 / pow(SENSITIVITY_SPREAD, 2);
+    double sensitivity = fmin(fmax(1 + (products - speed_squares) / (noise + sampling) / precision, 0), 1);
+    for (size_t run = 0; run < measurer->run_count; run++)
+        measurer->scales[run] = measurer->factors[run] * exp(sensitivity * speeds[run]);
+    /* What is no longer undone may be a real difference in speed between the sides. */
+    double left = (1 - sensitivity) * (shifts[RT_NEW] - shifts[RT_BASE]);
+    return fmin(pow(left, 2), pow(shifts[RT_NEW] - shifts[RT_BASE], 2) / precision) *
+           (double)measurer->run_count / 4;
+}
+
 /* `location` is 0 for the whole profile. */
 static struct contest set_up_fairly(const struct measurer *measurer, const double *table, size_t location)
 {
@@ -288,6 +324,8 @@ static struct contest set_up_fairly(const struct measurer *measurer, const doubl
     double assumed = noise_of(measurer, location) + remaining;
     if (!measurer->comparison->is_timed)
         return set_up(measurer, values, measurer->scales, assumed, NULL);
+    if (measurer->comparison->basis != RT_BASIS_SHARE)
+        assumed += weigh_speed(measurer, values, assumed);
     return set_up_without_accidents(measurer, values, measurer->scales, assumed);
 }
 

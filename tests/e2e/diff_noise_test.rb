@@ -31,6 +31,15 @@ class DiffNoiseTest < DiffTestCase
     end
   end
 
+  def test_a_function_that_does_not_feel_the_machine_is_not_scaled_with_it
+    sides = { 500 => [0.7, 1.3, 0.8, 1.2, 1], 650 => [1.5, 0.8, 1.4, 0.9, 1.2] }.map do |cost, speeds|
+      join("#{cost}.rtf", speeds.map.with_index do |speed, index|
+        timed("#{cost}-#{index}.rtf", scaled(SHOP, speed).merge("query" => cost))
+      end)
+    end
+    assert_in_delta 0.3, query(compare("regression", *sides))["change"], 0.03
+  end
+
   def test_the_slowest_runs_do_not_hide_a_slower_total
     speeds = [1, 1.01, 1.5, 0.99, 1.7]
     files = [runs("a.rtf", speeds), runs("b.rtf", speeds.rotate.map { |speed| speed * 1.3 })]
