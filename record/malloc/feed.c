@@ -114,7 +114,7 @@ static bool has_called_exec(const struct rt_handle *handle)
 void rt_malloc_end(struct rt_native_link *link)
 {
     struct rt_native_process *process = &link->process;
-    if (process->code && has_called_exec(&process->code->handle)) {
+    if (process->code && has_called_exec(&process->target->handle)) {
         /* Its blocks are gone, which replaces any list in an earlier piece. */
         if (process->heap) {
             rt_heap_lose_track(process->heap);

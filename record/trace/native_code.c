@@ -1,7 +1,6 @@
 #include "trace/native_code.h"
 
 #include "budget.h"
-#include "io.h"
 #include "native/naming.h"
 #include "target/mappings.h"
 #include "trace/tracer.h"
@@ -12,9 +11,7 @@ struct rt_native_code *rt_native_code_open(struct rt_target *target, const struc
     if (!code)
         return NULL;
     code->target = target;
-    code->handle = target->handle;
-    code->handle.program = fcntl(target->handle.program, F_DUPFD_CLOEXEC, 0);
-    code->space = rt_space_open(&code->handle);
+    code->space = rt_space_open(&target->handle);
     rt_catalog_open(&code->catalog, target->tree->journal, &settings->only, rt_only_matches);
     if (code->space && !code->catalog.failed)
         return code;
@@ -28,7 +25,6 @@ void rt_native_code_close(struct rt_native_code *code)
         return;
     if (code->space)
         rt_space_close(code->space);
-    rt_close(&code->handle.program);
     rt_catalog_close(&code->catalog);
     rt_map_free(&code->names);
     rt_native_stack_free(&code->stack);

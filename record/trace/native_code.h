@@ -9,8 +9,6 @@
 
 struct rt_native_code {
     struct rt_target *target;
-    /* The target's, but bound for good to this program. It owns only `program`. */
-    struct rt_handle handle;
     /* Not the target's own, which the sampler may refresh while the rings still hold old addresses. */
     struct rt_space *space;
     struct rt_catalog catalog;
