@@ -369,6 +369,8 @@ static void update_target(struct rt_tree *tree, struct rt_target *target, uint64
             end_program(tree, target);
         return;
     }
+    if (!target->ruby && fate == RT_FATE_SAME_PROGRAM)
+        rt_handle_follow_threads(&target->handle);
     if (!target->is_followed)
         tree->listener.follow(tree->listener.context, target);
     target->is_followed = true;

@@ -18,7 +18,7 @@ static uint64_t destination(struct rt_space *space, uint64_t address)
     if (!rt_space_read_code(space, address, code, sizeof code))
         return 0;
     uint64_t slot = rt_code_stub_slot(code, address);
-    return slot ? rt_memory_word(space->process->pid, slot) : address;
+    return slot ? rt_memory_word(space->process->member, slot) : address;
 }
 
 static enum rt_call_kind call_before(struct rt_space *space, uint64_t address, uint64_t *target)

@@ -91,11 +91,11 @@ static void identify(struct survey *survey, const struct rt_mapping *mapping, st
     bool is_vdso = strcmp(mapping->path, "[vdso]") == 0;
     struct rt_image *image = NULL;
     if (is_vdso)
-        image = rt_image_of_memory(process->pid, mapping->range.start, mapping->path);
+        image = rt_image_of_memory(process->member, mapping->range.start, mapping->path);
     else if (*mapping->path == '/')
         image = rt_image_of_file(mapping, process);
     if (!image && mapping->inode && mapping->inode == survey->header_inode)
-        image = rt_image_of_memory(process->pid, survey->header, mapping->path);
+        image = rt_image_of_memory(process->member, survey->header, mapping->path);
     image = image ? keep(survey->space, image) : NULL;
     if (image && rt_image_bias(image, mapping, &region->bias)) {
         region->image = image;
@@ -171,7 +171,7 @@ static struct rt_region *discover(struct rt_space *space, uint64_t address)
 {
     char byte;
     if ((rt_map_get(&space->data_pages, address / PAGE) && !is_outdated(space)) ||
-        !rt_memory_read(space->process->pid, address, &byte, 1) || !refresh_within_allowance(space))
+        !rt_memory_read(space->process->member, address, &byte, 1) || !refresh_within_allowance(space))
         return NULL;
     struct rt_region *region = rt_space_known_region(space, address);
     if (region || space->data_pages.count == DATA_PAGE_LIMIT)
@@ -204,7 +204,7 @@ static bool check(struct rt_space *space, struct rt_region **regions, size_t cou
         reads[index] = (struct rt_read){regions[index]->bias + image->fingerprint_address,
                                         image->fingerprint.size, found[index]};
     }
-    rt_memory_read_many(space->process->pid, reads, count);
+    rt_memory_read_many(space->process->member, reads, count);
     bool is_right = true;
     for (size_t index = 0; index < count; index++) {
         const struct rt_buffer *expected = &regions[index]->image->fingerprint;
@@ -269,5 +269,5 @@ bool rt_space_read_code(const struct rt_space *space, uint64_t address, void *in
     const struct rt_region *region = rt_space_known_region(space, address);
     if (region && region->image)
         return rt_image_read(region->image, address - region->bias, into, size);
-    return region && rt_memory_read(space->process->pid, address, into, size);
+    return region && rt_memory_read(space->process->member, address, into, size);
 }

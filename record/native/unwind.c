@@ -84,7 +84,7 @@ static bool unwind_once(struct rt_space *space, const struct rt_machine_stack *f
 {
     struct rt_stack_memory memory;
     memory.copy = from;
-    memory.pid = space->process->pid;
+    memory.pid = space->process->member;
     memory.window_start = memory.window_size = 0;
     struct walk walk = {space, from->state, from->is_at_return, .memory = &memory};
     if (!rt_state_knows(&walk.state, RT_REGISTER_FP))

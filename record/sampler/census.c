@@ -302,9 +302,18 @@ struct listing {
     uint64_t now;
 };
 
+/* A main thread that has exited stays listed until the others have. */
+static bool is_former_main(const struct rt_census *census, pid_t tid)
+{
+    const struct rt_handle *process = &census->target->handle;
+    return tid == process->pid && process->member != process->pid;
+}
+
 static int list_task(void *context, pid_t tid)
 {
     const struct listing *listing = context;
+    if (is_former_main(listing->census, tid))
+        return 0;
     struct rt_census_task *task = rt_census_find_task(listing->census, tid);
     struct rt_census_thread *thread =
         task && !task->account.has_ended
@@ -324,8 +333,10 @@ static bool update_native(struct rt_census *census, uint64_t now, bool is_thorou
         return false;
     bool has_changed = is_thorough || count != census->alive_count;
     for (size_t index = 0; index < census->ledger.thread_count && !has_changed; index++) {
-        const struct rt_thread_account *thread = census->ledger.threads[index];
-        has_changed = !thread->has_ended && (!thread->task || thread->task->has_ended);
+        const struct rt_census_thread *thread = rt_census_thread(census, index);
+        const struct rt_task_account *task = thread->account.task;
+        has_changed =
+            !thread->account.has_ended && (!task || task->has_ended || is_former_main(census, thread->tid));
     }
     if (has_changed) {
         rt_procfs_each_task(process->directory, list_task, &(struct listing){census, now});
@@ -333,7 +344,8 @@ static bool update_native(struct rt_census *census, uint64_t now, bool is_thorou
             struct rt_census_thread *thread = rt_census_thread(census, index);
             /* A listing can skip a task while others exit. */
             if (!thread->account.has_ended && thread->last_alive < now &&
-                !(thread->account.task && rt_census_read_clocks(census, rt_census_task_of(thread))))
+                (is_former_main(census, thread->tid) || !thread->account.task ||
+                 !rt_census_read_clocks(census, rt_census_task_of(thread))))
                 end_thread(census, thread, now);
         }
     }

@@ -43,7 +43,7 @@ void rt_stacker_copy_machine(struct rt_stacker *stacker, pid_t tid, struct rt_gl
     for (size_t index = 0; index < count; index++)
         reads[index] = (struct rt_read){extent.start + index * RT_STACK_PAGE, RT_STACK_PAGE,
                                         stacker->pages.bytes + index * RT_STACK_PAGE};
-    rt_memory_read_many(stacker->target->handle.pid, reads, count);
+    rt_memory_read_many(stacker->target->handle.member, reads, count);
     for (size_t index = 0; index < count; index++)
         if (!reads[index].is_done)
             memset(reads[index].into, 0, RT_STACK_PAGE);

@@ -37,7 +37,7 @@ static int visit_mappings(const struct rt_handle *process, bool only_files,
                           int (*visit)(void *context, const struct rt_mapping *mapping), void *context)
 {
     struct rt_buffer map = {0};
-    int result = rt_read_file(process->directory, "maps", MAP_LIMIT, &map);
+    int result = rt_read_file(process->member_directory, "maps", MAP_LIMIT, &map);
     rt_buffer_put_byte(&map, 0);
     char *rest = map.failed ? NULL : map.bytes;
     struct rt_mapping mapping;

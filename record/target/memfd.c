@@ -47,7 +47,7 @@ static int open_memfd(int directory, const char *link, const char *name)
 int rt_memfd_each(const struct rt_handle *process, const char *name,
                   int (*visit)(void *context, int fd, int number), void *context)
 {
-    int directory = openat(process->directory, "fd", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    int directory = openat(process->member_directory, "fd", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     DIR *listing = directory < 0 ? NULL : fdopendir(directory);
     if (!listing) {
         rt_close(&directory);

@@ -49,8 +49,8 @@ static int visit_mapping(void *context, const struct rt_mapping *mapping)
 int rt_module_each(const struct rt_handle *process, int (*visit)(void *context, struct rt_module *module),
                    void *context)
 {
-    struct listing listing = {visit, context, .module.pid = process->pid};
-    ssize_t size = readlinkat(process->directory, "exe", listing.program, sizeof listing.program - 1);
+    struct listing listing = {visit, context, .module.pid = process->member};
+    ssize_t size = readlinkat(process->member_directory, "exe", listing.program, sizeof listing.program - 1);
     listing.program[size > 0 ? size : 0] = '\0';
     return rt_mappings_each(process, visit_mapping, &listing);
 }
@@ -72,7 +72,7 @@ static int open_if_regular(int place, const uint64_t *inode)
 
 int rt_root_open(const struct rt_handle *process)
 {
-    return openat(process->directory, "root", O_PATH | O_DIRECTORY | O_CLOEXEC);
+    return openat(process->member_directory, "root", O_PATH | O_DIRECTORY | O_CLOEXEC);
 }
 
 static int find_in_root(int root, const char *path)
@@ -91,9 +91,9 @@ int rt_mapping_open(const struct rt_mapping *mapping, const struct rt_handle *pr
     char link[64];
     snprintf(link, sizeof link, "map_files/%" PRIx64 "-%" PRIx64, mapping->range.start, mapping->range.end);
     /* Following that link takes a capability, even for one's own process. */
-    int fd = open_if_regular(openat(process->directory, link, O_PATH | O_CLOEXEC), NULL);
+    int fd = open_if_regular(openat(process->member_directory, link, O_PATH | O_CLOEXEC), NULL);
     if (fd < 0 && rt_mapping_is_program(mapping, process))
-        fd = open_if_regular(openat(process->directory, "exe", O_PATH | O_CLOEXEC), NULL);
+        fd = open_if_regular(openat(process->member_directory, "exe", O_PATH | O_CLOEXEC), NULL);
     if (fd < 0) {
         int root = rt_root_open(process);
         fd = open_if_regular(find_in_root(root, mapping->path), &mapping->inode);
@@ -105,7 +105,7 @@ int rt_mapping_open(const struct rt_mapping *mapping, const struct rt_handle *pr
 bool rt_mapping_is_program(const struct rt_mapping *mapping, const struct rt_handle *process)
 {
     char program[PATH_MAX];
-    ssize_t size = readlinkat(process->directory, "exe", program, sizeof program - 1);
+    ssize_t size = readlinkat(process->member_directory, "exe", program, sizeof program - 1);
     program[size > 0 ? size : 0] = '\0';
     return size > 0 && strcmp(program, mapping->path) == 0;
 }

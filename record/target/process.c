@@ -25,16 +25,58 @@ enum {
     COMMAND_LIMIT = 16 << 10
 };
 
-static bool has_exited(const struct rt_status *status)
+static bool has_memory(pid_t tid)
 {
-    return status->state == 'Z' || status->state == 'X';
+    char byte;
+    return rt_memory_read(tid, 1, &byte, 1) || errno != ESRCH;
+}
+
+static int find_member(void *unused, pid_t tid)
+{
+    (void)unused;
+    return has_memory(tid) ? tid : 0;
+}
+
+static bool has_exited(const struct rt_handle *handle, const struct rt_status *status)
+{
+    return (status->state == 'Z' || status->state == 'X') &&
+           rt_procfs_each_task(handle->directory, find_member, NULL) <= 0;
+}
+
+static void forget_member(struct rt_handle *handle)
+{
+    if (handle->member_directory != handle->directory)
+        rt_close(&handle->member_directory);
+    handle->member = handle->pid;
+    handle->member_directory = handle->directory;
+}
+
+void rt_handle_follow_threads(struct rt_handle *handle)
+{
+    if (has_memory(handle->member))
+        return;
+    forget_member(handle);
+    pid_t tid = rt_procfs_each_task(handle->directory, find_member, NULL);
+    if (tid <= 0 || tid == handle->pid)
+        return;
+    /* A thread has a directory like a process's, though /proc doesn't list it. */
+    char path[32];
+    snprintf(path, sizeof path, "/proc/%d", tid);
+    int directory = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    snprintf(path, sizeof path, "task/%d", tid);
+    if (directory < 0 || faccessat(handle->directory, path, F_OK, 0)) {
+        rt_close(&directory);
+        return;
+    }
+    handle->member = tid;
+    handle->member_directory = directory;
 }
 
 /* 0 if it can't be read. */
 static uint64_t read_stat_field(const struct rt_handle *handle, int wanted)
 {
     struct rt_buffer file = {0};
-    rt_read_file(handle->directory, "stat", 4096, &file);
+    rt_read_file(handle->member_directory, "stat", 4096, &file);
     /* The name, which may hold anything, is the second field. */
     const char *field = strrchr(rt_buffer_string(&file), ')');
     for (int number = 2; field && number < wanted; number++)
@@ -56,7 +98,9 @@ int rt_handle_open(struct rt_handle *handle, pid_t pid, struct rt_error *error)
     *handle = (struct rt_handle){.pid = pid,
                                  .directory = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC),
                                  .program = -1,
-                                 .may_borrow = true};
+                                 .may_borrow = true,
+                                 .member = pid};
+    handle->member_directory = handle->directory;
     int result =
         handle->directory < 0 ? rt_errno() : rt_procfs_status(handle->directory, "status", &handle->status);
     if (result == -ENOENT || result == -ESRCH)
@@ -67,7 +111,7 @@ int rt_handle_open(struct rt_handle *handle, pid_t pid, struct rt_error *error)
     if (handle->status.process != pid)
         return rt_fail(error, -EINVAL, "%d is a thread of process %d; use --pid %d", pid,
                        handle->status.process, handle->status.process);
-    if (has_exited(&handle->status))
+    if (has_exited(handle, &handle->status))
         return rt_fail(error, -ESRCH, "process %d has already exited", pid);
     rt_handle_rebind(handle);
     return 0;
@@ -75,17 +119,20 @@ int rt_handle_open(struct rt_handle *handle, pid_t pid, struct rt_error *error)
 
 void rt_handle_close(struct rt_handle *handle)
 {
+    forget_member(handle);
     rt_close(&handle->directory);
+    handle->member_directory = -1;
     rt_close(&handle->program);
 }
 
 void rt_handle_rebind(struct rt_handle *handle)
 {
+    rt_handle_follow_threads(handle);
     /* Before the file is opened, so that an exec in between is noticed. Without kcmp, any fork may be one. */
     handle->may_borrow = handle->may_borrow && runs_parents_program(handle) &&
                          syscall(SYS_kcmp, handle->pid, handle->status.parent, KCMP_VM, 0, 0) <= 0;
     rt_close(&handle->program);
-    handle->program = openat(handle->directory, "mem", O_RDONLY | O_CLOEXEC);
+    handle->program = openat(handle->member_directory, "mem", O_RDONLY | O_CLOEXEC);
 }
 
 bool rt_handle_is_same_program(const struct rt_handle *handle)
@@ -103,12 +150,12 @@ enum rt_fate rt_handle_fate(const struct rt_handle *handle)
         return RT_FATE_SAME_PROGRAM;
     struct rt_status status;
     int result = rt_procfs_status(handle->directory, "status", &status);
-    if (result == -ENOENT || result == -ESRCH || (!result && has_exited(&status)))
+    if (result == -ENOENT || result == -ESRCH || (!result && has_exited(handle, &status)))
         return RT_FATE_GONE;
     if (handle->program >= 0)
         return RT_FATE_NEW_PROGRAM;
     /* Of a program that couldn't be read, the end shows only if the next one can. */
-    int program = openat(handle->directory, "mem", O_RDONLY | O_CLOEXEC);
+    int program = openat(handle->member_directory, "mem", O_RDONLY | O_CLOEXEC);
     enum rt_fate fate = program >= 0 ? RT_FATE_NEW_PROGRAM : RT_FATE_SAME_PROGRAM;
     rt_close(&program);
     return fate;
@@ -163,7 +210,7 @@ int rt_handle_check_access(const struct rt_handle *handle, struct rt_error *erro
 {
     /* The kernel checks permission before it looks at the address. */
     char byte;
-    if (rt_memory_read(handle->pid, 1, &byte, 1) || (errno != EPERM && errno != EACCES && errno != ENOSYS))
+    if (rt_memory_read(handle->member, 1, &byte, 1) || (errno != EPERM && errno != EACCES && errno != ENOSYS))
         return 0;
     if (errno == ENOSYS)
         return rt_fail(error, -ENOSYS, "can't read process %d: this kernel or sandbox lacks process_vm_readv",
@@ -188,7 +235,7 @@ size_t rt_handle_thread_count(const struct rt_handle *handle)
 void rt_handle_command(const struct rt_handle *handle, struct rt_buffer *out)
 {
     struct rt_buffer file = {0};
-    rt_read_file(handle->directory, "cmdline", COMMAND_LIMIT, &file);
+    rt_read_file(handle->member_directory, "cmdline", COMMAND_LIMIT, &file);
     file.size = RT_MIN(file.size, COMMAND_LIMIT);
     /* A process that has set its title pads it with NULs or spaces. */
     while (file.size && (file.bytes[file.size - 1] == '\0' || file.bytes[file.size - 1] == ' '))

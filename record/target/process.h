@@ -14,6 +14,10 @@ struct rt_handle {
     int program; /* /proc/PID/mem, which stays bound to one program's address space; -1 if not allowed */
     /* A child of vfork runs in its parent's address space, which outlasts the child's exec or exit. */
     bool may_borrow;
+    /* Memory, the map and files are seen through a live thread: the main one, unless it has called
+     * pthread_exit. */
+    pid_t member;
+    int member_directory; /* may be `directory` itself */
 };
 
 enum rt_fate {
@@ -28,6 +32,8 @@ void rt_handle_close(struct rt_handle *handle);
 
 /* Binds the handle to the program that the process runs now. */
 void rt_handle_rebind(struct rt_handle *handle);
+/* Chooses another member if that one has exited. Mostly one system call. */
+void rt_handle_follow_threads(struct rt_handle *handle);
 /* Mostly one system call. If it is true after a read by pid, that read was of this process and this program.
  */
 bool rt_handle_is_same_program(const struct rt_handle *handle);

@@ -46,10 +46,10 @@ static void light(const struct search *search, uint64_t address, const struct rt
         .trusted_filters = search->settings->trust_seccomp ? UINT64_MAX : 0,
         .only_process = search->settings->no_children ? (uint64_t)process->status.namespace_id : 0};
     memcpy(invitation.doorbell, rt_doorbell_name(), sizeof invitation.doorbell);
-    if (!rt_memory_write(process->pid, address, &invitation, sizeof invitation))
+    if (!rt_memory_write(process->member, address, &invitation, sizeof invitation))
         return;
-    write_word(process->pid, address + offsetof(struct rt_beacon, serial), beacon->serial + 1);
-    write_word(process->pid, address + offsetof(struct rt_beacon, is_on), 1);
+    write_word(process->member, address + offsetof(struct rt_beacon, serial), beacon->serial + 1);
+    write_word(process->member, address + offsetof(struct rt_beacon, is_on), 1);
 }
 
 /* The address is the target's word, so it is written to only if it holds what a beacon does. */
@@ -57,15 +57,15 @@ static void visit_beacon(struct search *search, uint64_t address)
 {
     const struct rt_handle *process = &search->target->handle;
     struct rt_beacon beacon;
-    if (!rt_memory_read(process->pid, address, &beacon, sizeof beacon) || beacon.magic != RT_BEACON_MAGIC ||
-        !rt_handle_is_same_program(process))
+    if (!rt_memory_read(process->member, address, &beacon, sizeof beacon) ||
+        beacon.magic != RT_BEACON_MAGIC || !rt_handle_is_same_program(process))
         return;
     search->count++;
     bool is_ours = strncmp(beacon.invitation.doorbell, rt_doorbell_name(), RT_DOORBELL_SIZE) == 0;
     if (search->settings && !is_ours)
         light(search, address, &beacon);
     else if (!search->settings && is_ours)
-        write_word(process->pid, address + offsetof(struct rt_beacon, is_on), 0);
+        write_word(process->member, address + offsetof(struct rt_beacon, is_on), 0);
 }
 
 static void visit_notes(struct search *search, uint64_t address, size_t size)
@@ -77,7 +77,7 @@ static void visit_notes(struct search *search, uint64_t address, size_t size)
     } note;
     char notes[NOTES_LIMIT];
     size = RT_MIN(size, sizeof notes);
-    if (!rt_memory_read(search->target->handle.pid, address, notes, size))
+    if (!rt_memory_read(search->target->handle.member, address, notes, size))
         return;
     for (size_t at = 0; at + sizeof note <= size;) {
         memcpy(&note, notes + at, sizeof note);

@@ -129,6 +129,23 @@ class RecordNativeTest < RecordingTest
     assert_in_delta 0.3, waits.values.sum.fdiv(SECOND), 0.1
   end
 
+  def test_a_process_that_outlives_its_main_thread
+    hooked = build("work.c", "hooked", "-finstrument-functions")
+    result = record!("--trace", "calls,malloc", "--", hooked, "main_exits")
+    refute_match(/warning/, result.err)
+    wall = folded("app.rtf", "--profile", "wall")
+    assert_operator seconds_in(wall, "heir", "burn"), :>, 0.1
+    assert_operator seconds_in(wall, "late", "nanosleep"), :>, 3
+    assert_operator seconds_in(wall, "main"), :<, 0.3
+    assert_equal 30, folded("app.rtf", "--profile", "call-count")[["late"]]
+    assert_equal 30_000, folded("app.rtf", "--profile", "leaked", "--focus", "^late$").values.sum
+
+    pid = background(*work("main_exits"))
+    wait_until("its main thread is gone") { File.read("/proc/#{pid}/stat").include?(") Z") }
+    record!("--pid", pid)
+    assert_operator seconds_in(folded("app.rtf", "--profile", "wall"), "late", "nanosleep"), :>, 3
+  end
+
   def test_a_large_stack_is_whole_and_a_huge_one_is_marked
     { 15 => "_start", 40 => "[truncated]" }.each do |depth, root|
       record!("--", *work("deep", depth))

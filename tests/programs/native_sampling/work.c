@@ -166,6 +166,31 @@ static int vforks(void)
     return waitpid(child, NULL, 0) != child;
 }
 
+static FRAME void *late(void *unused)
+{
+    static void *volatile block;
+    block = malloc(1000);
+    nanosleep(&(struct timespec){.tv_nsec = 300000000}, NULL);
+    return block ? unused : NULL;
+}
+
+static FRAME void *heir(void *unused)
+{
+    pthread_t threads[30];
+    burn(0.3);
+    for (int index = 0; index < 30; index++)
+        pthread_create(&threads[index], NULL, late, NULL);
+    return unused;
+}
+
+/* The process outlives its main thread, and then the next. */
+static int main_exits(void)
+{
+    pthread_t thread;
+    pthread_create(&thread, NULL, heir, NULL);
+    pthread_exit(NULL);
+}
+
 int main(int argc, char **argv)
 {
     static const struct {
@@ -177,6 +202,7 @@ int main(int argc, char **argv)
                  {"zeros", read_zeros},
                  {"interruptions", interruptions},
                  {"forks", forks},
+                 {"main_exits", main_exits},
                  {"vforks", vforks}};
     if (argc == 3) {
         descend((int)strtol(argv[2], NULL, 10));
