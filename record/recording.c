@@ -166,7 +166,7 @@ static int open_sources(struct recording *recording, struct rt_error *error)
         recording->sources[recording->source_count].state = state;
         recording->source_count += state != NULL;
         for (size_t each = 0; state && !result && each < recording->tree.count; each++)
-            if (recording->tree.targets[each]->ruby && source_types[index]->admit)
+            if (source_types[index]->admit)
                 result = source_types[index]->admit(state, recording->tree.targets[each], error);
         if (result)
             return result;

@@ -14,7 +14,7 @@ struct rt_source_type {
      * `*source` NULL if the settings don't ask for it. */
     int (*open)(void **source, const struct rt_settings *settings, struct rt_journal *journal,
                 struct rt_error *error);
-    /* Says why not, if it can't serve a Ruby that is already running. */
+    /* For each process that is there before the clock starts. Says why not, if it can't serve its Ruby. */
     int (*admit)(void *source, struct rt_target *target, struct rt_error *error);
     /* For the capture's metadata: a key, and this source's value for it. */
     struct rt_meta (*describe)(const void *source);

@@ -16,6 +16,7 @@
 #include <unistd.h>
 
 enum {
+    ADDRESS_SPACE_PARTS = 16,
     NAP = 200 * 1000,
     NAPS_PER_RING = 1000,
     RING_LIMIT = 8, /* about two seconds in all */
@@ -47,6 +48,9 @@ int rt_offer_make(struct rt_channel_type type)
     /* Past this limit, sizing it would be fatal. */
     struct rlimit limit;
     if (getrlimit(RLIMIT_FSIZE, &limit) || limit.rlim_cur < type.size)
+        return -1;
+    /* The program may need what little address space it is allowed. */
+    if (getrlimit(RLIMIT_AS, &limit) || limit.rlim_cur / ADDRESS_SPACE_PARTS < type.size)
         return -1;
     int fd = (int)syscall(SYS_memfd_create, type.name, MFD_CLOEXEC | MFD_ALLOW_SEALING);
     uint32_t stage = RT_STAGE_OFFERED;

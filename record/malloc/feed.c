@@ -2,7 +2,7 @@
 
 #include "malloc/heap.h"
 #include "native/naming.h"
-#include "trace/preload.h"
+#include "program_file.h"
 
 #include <string.h>
 #include <unistd.h>

@@ -4,6 +4,8 @@
 #include "budget.h"
 #include "console.h"
 #include "fail.h"
+#include "native/warm_up.h"
+#include "program_file.h"
 #include "sampler/backend.h"
 #include "sampler/pace.h"
 #include "units.h"
@@ -26,6 +28,7 @@ struct sampler {
     struct backend main;
     struct backend native; /* may be the same */
     struct rt_kernel_names *kernel_names;
+    struct rt_warm_up warm_up;
     struct rt_pace pace;
     struct rt_watches watches;
     uint64_t last_sample;
@@ -118,8 +121,11 @@ static int open_sampler(void **opened, const struct rt_settings *settings, struc
 
 static int admit(void *source, struct rt_target *target, struct rt_error *error)
 {
-    const struct sampler *sampler = source;
-    return sampler->main.type->admit ? sampler->main.type->admit(&target->handle, error) : 0;
+    struct sampler *sampler = source;
+    char **command = sampler->settings->command;
+    if (sampler->settings->native || (command ? !rt_command_is_ruby(command[0]) : !target->ruby))
+        rt_warm_up(&sampler->warm_up);
+    return target->ruby && sampler->main.type->admit ? sampler->main.type->admit(&target->handle, error) : 0;
 }
 
 static void collect(struct sampler *sampler)
@@ -153,6 +159,7 @@ static void close_sampler(void *source)
         rt_kernel_names_close(sampler->kernel_names);
     for (size_t index = 0; index < sampler->watches.count; index++)
         free_watch(sampler->watches.list[index]);
+    rt_warm_up_close(&sampler->warm_up);
     rt_free(sampler->watches.list);
     rt_free(sampler);
 }

@@ -5,6 +5,7 @@
 #include "budget.h"
 #include "fail.h"
 #include "malloc/feed.h"
+#include "program_file.h"
 #include "trace/beacons.h"
 #include "trace/doorbell.h"
 #include "trace/native_link.h"

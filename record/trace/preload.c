@@ -2,14 +2,10 @@
 
 #include "budget.h"
 #include "fail.h"
-#include "io.h"
+#include "program_file.h"
 #include "trace/doorbell.h"
 
-#include <elf.h>
-#include <limits.h>
-#include <stdio.h>
 #include <stdlib.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 static const struct {
@@ -19,69 +15,6 @@ static const struct {
     {RT_TRACE_CALLS, "rtrace_calls.so"},
     {RT_TRACE_MALLOC, "rtrace_malloc.so"},
 };
-
-struct file_start {
-    char bytes[4096];
-    size_t size;
-};
-
-static bool read_if_program(const char *path, struct file_start *start)
-{
-    struct stat status;
-    if (stat(path, &status) || !S_ISREG(status.st_mode) || access(path, X_OK))
-        return false;
-    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    ssize_t size = fd < 0 ? 0 : rt_read_some(fd, start->bytes, sizeof start->bytes - 1);
-    start->size = size > 0 ? (size_t)size : 0;
-    rt_close(&fd);
-    return true;
-}
-
-/* Of the file that execvp would run. */
-static void read_start(const char *command, struct file_start *start)
-{
-    *start = (struct file_start){0};
-    if (strchr(command, '/')) {
-        read_if_program(command, start);
-        return;
-    }
-    for (const char *folder = getenv("PATH"); folder; folder = strchr(folder, ':')) {
-        folder += *folder == ':';
-        char path[PATH_MAX];
-        snprintf(path, sizeof path, "%.*s/%s", (int)strcspn(folder, ":"), folder, command);
-        if (read_if_program(path, start))
-            return;
-    }
-}
-
-static bool is_evidently_ruby(const char *command)
-{
-    const char *name = strrchr(command, '/') ? strrchr(command, '/') + 1 : command;
-    if (strncmp(name, "ruby", 4) == 0 && !name[4 + strspn(name + 4, "0123456789.-")])
-        return true;
-    struct file_start start;
-    read_start(command, &start);
-    start.bytes[strcspn(start.bytes, "\n")] = '\0';
-    return strncmp(start.bytes, "#!", 2) == 0 && strstr(start.bytes, "ruby");
-}
-
-bool rt_command_is_static(const char *command)
-{
-    struct file_start start;
-    read_start(command, &start);
-    Elf64_Ehdr header;
-    memcpy(&header, start.bytes, sizeof header);
-    if (memcmp(header.e_ident, ELFMAG, SELFMAG) != 0 || header.e_ident[EI_CLASS] != ELFCLASS64 ||
-        header.e_phoff > start.size || header.e_phnum > (start.size - header.e_phoff) / sizeof(Elf64_Phdr))
-        return false;
-    for (size_t index = 0; index < header.e_phnum; index++) {
-        Elf64_Phdr segment;
-        memcpy(&segment, start.bytes + header.e_phoff + index * sizeof segment, sizeof segment);
-        if (segment.p_type == PT_INTERP)
-            return false;
-    }
-    return true;
-}
 
 static int preload(const char *file, struct rt_error *error)
 {
@@ -110,7 +43,7 @@ static int preload(const char *file, struct rt_error *error)
 int rt_preload_set_environment(const struct rt_settings *settings, struct rt_error *error)
 {
     unsigned kinds = settings->trace;
-    if (settings->paused || is_evidently_ruby(settings->command[0]))
+    if (settings->paused || rt_command_is_ruby(settings->command[0]))
         kinds &= ~RT_TRACE_CALLS;
     int result = 0;
     for (size_t index = 0; !result && index < RT_COUNT(agents); index++)

@@ -5,7 +5,5 @@
 #include "settings.h"
 
 int rt_preload_set_environment(const struct rt_settings *settings, struct rt_error *error);
-/* Whether the command is a program that is linked statically, and so loads nothing. */
-bool rt_command_is_static(const char *command);
 
 #endif

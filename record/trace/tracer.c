@@ -99,6 +99,8 @@ static int admit(void *source, struct rt_target *target, struct rt_error *error)
 {
     struct tracer *tracer = source;
     struct rt_found_channel found;
+    if (!target->ruby)
+        return 0;
     if (rt_channel_find_offer(&target->handle, &found)) {
         rt_channel_unmap(found.channel);
         return 0;
@@ -201,7 +203,8 @@ static void conclude(void *source)
         rt_journal_notice(
             tracer->journal,
             "at least %s of the processes went on without the agent: the recorder didn't answer in time, or "
-            "they had no descriptor to spare or a file size limit under 19 MB (65 MB for native code)",
+            "they had no descriptor to spare, a file size limit under 19 MB (65 MB for native code), or an "
+            "address space limit under 16 times that",
             rt_format_count(tracer->gave_up).text);
     if (settings->paused && !tracer->was_started)
         rt_journal_notice(tracer->journal,

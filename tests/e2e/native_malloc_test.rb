@@ -185,6 +185,11 @@ class NativeMallocTest < RecordingTest
     assert_equal [0, 0], [result.status, analyze("info", "app.rtf")["events"]["malloc"]], result.err
   end
 
+  def test_a_program_with_little_address_space_keeps_it
+    result = trace("sh", "-c", "ulimit -v 200000; exec dd if=/dev/zero of=/dev/null bs=170M count=1")
+    assert_match(/address space limit/, result.err)
+  end
+
   def test_what_cant_be_traced_says_why
     assert_match(/static/, trace(build("sizes", "-static")).err)
     pid, = start("sh", "-c", "echo; exec sleep 60")

@@ -1,23 +1,16 @@
 # frozen_string_literal: true
 
 require "etc"
-require "recording"
+require "native_tracing"
 
 # Sampling native programs, and the C code under Ruby.
-class RecordNativeTest < RecordingTest
+class RecordNativeTest < NativeTracingTest
   SOURCES = File.join(ROOT, "tests/programs/native_sampling")
+  FLAGS = %w[-fomit-frame-pointer -fno-optimize-sibling-calls].freeze
   ROOTS = /\A(_start|clone3?|__clone3?|libc\.so\.6\+0x\h+)\z/.freeze
-  BUILT = Dir.mktmpdir("rtrace-native").tap { |folder| File.chmod(0o755, folder) }
-  Minitest.after_run { FileUtils.rm_rf(BUILT) }
 
   def build(source, name, *flags)
-    File.join(BUILT, name).tap do |target|
-      next if File.exist?(target)
-
-      result = execute("cc", "-D_GNU_SOURCE", "-O2", "-g", "-fomit-frame-pointer", "-pthread",
-                       "-fno-optimize-sibling-calls", *flags, File.join(SOURCES, source), "-o", target)
-      assert_equal 0, result.status, result.err
-    end
+    super(File.join(SOURCES, source), *FLAGS, *flags, name: name)
   end
 
   def work(*arguments)

@@ -5,7 +5,7 @@ require "tracing"
 # The base of the tests that trace the C programs of tests/programs/native_trace.
 class NativeTracingTest < TracingTest
   HOOKS = "-finstrument-functions"
-  PROGRAMS = Dir.mktmpdir("rtrace-programs")
+  PROGRAMS = Dir.mktmpdir("rtrace-programs").tap { |folder| File.chmod(0o755, folder) }
   Minitest.after_run { FileUtils.rm_rf(PROGRAMS) }
 
   # Builds a program or library, once for all the tests, and returns its path.
