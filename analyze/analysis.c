@@ -50,6 +50,9 @@ static int start_chunk(struct reading *reading, const struct rt_chunk *chunk)
     struct rt_summary *summary = &reading->analysis->summary;
     struct rt_replay *replay = &reading->replay;
     bool follows_gap = chunk->follows_gap;
+    /* First, because it may set the budget anew, which forgets that it was exceeded. */
+    if (reading->request->progress)
+        reading->request->progress(summary->bytes + chunk->offset + chunk->size, reading->request->context);
     reading->is_first_chunk = !continues_run(reading, chunk);
     if (reading->is_first_chunk) {
         if (replay->run)
@@ -78,8 +81,6 @@ static int start_chunk(struct reading *reading, const struct rt_chunk *chunk)
     summary->chunks++;
     summary->major = chunk->major;
     summary->minor = RT_MAX(summary->minor, chunk->minor);
-    if (reading->request->progress)
-        reading->request->progress(summary->bytes + chunk->offset + chunk->size, reading->request->context);
     return replay->sweep && !replay->failure ? rt_sweep_start_chunk(replay->sweep, chunk->last_time) : 0;
 }
 

@@ -228,7 +228,11 @@ class RecordNativeTest < NativeTracingTest
   def test_deep_blocks_keep_their_whole_ruby_stack
     [100, 700].each do |depth|
       record!("--native", "--", *with_extension(<<~RUBY))
-        def down(n); n.zero? ? (i = 0; Extension.spin while (i += 1) < 150) : [1].map { down(n - 1) }; end
+        def down(n)
+          return [1].map { down(n - 1) } if n > 0
+          stop = Process.clock_gettime(2) + 0.3
+          Extension.spin while Process.clock_gettime(2) < stop
+        end
         Extension.around { down(#{depth}) }
       RUBY
       stacks = folded("app.rtf").keys.select { |stack| stack.last == "spin_in_c" }

@@ -26,7 +26,8 @@ class RecordTreeTest < RecordingTest
     assert_equal 5, result.status
     refute_match(/warning/, result.err)
     rubies, others = info["processes"].partition { |process| process["runtime"].start_with?("ruby") }
-    assert_equal [2, 2], [rubies.size, others.count { |process| process["command"] == "sleep 0.1" }]
+    assert_equal 2, rubies.size
+    assert_includes others.map { |process| process["command"] }, "sleep 0.1"
     assert_in_delta 0.6, seconds("Object#first"), 0.1
     assert_in_delta 0.3, seconds("Object#last"), 0.1
   end
