@@ -444,7 +444,8 @@ bool rt_tree_is_alive(const struct rt_tree *tree, uint64_t now)
     for (size_t index = 0; index < tree->count; index++) {
         const struct rt_target *target = tree->targets[index];
         if (!target->is_gone &&
-            (target->is_root || target->ruby || (target->is_attached && !tree->has_seen_ruby) ||
+            (target->is_root || target->ruby ||
+             (target->is_attached && !tree->has_seen_ruby && rt_handle_is_fork(&target->handle)) ||
              now < target->program_start + time_to_become_ruby))
             return true;
     }

@@ -92,7 +92,7 @@ void rt_tree_release(struct rt_tree *tree);
 
 bool rt_tree_has_ruby(const struct rt_tree *tree);
 /* Whether there is more to record: a process that the user named, a Ruby, one that may yet become a Ruby, or
- * any at all if there has been no Ruby. */
+ * if there has been no Ruby, a fork such as a daemon. */
 bool rt_tree_is_alive(const struct rt_tree *tree, uint64_t now);
 
 #endif

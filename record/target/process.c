@@ -86,7 +86,7 @@ static uint64_t read_stat_field(const struct rt_handle *handle, int wanted)
     return value;
 }
 
-static bool runs_parents_program(const struct rt_handle *handle)
+bool rt_handle_is_fork(const struct rt_handle *handle)
 {
     return (read_stat_field(handle, FLAGS_FIELD) & (FLAG_NO_EXEC_YET | FLAG_EXITING)) == FLAG_NO_EXEC_YET;
 }
@@ -129,7 +129,7 @@ void rt_handle_rebind(struct rt_handle *handle)
 {
     rt_handle_follow_threads(handle);
     /* Before the file is opened, so that an exec in between is noticed. Without kcmp, any fork may be one. */
-    handle->may_borrow = handle->may_borrow && runs_parents_program(handle) &&
+    handle->may_borrow = handle->may_borrow && rt_handle_is_fork(handle) &&
                          syscall(SYS_kcmp, handle->pid, handle->status.parent, KCMP_VM, 0, 0) <= 0;
     rt_close(&handle->program);
     handle->program = openat(handle->member_directory, "mem", O_RDONLY | O_CLOEXEC);
@@ -141,7 +141,7 @@ bool rt_handle_is_same_program(const struct rt_handle *handle)
      */
     char byte;
     return handle->program >= 0 && pread(handle->program, &byte, 1, 0) != 0 &&
-           (!handle->may_borrow || runs_parents_program(handle));
+           (!handle->may_borrow || rt_handle_is_fork(handle));
 }
 
 enum rt_fate rt_handle_fate(const struct rt_handle *handle)

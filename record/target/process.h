@@ -43,6 +43,8 @@ enum rt_fate rt_handle_fate(const struct rt_handle *handle);
 /* 0 if the recorder may read the process's memory; otherwise says which permission is missing. */
 int rt_handle_check_access(const struct rt_handle *handle, struct rt_error *error);
 
+/* Whether it still runs the program that it was forked from. */
+bool rt_handle_is_fork(const struct rt_handle *handle);
 /* Where its main thread's frames begin, or 0. */
 uint64_t rt_handle_stack_top(const struct rt_handle *handle);
 /* 0 once it is gone. */

@@ -115,6 +115,13 @@ class RecordNativeTest < NativeTracingTest
     assert_equal [0, 1], [result.status, result.err.scan("some processes are recorded late").size], result.err
   end
 
+  def test_a_daemon_holds_the_recording_open_and_another_program_does_not
+    record!("--", "perl", "-e", "exit if fork; select(undef, undef, undef, 1)")
+    assert_operator info["duration_ns"], :>=, SECOND
+    leftover = Integer(record!("--", "sh", "-c", "sleep 20 >/dev/null 2>&1 & echo $!").out)
+    assert_equal 1, Process.kill("KILL", leftover)
+  end
+
   def test_a_running_program_by_its_pid
     pid = background("sleep", "60")
     record!("--pid", pid, "-d", "300ms")
