@@ -140,10 +140,10 @@ class RecordNativeTest < NativeTracingTest
     assert_equal 30, folded("app.rtf", "--profile", "call-count")[["late"]]
     assert_equal 30_000, folded("app.rtf", "--profile", "leaked", "--focus", "^late$").values.sum
 
-    pid = background(*work("main_exits"))
+    pid = background(*work("lingers"))
     wait_until("its main thread is gone") { File.read("/proc/#{pid}/stat").include?(") Z") }
-    record!("--pid", pid)
-    assert_operator seconds_in(folded("app.rtf", "--profile", "wall"), "late", "nanosleep"), :>, 3
+    record!("--pid", pid, "-d", "500ms")
+    assert_operator seconds_in(folded("app.rtf", "--profile", "wall"), "linger", "pause"), :>, 0.25
   end
 
   def test_a_large_stack_is_whole_and_a_huge_one_is_marked

@@ -191,6 +191,19 @@ static int main_exits(void)
     pthread_exit(NULL);
 }
 
+static FRAME void *linger(void *unused)
+{
+    pause();
+    return unused;
+}
+
+static int lingers(void)
+{
+    pthread_t thread;
+    pthread_create(&thread, NULL, linger, NULL);
+    pthread_exit(NULL);
+}
+
 int main(int argc, char **argv)
 {
     static const struct {
@@ -203,6 +216,7 @@ int main(int argc, char **argv)
                  {"interruptions", interruptions},
                  {"forks", forks},
                  {"main_exits", main_exits},
+                 {"lingers", lingers},
                  {"vforks", vforks}};
     if (argc == 3) {
         descend((int)strtol(argv[2], NULL, 10));
