@@ -36,10 +36,12 @@ class RecordCommandTest < RecordingTest
   end
 
   def test_the_command_inherits_nothing_of_the_recorder
-    probe = ["sh", "-c",
-             "ls /proc/$$/fd; grep -E 'SigBlk|SigIgn|NoNewPrivs|CapEff' /proc/$$/status; ulimit -n; env"]
     limit = { rlimit_nofile: [200, 2000] }
-    assert_equal execute(*probe, **limit).out, record!("--", *probe, **limit).out
+    # No shell reads the status, because one blocks all signals while it starts a child.
+    [["sh", "-c", "ls /proc/$$/fd; ulimit -n; env"],
+     ["grep", "-E", "SigBlk|SigIgn|NoNewPrivs|CapEff", "/proc/self/status"]].each do |probe|
+      assert_equal execute(*probe, **limit).out, record!("--", *probe, **limit).out
+    end
   end
 
   def test_what_is_stored_about_the_run
