@@ -310,7 +310,7 @@ static uint64_t cut_if_due(struct recording *recording, uint64_t now)
         rt_outlet_note_slow_span(outlet);
     recording->journal.saw_slow_span = false;
     /* The last process to exit ends the recording, which makes a dump of its own. */
-    if (recording->tree.lost_root && recording->settings->last && rt_tree_has_ruby(&recording->tree)) {
+    if (recording->tree.lost_root && recording->settings->last && rt_tree_has_survivor(&recording->tree)) {
         rt_outlet_request(outlet, "exit");
         recording->tree.lost_root = false;
     }

@@ -431,10 +431,11 @@ void rt_tree_release(struct rt_tree *tree)
         end_program(tree, tree->targets[index]);
 }
 
-bool rt_tree_has_ruby(const struct rt_tree *tree)
+bool rt_tree_has_survivor(const struct rt_tree *tree)
 {
     for (size_t index = 0; index < tree->count; index++)
-        if (tree->targets[index]->ruby)
+        if (tree->targets[index]->ruby ||
+            (tree->targets[index]->is_root && tree->targets[index]->is_attached))
             return true;
     return false;
 }

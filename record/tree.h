@@ -90,7 +90,8 @@ void rt_tree_settle(struct rt_tree *tree);
 /* Detaches from all, at the end of the recording. */
 void rt_tree_release(struct rt_tree *tree);
 
-bool rt_tree_has_ruby(const struct rt_tree *tree);
+/* Whether a Ruby, or a process that the user named, is still being recorded. */
+bool rt_tree_has_survivor(const struct rt_tree *tree);
 /* Whether there is more to record: a process that the user named, a Ruby, one that may yet become a Ruby, or
  * if there has been no Ruby, a fork such as a daemon. */
 bool rt_tree_is_alive(const struct rt_tree *tree, uint64_t now);

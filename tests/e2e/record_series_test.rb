@@ -207,7 +207,14 @@ class RecordSeriesTest < TracingTest
   end
 
   def test_one_of_two_processes_exits
-    first, second = Array.new(2) { start_sleeper }
+    assert_dump_at_exit(*Array.new(2) { start_sleeper })
+  end
+
+  def test_the_process_that_remains_may_be_native
+    assert_dump_at_exit(start_sleeper, background("sleep", "60"))
+  end
+
+  def assert_dump_at_exit(first, second)
     pid = background(*recorder("-o", "app.rtf", "--last", 5, "-p", first, "-p", second),
                      err: path("recorder.log"))
     wait_until("it records") { recorder_log.include?("kill -USR1 #{pid}") }
