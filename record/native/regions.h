@@ -25,7 +25,7 @@ struct rt_regions {
 };
 
 struct rt_space {
-    const struct rt_handle *process;
+    struct rt_handle *process;
     int root;
     struct rt_regions regions;
     struct rt_image **images; /* a reference to each that it ever had */

@@ -13,6 +13,7 @@ enum {
     IMAGE_LIMIT = 4096,
     DATA_PAGE_LIMIT = 4096,
     CHECK_BATCH = 16,
+    REFRESH_TRIES = 4,
     REFRESH_SHARE = 10, /* unasked refreshing takes one part in this many of the time, after a burst */
 };
 
@@ -22,7 +23,7 @@ enum {
 /* Less than it takes to unload one library and load another. */
 #define CHECK_LIFETIME (20 * RT_MICROSECOND)
 
-struct rt_space *rt_space_open(const struct rt_handle *process)
+struct rt_space *rt_space_open(struct rt_handle *process)
 {
     struct rt_space *space = rt_allocate(1, sizeof *space);
     if (space) {
@@ -135,10 +136,20 @@ static int add_region(void *context, const struct rt_mapping *mapping)
 
 bool rt_space_refresh(struct rt_space *space)
 {
-    struct survey survey = {space};
+    struct survey survey;
+    int result;
     space->refreshed_at = rt_now();
-    if (rt_mappings_each_of_all(space->process, add_region, &survey) || !survey.regions.count ||
-        !rt_handle_is_same_program(space->process)) {
+    /* What was read through a thread that exited meanwhile may lack anything. */
+    for (int tries = 1;; tries++) {
+        survey = (struct survey){space};
+        result = rt_mappings_each_of_all(space->process, add_region, &survey);
+        if (!rt_handle_follow_threads(space->process))
+            break;
+        rt_free(survey.regions.items);
+        if (tries == REFRESH_TRIES)
+            return false;
+    }
+    if (result || !survey.regions.count || !rt_handle_is_same_program(space->process)) {
         rt_free(survey.regions.items);
         return false;
     }
@@ -171,7 +182,7 @@ static struct rt_region *discover(struct rt_space *space, uint64_t address)
 {
     char byte;
     if ((rt_map_get(&space->data_pages, address / PAGE) && !is_outdated(space)) ||
-        !rt_memory_read(space->process->member, address, &byte, 1) || !refresh_within_allowance(space))
+        !rt_handle_read(space->process, address, &byte, 1) || !refresh_within_allowance(space))
         return NULL;
     struct rt_region *region = rt_space_known_region(space, address);
     if (region || space->data_pages.count == DATA_PAGE_LIMIT)
@@ -208,8 +219,9 @@ static bool check(struct rt_space *space, struct rt_region **regions, size_t cou
     bool is_right = true;
     for (size_t index = 0; index < count; index++) {
         const struct rt_buffer *expected = &regions[index]->image->fingerprint;
-        if (!expected->size ||
-            (reads[index].is_done && memcmp(found[index], expected->bytes, expected->size) == 0))
+        bool is_read = reads[index].is_done ||
+                       rt_handle_read(space->process, reads[index].address, found[index], expected->size);
+        if (!expected->size || (is_read && memcmp(found[index], expected->bytes, expected->size) == 0))
             continue;
         if (!rt_handle_is_same_program(space->process))
             break;
@@ -269,5 +281,5 @@ bool rt_space_read_code(const struct rt_space *space, uint64_t address, void *in
     const struct rt_region *region = rt_space_known_region(space, address);
     if (region && region->image)
         return rt_image_read(region->image, address - region->bias, into, size);
-    return region && rt_memory_read(space->process->member, address, into, size);
+    return region && rt_handle_read(space->process, address, into, size);
 }

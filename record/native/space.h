@@ -10,7 +10,7 @@ struct rt_space;
 struct rt_image;
 
 /* The handle must outlive it. NULL when out of memory. */
-struct rt_space *rt_space_open(const struct rt_handle *process);
+struct rt_space *rt_space_open(struct rt_handle *process);
 void rt_space_close(struct rt_space *space);
 
 /* Reads the process's map, and opens the files that are new in it, so that their addresses can still be

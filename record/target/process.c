@@ -22,7 +22,8 @@ enum {
     STACK_FIELD = 28,
     FLAG_EXITING = 0x4,
     FLAG_NO_EXEC_YET = 0x40,
-    COMMAND_LIMIT = 16 << 10
+    COMMAND_LIMIT = 16 << 10,
+    MEMBER_TRIES = 4
 };
 
 static bool has_memory(pid_t tid)
@@ -51,14 +52,13 @@ static void forget_member(struct rt_handle *handle)
     handle->member_directory = handle->directory;
 }
 
-void rt_handle_follow_threads(struct rt_handle *handle)
+/* False if no thread has the process's memory any more. */
+static bool choose_member(struct rt_handle *handle)
 {
-    if (has_memory(handle->member))
-        return;
     forget_member(handle);
     pid_t tid = rt_procfs_each_task(handle->directory, find_member, NULL);
     if (tid <= 0 || tid == handle->pid)
-        return;
+        return tid > 0;
     /* A thread has a directory like a process's, though /proc doesn't list it. */
     char path[32];
     snprintf(path, sizeof path, "/proc/%d", tid);
@@ -66,10 +66,27 @@ void rt_handle_follow_threads(struct rt_handle *handle)
     snprintf(path, sizeof path, "task/%d", tid);
     if (directory < 0 || faccessat(handle->directory, path, F_OK, 0)) {
         rt_close(&directory);
-        return;
+        return true;
     }
     handle->member = tid;
     handle->member_directory = directory;
+    return true;
+}
+
+bool rt_handle_follow_threads(struct rt_handle *handle)
+{
+    int tries = 0;
+    while (!has_memory(handle->member))
+        if (++tries > MEMBER_TRIES || !choose_member(handle))
+            return false;
+    return tries > 0;
+}
+
+bool rt_handle_read(const struct rt_handle *handle, uint64_t address, void *into, size_t size)
+{
+    return rt_memory_read(handle->member, address, into, size) ||
+           (errno == ESRCH && address <= INT64_MAX &&
+            pread(handle->program, into, size, (off_t)address) == (ssize_t)size);
 }
 
 /* 0 if it can't be read. */

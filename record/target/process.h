@@ -32,8 +32,10 @@ void rt_handle_close(struct rt_handle *handle);
 
 /* Binds the handle to the program that the process runs now. */
 void rt_handle_rebind(struct rt_handle *handle);
-/* Chooses another member if that one has exited. Mostly one system call. */
-void rt_handle_follow_threads(struct rt_handle *handle);
+/* Chooses another member if that one has exited, and then returns true. Mostly one system call. */
+bool rt_handle_follow_threads(struct rt_handle *handle);
+/* Reads the process's memory, even if the member has just exited. */
+bool rt_handle_read(const struct rt_handle *handle, uint64_t address, void *into, size_t size);
 /* Mostly one system call. If it is true after a read by pid, that read was of this process and this program.
  */
 bool rt_handle_is_same_program(const struct rt_handle *handle);

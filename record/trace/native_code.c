@@ -44,6 +44,7 @@ void rt_native_code_refresh(struct rt_native_code *code)
 {
     /* First, so that the space has all that is listed. */
     code->range_count = 0;
+    rt_handle_follow_threads(&code->target->handle);
     rt_mappings_each(&code->target->handle, note_range, code);
     if (rt_space_refresh(code->space))
         rt_map_free(&code->names);
