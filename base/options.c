@@ -69,7 +69,7 @@ static int apply(struct parser *parser, const struct rt_option *option, void *fi
 {
     if (!option->value && value)
         return rt_fail(parser->error, -EINVAL, "--%s takes no value", option->name);
-    if (option->value && !value) {
+    if (option->value && !value && *option->value != '[') {
         if (parser->next == parser->end || strcmp(*parser->next, "--") == 0)
             return rt_fail(parser->error, -EINVAL, "--%s needs a value: %s", option->name, option->value);
         value = *parser->next++;
@@ -135,7 +135,8 @@ int rt_options_parse(const struct rt_option_group *groups, size_t group_count, i
 static void print_option(const struct rt_option *option, FILE *out)
 {
     int column = option->letter ? fprintf(out, "  -%c, ", option->letter) : fprintf(out, "      ");
-    column += fprintf(out, "--%s %s", option->name, option->value ? option->value : "");
+    const char *value = option->value ? option->value : "";
+    column += fprintf(out, "--%s%s%s", option->name, *value == '[' ? "" : " ", value);
     if (!*option->help)
         fputc('\n', out);
     for (const char *line = option->help; *line; column = 0) {

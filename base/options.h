@@ -15,7 +15,7 @@ typedef int rt_option_parser(const char *value, void *field, struct rt_error *er
 struct rt_option {
     const char *name;  /* without the dashes; NULL ends a table */
     char letter;       /* or 0 */
-    const char *value; /* the placeholder in --help; NULL for a flag */
+    const char *value; /* the placeholder in --help; NULL for a flag; "[=X]" if it may be left out */
     rt_option_parser *parse;
     size_t offset; /* of the field in the group's settings */
     const char *help;

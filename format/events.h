@@ -8,7 +8,7 @@
 #include <string.h>
 
 enum {
-    RT_KIND_COUNT = RT_EVENT_LEAKED + 1,
+    RT_KIND_COUNT = RT_EVENT_BRANCH + 1,
     RT_KIND_COLUMNS = RT_MAX_FIELDS,
     RT_EVENT_COLUMNS = RT_KIND_COUNT * RT_KIND_COLUMNS,
     RT_CALL_CODE_BASE = RT_EVENT_CALL - 1, /* plus the method's id */
@@ -29,6 +29,7 @@ enum rt_lane {
     RT_LANE_STATE,
     RT_LANE_CODE,
     RT_LANE_POINTS,
+    RT_LANE_KERNEL,
     RT_LANE_SAMPLES,
     RT_LANE_COUNT
 };

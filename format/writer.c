@@ -290,6 +290,11 @@ static int add_event(struct rt_writer *writer, struct rt_member *thread, const s
         event.gc.sweep = RT_MIN(event.gc.sweep, event.gc.duration - event.gc.mark);
     } else if (event.kind == RT_EVENT_SPAN_BEGIN) {
         event.span_begin.earlier = RT_MIN(event.span_begin.earlier, event.time);
+    } else if (rt_event_may_be_late(event.kind)) {
+        uint64_t moment = rt_event_moment(given) / writer->options.time_unit * writer->options.time_unit;
+        event.probe.late = event.time - moment;
+        if (event.kind != RT_EVENT_PROBE)
+            event.syscall.duration = RT_MIN(event.syscall.duration, moment);
     }
     writer->gathered_samples += event.kind == RT_EVENT_SAMPLE;
     rt_event_extent(&event, &first, &last);

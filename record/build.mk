@@ -3,7 +3,7 @@ LIBS_record := -lbpf -ldw -lelf -lstdc++ -lm
 RECORD_GENERATED := $(BUILD)/generated/record
 PROGRAMS += $(BUILD)/bin/rt-record $(BUILD)/bin/rt-layout
 
-$(LIBRECORD): $(call objects,$(filter-out %main.c record/agent/%,$(wildcard record/*.c record/*/*.c)) \
+$(LIBRECORD): $(call objects,$(filter-out %main.c record/agent/%,$(wildcard record/*.c record/*/*.c record/kernel/*/*.c)) \
 	record/agent/channel.c)
 
 $(BUILD)/bin/rt-record: $(call objects,record/main.c)

@@ -24,6 +24,16 @@ const struct rt_loss_reason rt_loss_reasons[RT_LOSS_COUNT] = {
     [RT_LOSS_OTHER_RACTORS] =
         {"gc_in_other_ractors",
          "that many collections began outside the main Ractor, where pauses aren't traced"},
+    [RT_LOSS_HITS_FULL] = {"kernel_ring_full",
+                           "the recorder fell behind, and that many system calls, probe hits or kernel "
+                           "stacks were dropped; ask for fewer, or raise --ring-size"},
+    [RT_LOSS_HIT_STACK] =
+        {"kernel_event_stack",
+         "that many system calls, probe hits or kernel stacks are there without the whole stack that made "
+         "them: [lost] if the recorder fell behind, [unknown] if the code was gone before it was read"},
+    [RT_LOSS_HIT_MISSED] =
+        {"kernel_event_missed",
+         "the kernel skipped that many hits, because they interrupted another or it had no memory for them"},
 };
 
 void rt_journal_free(struct rt_journal *journal)

@@ -15,6 +15,9 @@ enum rt_loss {
     RT_LOSS_SHORT_THREADS,
     RT_LOSS_TRACE_FULL,
     RT_LOSS_OTHER_RACTORS,
+    RT_LOSS_HITS_FULL,
+    RT_LOSS_HIT_STACK,
+    RT_LOSS_HIT_MISSED,
     RT_LOSS_COUNT,
 };
 
@@ -33,7 +36,7 @@ struct rt_journal {
     struct rt_writer *writer;
     uint64_t origin; /* CLOCK_MONOTONIC at time 0 */
     uint64_t samples;
-    uint64_t traced; /* events from the agent */
+    uint64_t traced; /* events from the agent and the kernel */
     uint64_t threads;
     uint64_t lost[RT_LOSS_COUNT];
     uint64_t lost_written[RT_LOSS_COUNT];

@@ -126,14 +126,10 @@ static int parse_trace(const char *value, void *field, struct rt_error *error)
 
 static int parse_pattern(const char *value, void *field, struct rt_error *error)
 {
-    struct rt_patterns *patterns = field;
     if (!*value)
         return rt_fail(error, -EINVAL,
                        "expected a method's name, in which * stands for anything: 'Shop::Cart#*'");
-    if (RT_RESERVE(patterns->list, patterns->capacity, patterns->count + 1))
-        return rt_fail_memory(error);
-    patterns->list[patterns->count++] = value;
-    return 0;
+    return rt_option_pattern(value, field, error);
 }
 
 static int parse_positive(const char *value, void *field, struct rt_error *error)
@@ -222,8 +218,10 @@ void rt_settings_print_help(FILE *out)
           "rt-convert.\n"
           "Ctrl-C finishes the file. An existing capture is kept as FILE.old.\n",
           out);
-    const struct rt_option_group groups[] = {
-        {"Options", options}, {"Tracing", trace_options}, {"Recording for days", series_options}};
+    const struct rt_option_group groups[] = {{"Options", options},
+                                             {"Tracing", trace_options},
+                                             {"Into the kernel (as root)", rt_kernel_options},
+                                             {"Recording for days", series_options}};
     rt_options_print(groups, RT_COUNT(groups), out);
     fputs("\nUnder sudo the command runs as you, but with sudo's environment. To keep your own:\n"
           "  sudo -E env PATH=\"$PATH\" rt-record -o app.rtf -- COMMAND\n"
@@ -292,11 +290,20 @@ static int check(const struct rt_settings *settings, struct rt_error *error)
                        "--snapshot looks at a running process: use it as rt-record --snapshot --pid PID");
     if (settings->check && settings->command)
         return rt_fail(error, -EINVAL, "--check runs no command: use it alone, or with --pid PID");
-    if (!settings->command && !settings->pids.count && !settings->check)
+    if (!settings->command && !settings->pids.count && !settings->check &&
+        !rt_kernel_is_system_wide(&settings->kernel) && !rt_kernel_only_lists(&settings->kernel))
         return rt_fail(error, -EINVAL,
                        "nothing to record: give --pid PID, or a command after --, as in\n"
                        "rt-record -o app.rtf -- ruby app.rb");
-    return check_series(settings, error);
+    if (settings->snapshot && rt_kernel_is_wanted(&settings->kernel))
+        return rt_fail(
+            error, -EINVAL,
+            "--snapshot records nothing, so it can't be used with --syscalls, --probe or --kernel");
+    if (settings->kernel.print && strcmp(settings->output, "-") == 0)
+        return rt_fail(error, -EINVAL,
+                       "--print writes to stdout, so the capture can't go there: give -o FILE");
+    int result = rt_kernel_wishes_check(&settings->kernel, error);
+    return result ? result : check_series(settings, error);
 }
 
 int rt_settings_parse(struct rt_settings *settings, int argc, char **argv, struct rt_error *error)
@@ -309,6 +316,7 @@ int rt_settings_parse(struct rt_settings *settings, int argc, char **argv, struc
     memcpy(typed, argv, (size_t)argc * sizeof *typed);
     const struct rt_option_group groups[] = {{"Options", options, settings},
                                              {"Tracing", trace_options, settings},
+                                             {"Into the kernel", rt_kernel_options, &settings->kernel},
                                              {"Recording for days", series_options, settings}};
     int count = rt_options_parse(groups, RT_COUNT(groups), argc, argv, true, error);
     for (int index = 1; count >= 0 && index < argc - count && strcmp(typed[index], "--") != 0; index++) {
@@ -331,6 +339,7 @@ void rt_settings_free(struct rt_settings *settings)
     rt_free(settings->pids.list);
     rt_free(settings->meta.list);
     rt_free(settings->only.list);
+    rt_kernel_wishes_free(&settings->kernel);
     rt_buffer_free(&settings->as_typed);
 }
 

@@ -3,6 +3,7 @@
 #define RT_SETTINGS_H
 
 #include "buffer.h"
+#include "kernel/wishes.h"
 #include "kinds.h"
 
 #include <rtrace/capture.h>
@@ -18,12 +19,6 @@ struct rt_pids {
 
 struct rt_pairs {
     struct rt_meta *list;
-    size_t count;
-    size_t capacity;
-};
-
-struct rt_patterns {
-    const char **list;
     size_t count;
     size_t capacity;
 };
@@ -59,6 +54,7 @@ struct rt_settings {
     uint64_t alloc_every;
     uint64_t malloc_every; /* bytes; 0 for all */
     enum rt_on_full on_full;
+    struct rt_kernel_wishes kernel;
     bool trace_stacks;
     bool native;
     bool native_all;

@@ -109,30 +109,35 @@ enum rt_state {
 };
 
 enum rt_event_kind {
-    RT_EVENT_RETURN = 0,       /* the current fiber's innermost call ends */
-    RT_EVENT_SAMPLE = 1,       /* .sample */
-    RT_EVENT_CALL_STACK = 2,   /* .call_stack */
-    RT_EVENT_FIBER = 3,        /* .fiber */
-    RT_EVENT_GC = 4,           /* .gc */
-    RT_EVENT_THREAD_START = 5, /* the thread's recorded lifetime begins */
-    RT_EVENT_THREAD_EXIT = 6,  /* ... and ends, with all its open calls */
-    RT_EVENT_THREAD_STATE = 7, /* .state */
-    RT_EVENT_PROCESS_EXIT = 8, /* .process_exit; thread 0 */
-    RT_EVENT_LOST = 9,         /* .lost; thread 0 unless the loss broke one thread's calls */
-    RT_EVENT_NOTICE = 10,      /* .notice; thread 0 */
-    RT_EVENT_END = 11,         /* .end; thread 0 */
-    RT_EVENT_RAISE = 12,       /* .raise */
-    RT_EVENT_ALLOC = 13,       /* .alloc */
-    RT_EVENT_RETAINED = 14,    /* .retained; thread 0 */
-    RT_EVENT_SPAN_BEGIN = 15,  /* .span_begin */
-    RT_EVENT_SPAN_END = 16,    /* .span_end */
-    RT_EVENT_MARK = 17,        /* .mark */
-    RT_EVENT_LOG = 18,         /* .log */
-    RT_EVENT_COUNTER = 19,     /* .counter */
-    RT_EVENT_MALLOC = 20,      /* .blocks */
-    RT_EVENT_FREE = 21,        /* .blocks, without a stack */
-    RT_EVENT_LEAKED = 22,      /* .leaked; thread 0 */
-    RT_EVENT_CALL = 64,        /* .call */
+    RT_EVENT_RETURN = 0,        /* the current fiber's innermost call ends */
+    RT_EVENT_SAMPLE = 1,        /* .sample */
+    RT_EVENT_CALL_STACK = 2,    /* .call_stack */
+    RT_EVENT_FIBER = 3,         /* .fiber */
+    RT_EVENT_GC = 4,            /* .gc */
+    RT_EVENT_THREAD_START = 5,  /* the thread's recorded lifetime begins */
+    RT_EVENT_THREAD_EXIT = 6,   /* ... and ends, with all its open calls */
+    RT_EVENT_THREAD_STATE = 7,  /* .state */
+    RT_EVENT_PROCESS_EXIT = 8,  /* .process_exit; thread 0 */
+    RT_EVENT_LOST = 9,          /* .lost; thread 0 unless the loss broke one thread's calls */
+    RT_EVENT_NOTICE = 10,       /* .notice; thread 0 */
+    RT_EVENT_END = 11,          /* .end; thread 0 */
+    RT_EVENT_RAISE = 12,        /* .raise */
+    RT_EVENT_ALLOC = 13,        /* .alloc */
+    RT_EVENT_RETAINED = 14,     /* .retained; thread 0 */
+    RT_EVENT_SPAN_BEGIN = 15,   /* .span_begin */
+    RT_EVENT_SPAN_END = 16,     /* .span_end */
+    RT_EVENT_MARK = 17,         /* .mark */
+    RT_EVENT_LOG = 18,          /* .log */
+    RT_EVENT_COUNTER = 19,      /* .counter */
+    RT_EVENT_MALLOC = 20,       /* .blocks */
+    RT_EVENT_FREE = 21,         /* .blocks, without a stack */
+    RT_EVENT_LEAKED = 22,       /* .leaked; thread 0 */
+    RT_EVENT_SYSCALL = 23,      /* .syscall */
+    RT_EVENT_PROBE = 24,        /* .probe */
+    RT_EVENT_KERNEL_STACK = 25, /* .kernel_stack */
+    RT_EVENT_KERNEL_CALL = 26,  /* .kernel_call */
+    RT_EVENT_BRANCH = 27,       /* .branch */
+    RT_EVENT_CALL = 64,         /* .call */
 
     /* Only the reader makes these. They have no time or thread, except RT_EVENT_UNKNOWN. */
     RT_EVENT_UNKNOWN = 128, /* a kind from a newer minor version */
@@ -152,6 +157,17 @@ enum rt_exit_kind {
     RT_EXIT_UNKNOWN, /* only a process's parent learns its status */
     RT_EXIT_CODE,
     RT_EXIT_SIGNAL,
+};
+
+/* What a kernel function returned. */
+enum rt_result_kind {
+    RT_RESULT_UNKNOWN, /* it wasn't traced, or wasn't seen to return; it has no times either */
+    RT_RESULT_VOID,
+    RT_RESULT_SIGNED, /* extended to 64 bits */
+    RT_RESULT_UNSIGNED,
+    RT_RESULT_BOOLEAN,
+    RT_RESULT_POINTER,
+    RT_RESULT_RAW, /* the register, since the function's type isn't known */
 };
 
 struct rt_chunk;
@@ -280,6 +296,56 @@ struct rt_event {
             uint64_t count;
         } leaked;
 
+        /* These three happened `late` before `time`; see rt_event_moment. A system call ended then. */
+        struct {
+            uint64_t late;
+            uint64_t duration;
+            uint64_t result; /* as the kernel returned it: signed, and an error is negative */
+            uint32_t name;
+            uint32_t error; /* "ENOENT", or 0 if it didn't fail */
+            uint32_t stack;
+            uint32_t unfinished; /* 1: it has no result, since its thread or the recording ended first */
+        } syscall;
+        struct {
+            uint64_t late;
+            uint32_t name;      /* "ruby:object__create" */
+            uint32_t arguments; /* as people read them: class="String", file="app.rb", line=3 */
+            uint32_t stack;
+        } probe;
+        /* A kernel entry function returned. Its thread's next events have the same time: `frames` kernel
+         * calls that are the stack, outermost first; `calls` more that are the call trace, in the order in
+         * which they began; and `branches` branches, oldest first. */
+        struct {
+            uint64_t late;
+            uint64_t duration;
+            uint32_t stack;   /* the user's */
+            uint32_t command; /* the kernel's name for the thread */
+            uint32_t error;   /* of the entry function, as in a kernel call */
+            uint32_t frames;
+            uint32_t calls;
+            uint32_t branches;
+            uint32_t omitted; /* calls that there was no room for */
+        } kernel_stack;
+        /* `place` is a stack of its own: the function, and on it those that are inlined at `offset`. */
+        struct {
+            uint64_t lead; /* how long before the entry function's return it began */
+            uint64_t duration;
+            uint64_t result;
+            uint32_t result_kind; /* enum rt_result_kind */
+            uint32_t error;       /* "ENOMEM", "NULL", or 0 if it didn't fail */
+            uint32_t place;
+            uint32_t offset; /* in the function, of its call of the next frame; or 0 */
+            uint32_t depth;  /* in a call trace, from 0 */
+            uint32_t arguments;
+        } kernel_call;
+        /* Two places, as in a kernel call. */
+        struct {
+            uint32_t from;
+            uint32_t from_offset;
+            uint32_t to;
+            uint32_t to_offset;
+        } branch;
+
         const struct rt_chunk *chunk;
         const struct rt_run *run;
         const struct rt_process *process;
@@ -294,6 +360,18 @@ struct rt_event {
 static inline bool rt_event_is_stock(enum rt_event_kind kind)
 {
     return kind == RT_EVENT_RETAINED || kind == RT_EVENT_LEAKED;
+}
+
+/* Whether events of this kind begin with `late`, which can be read through `probe`. */
+static inline bool rt_event_may_be_late(enum rt_event_kind kind)
+{
+    return kind == RT_EVENT_SYSCALL || kind == RT_EVENT_PROBE || kind == RT_EVENT_KERNEL_STACK;
+}
+
+/* When it happened. The writer moves an event up to keep its thread's in order, and these say by how much. */
+static inline uint64_t rt_event_moment(const struct rt_event *event)
+{
+    return event->time - (rt_event_may_be_late(event->kind) ? event->probe.late : 0);
 }
 
 /* A call or a return, for writing and reading them in bulk. */
