@@ -14,7 +14,7 @@ enum {
 enum rt_hit_kind {
     RT_HIT_THREAD,     /* rt_hit_thread */
     RT_HIT_THREAD_END, /* rt_hit_thread_end */
-    RT_HIT_STACK,      /* a head, and then an rt_bpf_sample with all that follows one */
+    RT_HIT_STACK,      /* rt_hit_stack, and then an rt_bpf_sample with all that follows one */
     RT_HIT_SYSCALL,    /* the rest are the taps' */
     RT_HIT_PROBE,
     RT_HIT_FUNCTION,
@@ -36,5 +36,78 @@ struct rt_hit_head {
     __u8 kind;
     __u8 detail; /* the tap's */
 };
+
+/* Comes before a thread's first hit, and again after an exec. */
+struct rt_hit_thread {
+    struct rt_hit_head head;
+    __u64 stack_top;
+    __u32 process;   /* these three are serial numbers */
+    __u32 program;   /* an address space, until its exec */
+    __u32 ancestor;  /* the program that it is a fork of, if that was described */
+    __u32 owner_pid; /* of the program; not `pid` in a child of vfork */
+    __u32 pid;       /* in the recorder's namespace */
+    __u32 tid;
+    __u32 parent_pid;
+    __u32 namespace_pid;
+    __u32 namespace_tid;
+    __u32 is_outsider;
+    char name[RT_COMM_SIZE];
+    char arguments[RT_ARGUMENTS_SIZE]; /* as in /proc/PID/cmdline; of an outsider, only its name */
+};
+
+struct rt_hit_thread_end {
+    struct rt_hit_head head;
+    __u32 process;
+    __u16 is_last; /* of its process */
+    __u16 is_whole;
+};
+
+struct rt_hit_stack {
+    struct rt_hit_head head;
+    char name[RT_COMM_SIZE];
+};
+
+/* One recorded thread. It hangs on the kernel's own task, and a new task gets it from its parent. The
+ * recorder writes only those of the main threads of processes that were there before. */
+struct rt_member {
+    __u32 serial;
+    __u32 process;
+    __u32 program;
+    __u32 owner_pid;
+    __u8 is_outsider; /* it is recorded only because the whole system is */
+    __u8 awaits_exec; /* a launched command, which is still a copy of the recorder */
+    __u8 is_introduced;
+    __u8 is_busy;
+    __u8 has_dropped;   /* its latest record */
+    __u8 is_seen_whole; /* its thread or program began during the recording */
+    __u8 call_state;    /* these two are for system calls */
+    __u64 exec_began;
+    struct rt_bpf_target target; /* how to copy its stacks; `id` is the program that it was written for */
+    __u64 slots[RT_SLOT_COUNT];  /* the hash of the stack in each, or 0 */
+};
+
+/* The one entry of a map that the recorder has in its own memory too. */
+struct rt_hit_state {
+    __u32 is_on;
+    __u32 follows_children;
+    __u32 takes_all;
+    __u32 wants_kernel;
+    __u32 name_count;
+    __u32 recorder_level; /* these three are found by learn_recorder */
+    __u64 recorder_namespace;
+    __u64 recorder_task;
+    __u64 ring_size;
+    __u64 names[RT_COMM_LIMIT][RT_COMM_SIZE / 8];
+
+    __u32 last_serial;
+    __u32 is_asleep; /* the recorder wants to be woken by the next thread or stack */
+    __u64 clock;     /* as learn_recorder read it */
+    __u64 dropped;
+    __u64 dropped_endings; /* among those */
+    __u64 missed;
+};
+
+/* Serial numbers from here up are the recorder's to give. */
+#define RT_RECORDER_SERIALS 0x80000000U
 
 #endif

@@ -49,15 +49,20 @@ static inline __u64 rt_nearer_top(__u64 stack_pointer, __u64 distance, __u64 top
 
 /* A stack ends where the kernel began the main thread's, at a thread's own storage, or at the VM stack that
  * Ruby puts above the frames of a thread or a fiber. */
+static inline __u64 rt_machine_size(__u64 start, __u64 main_top, __u64 thread_pointer, __u64 vm_stack)
+{
+    __u64 size = rt_nearer_top(
+        start, rt_nearer_top(start, rt_nearer_top(start, RT_USUAL_STACK, main_top), thread_pointer),
+        vm_stack);
+    return size == RT_USUAL_STACK ? RT_UNBOUNDED_LIMIT : size;
+}
+
 static inline struct rt_machine_extent rt_machine_extent(__u64 stack_pointer, __u64 main_top,
                                                          __u64 thread_pointer, __u64 vm_stack)
 {
     __u64 start = (stack_pointer - 128 /* the red zone */) & ~(__u64)(RT_STACK_PAGE - 1);
-    __u64 size = rt_nearer_top(
-        start, rt_nearer_top(start, rt_nearer_top(start, RT_USUAL_STACK, main_top), thread_pointer),
-        vm_stack);
-    size = size == RT_USUAL_STACK ? RT_UNBOUNDED_LIMIT
-                                  : (size + RT_STACK_PAGE - 1) & ~(__u64)(RT_STACK_PAGE - 1);
+    __u64 size = (rt_machine_size(start, main_top, thread_pointer, vm_stack) + RT_STACK_PAGE - 1) &
+                 ~(__u64)(RT_STACK_PAGE - 1);
     return (struct rt_machine_extent){start, size < RT_MACHINE_LIMIT ? size : RT_MACHINE_LIMIT};
 }
 
@@ -93,11 +98,18 @@ struct rt_bpf_target {
     __u32 context_thread;
     __u32 frame_sp;
     __u32 frame_ep;
+    __u32 frame_pc;
+    __u32 frame_iseq;
+    __u32 frame_size;
+    __u32 env_is_local;
+    __u32 gc_bit;
+    __u32 unused;
 };
 
 enum rt_sample_flag {
     RT_SAMPLE_HOLDS_GVL = 1,
     RT_SAMPLE_UNREADABLE = 2, /* a page of the stack wasn't in memory */
+    RT_SAMPLE_KNOWS_RUBY = 4, /* the copy of a hit was made with a description of the VM */
 };
 
 /* In the ring, a record of this size is a new process. */

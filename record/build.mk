@@ -19,15 +19,24 @@ $(RECORD_GENERATED)/layouts.inc: record/ruby/layouts $(wildcard record/ruby/layo
 	for table in $$(ls $</*+musl.layout | sort -V; ls $</*[0-9].layout | sort -V); do sed 's/.*/"&\\n"/' "$$table"; echo ,; done > $@
 
 # The kernel's <asm/...> headers are in the host's multiarch folder, where clang doesn't look for BPF.
-FLAGS_bpf := -target bpf -Ibpf -idirafter /usr/include/$(shell $(CC) -print-multiarch 2>/dev/null)
+FLAGS_bpf := -target bpf -mcpu=v3 -Ibpf -idirafter /usr/include/$(shell $(CC) -print-multiarch 2>/dev/null)
 $(BUILD)/objects/bpf/%.bpf.o: bpf/%.bpf.c | dependencies
 	@mkdir -p $(@D)
-	$(CLANG) $(FLAGS_bpf) -std=gnu11 -O2 -g -fdebug-prefix-map=$(CURDIR)=. -Wall -Wextra $(if $(WERROR),-Werror) -MMD -MP -c $< -o $@
+	$(CLANG) $(FLAGS_bpf) -std=gnu11 -O2 -g -fdebug-prefix-map=$(CURDIR)=. -Wall -Wextra \
+		-Wno-missing-field-initializers $(if $(WERROR),-Werror) -MMD -MP -c $< -o $@
 
 $(BUILD)/objects/record/sampler/bpf.o: $(RECORD_GENERATED)/sampler.bpf.inc
+$(BUILD)/objects/record/kernel/ring.o: $(RECORD_GENERATED)/members.bpf.inc
+$(BUILD)/objects/record/kernel/syscalls.o: $(RECORD_GENERATED)/syscalls.bpf.inc
+include $(wildcard record/kernel/*/build.mk)
 $(RECORD_GENERATED)/%.bpf.inc: $(BUILD)/objects/bpf/%.bpf.o
 	@mkdir -p $(@D)
 	od -An -v -tu1 $< | sed 's/[0-9][0-9]*/&,/g' > $@
+
+$(BUILD)/objects/record/machine/x86_64_syscalls.o: $(RECORD_GENERATED)/syscalls.inc
+$(RECORD_GENERATED)/syscalls.inc: | dependencies
+	@mkdir -p $(@D)
+	echo '#include <asm/unistd.h>' | $(CC) -E -dM - | sed -n 's/^.define __NR_\([a-z0-9_]*\) \([0-9]*\)$$/[\2] = "\1",/p' > $@
 
 # The agent is loaded into any Ruby, on glibc of any age or on musl. So it names no library and no version of a
 # symbol, and is built without the sanitizers, fortification and the 64-bit aliases of file functions.

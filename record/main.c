@@ -1,6 +1,7 @@
 /* rt-record: records a running program into a capture. */
 #include "check.h"
 #include "console.h"
+#include "kernel/listing.h"
 #include "launch.h"
 #include "recording.h"
 #include "repeat.h"
@@ -19,6 +20,10 @@ int main(int argc, char **argv)
         rt_settings_print_help(stdout);
     } else if (settings.version) {
         puts("rt-record " RT_VERSION);
+    } else if (rt_kernel_only_lists(&settings.kernel)) {
+        status = rt_hits_list(&settings, &error) ? RT_STATUS_FAILED : 0;
+        if (status)
+            rt_say("%s", error.message);
     } else if (settings.check) {
         status = rt_check_run(&settings);
     } else if (settings.snapshot) {

@@ -20,11 +20,12 @@
 #include <sys/resource.h>
 #include <sys/utsname.h>
 #include <time.h>
+#include <unistd.h>
 
 /* The tracers settle last. A thread's events must follow all that it has in earlier chunks, and only a
- * sample's time can be put off without harm. */
-static const struct rt_source_type *const source_types[] = {&rt_sampler_source, &rt_tracer_source,
-                                                            &rt_native_tracer_source};
+ * sample or a hit can be put off without harm. */
+static const struct rt_source_type *const source_types[] = {&rt_sampler_source, &rt_hits_source,
+                                                            &rt_tracer_source, &rt_native_tracer_source};
 
 /* With no source to set the pace, exits are still noticed this soon. */
 static const uint64_t longest_sleep = 50 * RT_MILLISECOND;
@@ -235,11 +236,15 @@ static int prepare(struct recording *recording, struct rt_error *error)
     if (recording->baton && recording->baton->fd >= 0)
         rt_outlet_take_over(outlet, recording->baton);
     else
-        result = rt_outlet_open(outlet, recording->tree.targets[0]->handle.pid, error);
+        result = rt_outlet_open(
+            outlet, recording->tree.count ? recording->tree.targets[0]->handle.pid : getpid(), error);
     /* Only now: opening a named pipe waits for a reader, and Ctrl-C must be able to end that. */
     rt_signals_take();
     result = result ? result : open_writer(recording, error);
-    return result ? result : rt_outlet_place(outlet, error);
+    result = result ? result : rt_outlet_place(outlet, error);
+    if (!result)
+        FOR_EACH_SOURCE(recording, start, &recording->tree);
+    return result;
 }
 
 /* Returns the time up to which all has been written. */
@@ -369,7 +374,7 @@ static void record(struct recording *recording)
             next_flush = now + flush_interval;
         }
         check_health(recording);
-        if (!rt_tree_is_alive(&recording->tree, now))
+        if (rt_settings_have_target(settings) && !rt_tree_is_alive(&recording->tree, now))
             stop(recording, "exit");
         if (now >= end)
             stop(recording, "duration");
@@ -393,6 +398,7 @@ static void finish(struct recording *recording)
 {
     struct rt_journal *journal = &recording->journal;
     struct rt_outlet *outlet = &recording->outlet;
+    FOR_EACH_SOURCE(recording, stop);
     rt_tree_release(&recording->tree);
     FOR_EACH_SOURCE(recording, conclude);
     uint64_t now = rt_journal_now(journal);

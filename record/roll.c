@@ -43,11 +43,16 @@ static struct rt_roll_entry *hold(struct rt_roll_entry *entry, enum rt_holder ho
     return entry;
 }
 
+bool rt_roll_was_alive(const struct rt_roll_entry *entry, uint64_t time)
+{
+    return time - RT_MIN(time, afterlife) <= entry->dead_by;
+}
+
 struct rt_roll_entry *rt_roll_claim(struct rt_roll *roll, uint64_t address, enum rt_holder holder,
                                     uint64_t time)
 {
     struct rt_roll_entry *entry = find(roll, address);
-    bool is_same = entry && !(entry->holders & holder) && time - RT_MIN(time, afterlife) <= entry->dead_by;
+    bool is_same = entry && !(entry->holders & holder) && rt_roll_was_alive(entry, time);
     return hold(is_same ? entry : add(roll, address, time), holder, time);
 }
 
@@ -74,6 +79,52 @@ struct rt_roll_entry *rt_roll_claim_task(struct rt_roll *roll, pid_t tid, pid_t 
     return entry;
 }
 
+/* The latest to have lived on that kernel thread, be it a Ruby thread or not. */
+static struct rt_roll_entry *find_tenant(const struct rt_roll *roll, pid_t namespace_tid, uint64_t time)
+{
+    for (size_t index = roll->count; index--;) {
+        struct rt_roll_entry *entry = roll->entries[index];
+        if (entry->address && entry->namespace_tid == namespace_tid && rt_roll_was_alive(entry, time))
+            return entry;
+    }
+    return NULL;
+}
+
+/* A kernel thread makes its first calls before it is a Ruby thread. Both should be one thread to a reader. */
+static void take_over_task(struct rt_roll *roll, struct rt_roll_entry *entry, pid_t namespace_tid,
+                           uint64_t time)
+{
+    struct rt_roll_entry *task = find(roll, rt_roll_task_address(namespace_tid));
+    if (!task || task->holders || task->dead_by != UINT64_MAX)
+        return;
+    rt_roll_note_death(task, time);
+    if (entry->key || !task->key)
+        return;
+    entry->key = task->key;
+    entry->start = task->start;
+    entry->is_described = false;
+    task->key = 0;
+    task->namespace_tid = 0;
+}
+
+struct rt_roll_entry *rt_roll_visit(struct rt_roll *roll, uint64_t address, pid_t tid, pid_t namespace_tid,
+                                    uint64_t time)
+{
+    struct rt_roll_entry *entry = address ? find(roll, address) : find_tenant(roll, namespace_tid, time);
+    /* Nobody has watched such a thread, so its address may be another's by now. */
+    bool has_moved =
+        entry && !entry->holders && entry->namespace_tid && entry->namespace_tid != namespace_tid;
+    if (!entry || has_moved || !rt_roll_was_alive(entry, time))
+        entry = add(roll, address ? address : rt_roll_task_address(namespace_tid), time);
+    if (!hold(entry, 0, time))
+        return NULL;
+    if (!entry->namespace_tid)
+        rt_roll_place(entry, tid, namespace_tid);
+    if (rt_is_pointer(entry->address))
+        take_over_task(roll, entry, namespace_tid, time);
+    return entry;
+}
+
 void rt_roll_release(struct rt_roll_entry *entry, enum rt_holder holder, uint64_t end)
 {
     entry->holders &= ~holder;
@@ -85,6 +136,13 @@ void rt_roll_release(struct rt_roll_entry *entry, enum rt_holder holder, uint64_
 void rt_roll_note_death(struct rt_roll_entry *entry, uint64_t time)
 {
     entry->dead_by = RT_MIN(entry->dead_by, time);
+}
+
+void rt_roll_note_task_death(struct rt_roll *roll, pid_t namespace_tid, uint64_t time)
+{
+    for (size_t index = 0; index < roll->count; index++)
+        if (!roll->entries[index]->holders && roll->entries[index]->namespace_tid == namespace_tid)
+            rt_roll_note_death(roll->entries[index], time);
 }
 
 void rt_roll_name(struct rt_roll_entry *entry, struct rt_text name, bool is_own)

@@ -57,8 +57,16 @@ struct rt_roll_entry *rt_roll_claim_new(struct rt_roll *roll, uint64_t address, 
  * notes its death. `tid` is in the recorder's namespace, or 0 if that isn't known. */
 struct rt_roll_entry *rt_roll_claim_task(struct rt_roll *roll, pid_t tid, pid_t namespace_tid,
                                          enum rt_holder holder, uint64_t time);
+/* For a source that holds no thread: the one that did something at this time on this kernel thread, as the
+ * Ruby thread at `address` unless that is 0. It is valid until the roll settles. NULL if memory ran out. */
+struct rt_roll_entry *rt_roll_visit(struct rt_roll *roll, uint64_t address, pid_t tid, pid_t namespace_tid,
+                                    uint64_t time);
+/* Whether it can have been there at this time. */
+bool rt_roll_was_alive(const struct rt_roll_entry *entry, uint64_t time);
 void rt_roll_release(struct rt_roll_entry *entry, enum rt_holder holder, uint64_t end);
 void rt_roll_note_death(struct rt_roll_entry *entry, uint64_t time);
+/* The same for all that lived on this kernel thread and that nobody holds. */
+void rt_roll_note_task_death(struct rt_roll *roll, pid_t namespace_tid, uint64_t time);
 
 /* A name that the program gave is replaced only by another such. */
 void rt_roll_name(struct rt_roll_entry *entry, struct rt_text name, bool is_own);

@@ -271,8 +271,8 @@ static int check_series(const struct rt_settings *settings, struct rt_error *err
         return rt_fail(error, -EINVAL, "--dump-slower-than needs the program's spans: add --trace spans");
     if (settings->keep && !rt_settings_make_series(settings))
         return rt_fail(error, -EINVAL, "--keep chooses among the files of --rotate or --last: add one");
-    if (settings->repeat && settings->pids.count && !settings->duration)
-        return rt_fail(error, -EINVAL, "with --pid, --repeat needs the length of a run: add -d 10s");
+    if (settings->repeat && !settings->command && !settings->duration)
+        return rt_fail(error, -EINVAL, "without a command, --repeat needs the length of a run: add -d 10s");
     return check_tracing(settings, error);
 }
 
@@ -302,6 +302,8 @@ static int check(const struct rt_settings *settings, struct rt_error *error)
     if (settings->kernel.print && strcmp(settings->output, "-") == 0)
         return rt_fail(error, -EINVAL,
                        "--print writes to stdout, so the capture can't go there: give -o FILE");
+    if (rt_settings_need_agent(settings) && !rt_settings_have_target(settings) && !settings->check)
+        return rt_fail(error, -EINVAL, "--trace and --paused need a target: give --pid PID, or a command");
     int result = rt_kernel_wishes_check(&settings->kernel, error);
     return result ? result : check_series(settings, error);
 }
@@ -330,6 +332,8 @@ int rt_settings_parse(struct rt_settings *settings, int argc, char **argv, struc
     settings->command = count ? argv + 1 : NULL;
     int result = settings->help || settings->version ? 0 : check(settings, error);
     settings->native |= settings->native_all;
+    if (!rt_settings_have_target(settings) && !settings->check)
+        settings->rate = 0;
     settings->last_size = settings->last_size ? settings->last_size : DEFAULT_LAST_SIZE;
     return result;
 }

@@ -77,6 +77,12 @@ int rt_settings_parse(struct rt_settings *settings, int argc, char **argv, struc
 void rt_settings_free(struct rt_settings *settings);
 void rt_settings_print_help(FILE *out);
 
+/* Without one, only the kernel's events are recorded, from the whole system. */
+static inline bool rt_settings_have_target(const struct rt_settings *settings)
+{
+    return settings->command || settings->pids.count;
+}
+
 static inline bool rt_settings_need_agent(const struct rt_settings *settings)
 {
     return settings->trace || settings->paused;

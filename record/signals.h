@@ -3,6 +3,7 @@
 #define RT_SIGNALS_H
 
 #include <signal.h>
+#include <stdbool.h>
 #include <stdint.h>
 
 /* From here on INT, TERM, HUP and CHLD arrive only through rt_signals_wait, and a closed pipe or a limit on
@@ -15,6 +16,9 @@ void rt_signals_take_requests(void);
 
 /* Asks the scheduler to run the recorder as soon as it wakes, briefly, where the kernel has that (6.12). */
 void rt_signals_wake_promptly(void);
+
+/* After rt_signals_take: a wait also ends each time that this descriptor wakes its readers. -1 undoes it. */
+bool rt_signals_watch(int fd);
 
 /* Returns the signal, or 0 after `timeout` nanoseconds. */
 int rt_signals_wait(uint64_t timeout);

@@ -20,6 +20,11 @@ struct rt_source_type {
     struct rt_meta (*describe)(const void *source);
     void (*close)(void *source);
 
+    /* The clock has started, and a launched command is about to. */
+    void (*start)(void *source, struct rt_tree *tree);
+    /* The recording ends, and every process is about to be left. */
+    void (*stop)(void *source);
+
     /* A process has joined the tree. It may never run Ruby. */
     void (*follow)(void *source, struct rt_target *target);
     /* It is ready to be recorded: its Ruby, or if `ruby` is NULL its native code. It may be detached and
@@ -47,6 +52,7 @@ struct rt_source_type {
 };
 
 extern const struct rt_source_type rt_sampler_source;
+extern const struct rt_source_type rt_hits_source;
 extern const struct rt_source_type rt_tracer_source;
 extern const struct rt_source_type rt_native_tracer_source;
 

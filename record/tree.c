@@ -31,6 +31,7 @@ static void free_target(struct rt_target *target)
         rt_space_close(target->space);
     rt_handle_close(&target->handle);
     rt_ruby_free(target->ruby);
+    rt_buffer_free(&target->told_command);
     rt_free(target);
 }
 
@@ -42,7 +43,7 @@ void rt_tree_free(struct rt_tree *tree)
     rt_family_close(&tree->family);
 }
 
-static struct rt_target *find(const struct rt_tree *tree, pid_t pid)
+struct rt_target *rt_tree_find(const struct rt_tree *tree, pid_t pid)
 {
     for (size_t index = 0; index < tree->count; index++)
         if (tree->targets[index]->handle.pid == pid && !tree->targets[index]->is_gone)
@@ -58,7 +59,7 @@ static uint64_t time_now(const struct rt_tree *tree)
 
 static int add(struct rt_tree *tree, pid_t pid, struct rt_target **added, struct rt_error *error)
 {
-    *added = find(tree, pid);
+    *added = rt_tree_find(tree, pid);
     if (*added)
         return 0;
     struct rt_target *target =
@@ -67,7 +68,7 @@ static int add(struct rt_tree *tree, pid_t pid, struct rt_target **added, struct
         return rt_fail_memory(error);
     *target = (struct rt_target){.tree = tree, .program_start = time_now(tree)};
     int result = rt_handle_open(&target->handle, pid, error);
-    const struct rt_target *parent = find(tree, target->handle.status.parent);
+    const struct rt_target *parent = rt_tree_find(tree, target->handle.status.parent);
     target->is_paused = parent ? parent->is_paused : tree->starts_paused;
     if (result)
         free_target(target);
@@ -84,7 +85,7 @@ void rt_tree_note_birth(struct rt_tree *tree)
 void rt_tree_add_child(struct rt_tree *tree, pid_t pid)
 {
     struct rt_target *target;
-    if (pid == getpid() || pid == tree->helper || find(tree, pid))
+    if (pid == getpid() || pid == tree->helper || rt_tree_find(tree, pid))
         return;
     rt_tree_note_birth(tree);
     int result = add(tree, pid, &target, NULL);
@@ -155,7 +156,7 @@ static int discover_below(struct rt_tree *tree, size_t first, struct rt_error *e
 int rt_tree_add_running(struct rt_tree *tree, pid_t pid, struct rt_error *error)
 {
     struct rt_target *target = NULL;
-    size_t first = find(tree, pid) ? 0 : tree->count + 1;
+    size_t first = rt_tree_find(tree, pid) ? 0 : tree->count + 1;
     int result = add(tree, pid, &target, error);
     if (result)
         return result;
@@ -197,6 +198,13 @@ static void describe(struct rt_tree *tree, struct rt_target *target)
 {
     struct rt_buffer command = {0};
     rt_handle_command(&target->handle, &command);
+    bool is_readable = command.size && (!target->key || rt_handle_is_same_program(&target->handle));
+    bool is_told = !is_readable && target->told_command.size;
+    if (is_told) {
+        rt_buffer_clear(&command);
+        rt_buffer_put(&command, target->told_command.bytes, target->told_command.size);
+    }
+    rt_buffer_clear(&target->told_command);
     char runtime[32] = "native";
     if (target->ruby)
         snprintf(runtime, sizeof runtime, "ruby %s", target->ruby->version);
@@ -209,9 +217,19 @@ static void describe(struct rt_tree *tree, struct rt_target *target)
                                  rt_text_of(runtime),
                                  rt_text_of(target->ruby ? rt_ruby_jit(target->ruby) : NULL)};
     /* After an exec or an exit, the command line is no longer this program's. */
-    if (!target->key || rt_handle_is_same_program(&target->handle))
+    if (!target->key || is_told || rt_handle_is_same_program(&target->handle))
         target->key = rt_writer_process(tree->journal->writer, &process);
     rt_buffer_free(&command);
+}
+
+void rt_tree_tell_command(struct rt_target *target, const struct rt_buffer *command)
+{
+    rt_buffer_clear(&target->told_command);
+    rt_buffer_put(&target->told_command, command->bytes, command->size);
+    if (target->is_enlisted)
+        describe(target->tree, target);
+    else
+        rt_tree_enlist(target);
 }
 
 void rt_tree_describe(struct rt_tree *tree)
@@ -290,7 +308,7 @@ static void detach(struct rt_tree *tree, struct rt_target *target)
 static void end_program(struct rt_tree *tree, struct rt_target *target)
 {
     detach(tree, target);
-    if (target->is_followed)
+    if (target->is_followed || target->is_enlisted)
         tree->listener.leave(tree->listener.context, target);
     rt_roll_settle(&target->roll, true);
     rt_ruby_free(target->ruby);
@@ -340,7 +358,7 @@ static void retire(struct rt_tree *tree, struct rt_target *target, enum rt_exit_
 void rt_tree_note_exit(struct rt_tree *tree, pid_t pid, int wait_status)
 {
     bool was_killed = WIFSIGNALED(wait_status);
-    struct rt_target *target = find(tree, pid);
+    struct rt_target *target = rt_tree_find(tree, pid);
     if (target && target->is_root)
         retire(tree, target, was_killed ? RT_EXIT_SIGNAL : RT_EXIT_CODE,
                was_killed ? WTERMSIG(wait_status) : WEXITSTATUS(wait_status));
@@ -349,13 +367,8 @@ void rt_tree_note_exit(struct rt_tree *tree, pid_t pid, int wait_status)
 /* Ruby's own program has no Ruby in it either, until its library is loaded. */
 static bool stays_native(const struct rt_target *target, uint64_t now)
 {
-    if (!target->is_native || now < target->program_start + time_to_be_native)
-        return false;
-    char path[PATH_MAX] = "";
-    const char *name =
-        readlinkat(target->handle.directory, "exe", path, sizeof path - 1) > 0 ? strrchr(path, '/') : NULL;
-    return !name || strncmp(name, "/ruby", strlen("/ruby")) != 0 ||
-           now >= target->program_start + time_to_become_ruby;
+    return target->is_native && now >= target->program_start + time_to_be_native &&
+           (now >= target->program_start + time_to_become_ruby || !rt_handle_is_named_ruby(&target->handle));
 }
 
 static void update_target(struct rt_tree *tree, struct rt_target *target, uint64_t now)

@@ -20,7 +20,8 @@ struct rt_target {
     bool is_paused; /* the program hasn't called Rtrace.start, or has called Rtrace.stop */
     uint32_t key;   /* in the capture, once it has been enlisted */
     struct rt_roll roll;
-    struct rt_space *space; /* NULL if memory ran out */
+    struct rt_buffer told_command; /* until it has been written */
+    struct rt_space *space;        /* NULL if memory ran out */
 
     /* Looking for Ruby, in times of the run. */
     uint64_t program_start;
@@ -67,6 +68,9 @@ int rt_tree_add_running(struct rt_tree *tree, pid_t pid, struct rt_error *error)
 /* Adds a command that has yet to exec. */
 int rt_tree_add_launched(struct rt_tree *tree, pid_t pid, struct rt_error *error);
 
+/* NULL unless it is in the tree, and not known to be gone. */
+struct rt_target *rt_tree_find(const struct rt_tree *tree, pid_t pid);
+
 /* A descendant was born. Even if it is gone already, it may have left a daemon behind. */
 void rt_tree_note_birth(struct rt_tree *tree);
 /* Adds a descendant that a source has seen being born. May be called by a listener. */
@@ -74,6 +78,8 @@ void rt_tree_add_child(struct rt_tree *tree, pid_t pid);
 
 /* Gives a process its key, roll and space now, rather than when it is attached. */
 void rt_tree_enlist(struct rt_target *target);
+/* The same, from a source that has seen its latest command line, which /proc may no longer show. */
+void rt_tree_tell_command(struct rt_target *target, const struct rt_buffer *command);
 
 /* A process waits to be found: the next update looks for children and Rubies. */
 void rt_tree_hurry(struct rt_tree *tree);

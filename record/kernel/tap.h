@@ -57,6 +57,8 @@ struct rt_tap_type {
     void (*end_thread)(void *tap, uint32_t serial, uint32_t thread, uint64_t time, bool is_whole);
 };
 
+/* In record/kernel/taps.c. It ends in NULL. */
+extern const struct rt_tap_type *const rt_tap_types[];
 extern const struct rt_tap_type rt_syscalls_tap;
 
 /* Opens a BPF object whose maps from bpf/hits.bpf.h are the shared ones. The tap sets its constants, loads

@@ -1,5 +1,5 @@
 /* All that the recorder knows about the processor. Another one needs a file beside x86_64.c, and its
- * thread pointer in bpf/sampler.bpf.c. */
+ * registers in bpf/. */
 #ifndef RT_MACHINE_H
 #define RT_MACHINE_H
 
@@ -23,6 +23,9 @@ enum {
 
 /* Where a C library keeps the kernel's tid in what a pthread_t points to: offsets to try, ending in 0. */
 const uint32_t *rt_machine_tid_offsets(bool is_musl);
+
+/* NULL if no system call is known to have this number. */
+const char *rt_machine_syscall_name(uint64_t number);
 
 /* What a function that only reads a few variables did. */
 struct rt_getter {

@@ -3,6 +3,16 @@
 #include "budget.h"
 #include "target/memory.h"
 
+struct rt_ruby *rt_ruby_of_fork(const struct rt_ruby *ruby, pid_t pid)
+{
+    struct rt_ruby *copy = rt_allocate(1, sizeof *copy);
+    if (copy) {
+        memcpy(copy, ruby, offsetof(struct rt_ruby, id_entries));
+        copy->pid = pid;
+    }
+    return copy;
+}
+
 void rt_ruby_free_caches(struct rt_ruby *ruby)
 {
     rt_map_free(&ruby->id_entries);

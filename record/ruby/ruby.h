@@ -41,6 +41,8 @@ struct rt_ruby {
     char *encodings[RT_ENCODING_COUNT];
 };
 
+/* The same VM in a process that was forked from it. NULL when out of memory. */
+struct rt_ruby *rt_ruby_of_fork(const struct rt_ruby *ruby, pid_t pid);
 void rt_ruby_free(struct rt_ruby *ruby);
 void rt_ruby_free_caches(struct rt_ruby *ruby);
 

@@ -1,15 +1,14 @@
 /* The back end that catches running threads with bpf/sampler.bpf.c, and never stops them. */
 #include "sampler/backend.h"
 
+#include "bpf_object.h"
 #include "budget.h"
 #include "fail.h"
-#include "io.h"
-#include "machine/registers.h"
+#include "sampler/bpf_copy.h"
 #include "sampler/timers.h"
 
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 static const _Alignas(8) unsigned char object_file[] = {
@@ -40,14 +39,6 @@ struct backend {
     const struct rt_watches *watches; /* while collecting */
 };
 
-static int print_log(enum libbpf_print_level level, const char *format, va_list arguments)
-    __attribute__((format(printf, 2, 0)));
-static int print_log(enum libbpf_print_level level, const char *format, va_list arguments)
-{
-    (void)level;
-    return vfprintf(stderr, format, arguments);
-}
-
 static struct rt_watch *find_watch(const struct rt_watches *watches, uint32_t id)
 {
     for (size_t index = 0; index < watches->count; index++)
@@ -64,20 +55,13 @@ static uint64_t time_of(const struct backend *backend, const struct rt_bpf_sampl
     return time <= now && time + backend->period >= backend->collected_at ? time : now;
 }
 
-static int open_pidfd(pid_t pid)
-{
-    return (int)syscall(SYS_pidfd_open, pid, 0);
-}
-
 static void take_birth(const struct backend *backend, const struct rt_bpf_birth *birth)
 {
     /* By now the pid may be a stranger's, who has no entry. */
     struct rt_bpf_target entry;
-    int pidfd = open_pidfd((pid_t)birth->pid);
     rt_tree_note_birth(backend->tree);
-    if (pidfd >= 0 && bpf_map_lookup_elem(backend->targets, &pidfd, &entry) == 0)
+    if (rt_bpf_look_up(backend->targets, (pid_t)birth->pid, &entry))
         rt_tree_add_child(backend->tree, (pid_t)birth->pid);
-    rt_close(&pidfd);
 }
 
 static int take_sample(void *context, void *record, size_t size)
@@ -89,9 +73,6 @@ static int take_sample(void *context, void *record, size_t size)
     struct rt_watch *watch = size >= sizeof *sample ? find_watch(backend->watches, sample->target) : NULL;
     if (!watch)
         return 0;
-    const struct rt_bpf_machine *machine = (const void *)(sample + 1);
-    const uint8_t *frames = (const uint8_t *)(machine + 1);
-    const uint8_t *values = frames + sample->frames_room;
     struct rt_catch caught = {
         .time = time_of(backend, sample),
         .nominal = backend->period,
@@ -100,16 +81,8 @@ static int take_sample(void *context, void *record, size_t size)
         .thread = sample->thread,
         .precedes_tick = true,
         .holds_gvl = sample->flags & RT_SAMPLE_HOLDS_GVL,
-        .glimpse = {sample->flags & RT_SAMPLE_UNREADABLE,
-                    {sample->bounds, frames, values, {sample->gc_count, (uint8_t)sample->gc_flags}},
-                    {.start = sample->extent.start,
-                     .bytes = values + sample->values_room,
-                     .size = sample->extent.size},
-                    (const uint64_t *)machine->kernel,
-                    sample->kernel_depth},
+        .glimpse = rt_bpf_glimpse(sample),
     };
-    if (sample->extent.size)
-        rt_machine_state_from_kernel(machine->registers, &caught.glimpse.machine.state);
     rt_watch_add_catch(watch, &caught);
     return 0;
 }
@@ -124,29 +97,12 @@ static void close_backend(void *context)
     rt_free(backend);
 }
 
-static int explain(int code, const char *doing, struct rt_error *error)
-{
-    if (code == -EPERM || (code == -EACCES && geteuid() != 0))
-        return rt_fail(error, -EPERM, "no permission to %s: that takes root, or CAP_BPF and CAP_PERFMON; %s",
-                       doing,
-                       geteuid() ? "run rt-record with sudo" : "in a container, add them with --cap-add");
-    if (access("/sys/kernel/btf/vmlinux", R_OK))
-        return rt_fail(error, code,
-                       "can't %s: this kernel has no BTF (CONFIG_DEBUG_INFO_BTF), or /sys isn't mounted",
-                       doing);
-    return rt_fail(error, code, "can't %s: %s. It takes Linux 5.15 or later; -v shows the kernel's reasons",
-                   doing, strerror(-code));
-}
-
 static int load(struct backend *backend, const struct rt_settings *settings, struct rt_error *error)
 {
-    bool is_verbose = settings->verbose;
-    libbpf_set_print(is_verbose ? print_log : NULL);
-    LIBBPF_OPTS(bpf_object_open_opts, options, .object_name = "rt_sampler",
-                .kernel_log_level = is_verbose ? 4 /* statistics */ : 0);
-    backend->object = bpf_object__open_mem(object_file, sizeof object_file, &options);
-    if (!backend->object)
-        return explain(rt_errno(), "open the BPF program", error);
+    int result = rt_bpf_open("rt_sampler", object_file, sizeof object_file, settings->verbose,
+                             &backend->object, error);
+    if (result)
+        return result;
     struct bpf_map *ring = bpf_object__find_map_by_name(backend->object, "samples");
     bool is_small = sysconf(_SC_NPROCESSORS_CONF) <= SMALL_MACHINE && !settings->native;
     bpf_map__set_max_entries(ring, is_small ? SMALL_RING : LARGE_RING);
@@ -154,20 +110,21 @@ static int load(struct backend *backend, const struct rt_settings *settings, str
     struct bpf_program *births = bpf_object__find_program_by_name(backend->object, "announce_birth");
     bool wants_births = !settings->no_children && !settings->command;
     bpf_program__set_autoload(births, wants_births);
-    int result = bpf_object__load(backend->object);
+    result = bpf_object__load(backend->object);
     if (result)
-        return explain(result, "load the BPF program", error);
+        return rt_bpf_explain(result, "load the BPF program", error);
     backend->program = bpf_program__fd(bpf_object__find_program_by_name(backend->object, "take_sample"));
     backend->targets = bpf_object__find_map_fd_by_name(backend->object, "targets");
     backend->dropped = bpf_object__find_map_fd_by_name(backend->object, "dropped");
     backend->ring = ring_buffer__new(bpf_map__fd(ring), take_sample, backend, NULL);
     if (!backend->ring)
-        return explain(rt_errno(), "map the BPF ring buffer", error);
+        return rt_bpf_explain(rt_errno(), "map the BPF ring buffer", error);
     backend->births = wants_births ? bpf_program__attach(births) : NULL;
     if (wants_births && !backend->births)
-        return explain(rt_errno(), "attach the BPF program that sees new processes", error);
+        return rt_bpf_explain(rt_errno(), "attach the BPF program that sees new processes", error);
     result = rt_timers_open(&backend->timers, backend->program);
-    return result ? explain(result == -EACCES ? -EPERM : result, "open a perf event on each processor", error)
+    return result ? rt_bpf_explain(result == -EACCES ? -EPERM : result, "open a perf event on each processor",
+                                   error)
                   : 0;
 }
 
@@ -187,56 +144,17 @@ static int open_backend(void **opened, const struct rt_settings *settings, struc
     return result;
 }
 
-/* The map's keys are pidfds. Returns 0 or a negative errno. */
-static int store(const struct backend *backend, const struct rt_handle *process,
-                 const struct rt_bpf_target *target)
-{
-    int pidfd = open_pidfd(process->pid);
-    /* If the process is still there after this, the pidfd can't be that of a later one with its pid. */
-    int result = pidfd < 0 ? rt_errno()
-                 : faccessat(process->directory, "stat", F_OK, 0)
-                     ? -ESRCH
-                     : bpf_map_update_elem(backend->targets, &pidfd, target, BPF_ANY);
-    rt_close(&pidfd);
-    return result;
-}
-
-static struct rt_bpf_target describe_ruby(const struct rt_ruby *ruby)
-{
-    const struct rt_layout *layout = &ruby->layout;
-    return (struct rt_bpf_target){
-        .context_offset = ruby->context_offset,
-        .vm = ruby->vm,
-        .main_ractor = ruby->main_ractor,
-        .gc_flags = ruby->gc_flags,
-        .gc_count = ruby->gc_count,
-        .ractor_threads = layout->ractor_threads,
-        .ractor_gvl_owner = layout->ractor_gvl_owner,
-        .thread_node = layout->thread_node,
-        .thread_vm = layout->thread_vm,
-        .thread_ractor = layout->thread_ractor,
-        .thread_context = layout->thread_context,
-        .thread_native = layout->thread_native,
-        .native_pthread = layout->native_pthread,
-        .context_stack = layout->context_stack,
-        .context_stack_size = layout->context_stack_size,
-        .context_frame = layout->context_frame,
-        .context_thread = layout->context_thread,
-        .frame_sp = layout->frame_sp,
-        .frame_ep = layout->frame_ep,
-    };
-}
-
 static int add_watch(void *context, struct rt_watch *watch, struct rt_error *error)
 {
     const struct rt_target *process = watch->census.target;
-    struct rt_bpf_target target = process->ruby ? describe_ruby(process->ruby) : (struct rt_bpf_target){0};
+    struct rt_bpf_target target =
+        process->ruby ? rt_bpf_describe_ruby(process->ruby) : (struct rt_bpf_target){0};
     target.id = watch->id;
     target.namespace_depth = process->handle.status.namespace_depth;
     target.follows_children = process->tree->follows_children;
     target.main_stack_top = watch->stacker.main_stack_top;
     target.wants_kernel = watch->stacker.kernel_names != NULL;
-    int result = store(context, &process->handle, &target);
+    int result = rt_bpf_store(((struct backend *)context)->targets, &process->handle, &target, BPF_ANY);
     if (result)
         return rt_fail(error, result, "can't hand process %d to the BPF program: %s", process->handle.pid,
                        strerror(-result));
@@ -245,10 +163,12 @@ static int add_watch(void *context, struct rt_watch *watch, struct rt_error *err
 
 static void follow(void *context, const struct rt_target *process)
 {
-    ((struct backend *)context)->tree = process->tree;
-    store(context, &process->handle,
-          &(struct rt_bpf_target){.namespace_depth = process->handle.status.namespace_depth,
-                                  .follows_children = process->tree->follows_children});
+    struct backend *backend = context;
+    backend->tree = process->tree;
+    rt_bpf_store(backend->targets, &process->handle,
+                 &(struct rt_bpf_target){.namespace_depth = process->handle.status.namespace_depth,
+                                         .follows_children = process->tree->follows_children},
+                 BPF_ANY);
 }
 
 static void set_period(void *context, uint64_t period)

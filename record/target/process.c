@@ -7,6 +7,7 @@
 #include "target/memory.h"
 
 #include <fcntl.h>
+#include <limits.h>
 #include <linux/capability.h>
 #include <linux/kcmp.h>
 #include <pwd.h>
@@ -237,6 +238,14 @@ int rt_handle_check_access(const struct rt_handle *handle, struct rt_error *erro
     return rt_fail(error, -EPERM, "no permission to read process %d: %s", handle->pid, cause.message);
 }
 
+bool rt_handle_is_named_ruby(const struct rt_handle *handle)
+{
+    char path[PATH_MAX] = "";
+    const char *name =
+        readlinkat(handle->directory, "exe", path, sizeof path - 1) > 0 ? strrchr(path, '/') : NULL;
+    return name && strncmp(name, "/ruby", strlen("/ruby")) == 0;
+}
+
 uint64_t rt_handle_stack_top(const struct rt_handle *handle)
 {
     return read_stat_field(handle, STACK_FIELD);
@@ -249,24 +258,29 @@ size_t rt_handle_thread_count(const struct rt_handle *handle)
                                                                                       : 0;
 }
 
-void rt_handle_command(const struct rt_handle *handle, struct rt_buffer *out)
+void rt_command_quote(const char *words, size_t size, struct rt_buffer *out)
 {
-    struct rt_buffer file = {0};
-    rt_read_file(handle->member_directory, "cmdline", COMMAND_LIMIT, &file);
-    file.size = RT_MIN(file.size, COMMAND_LIMIT);
     /* A process that has set its title pads it with NULs or spaces. */
-    while (file.size && (file.bytes[file.size - 1] == '\0' || file.bytes[file.size - 1] == ' '))
-        file.size--;
-    const char *words = rt_buffer_string(&file);
+    while (size && (words[size - 1] == '\0' || words[size - 1] == ' '))
+        size--;
+    char *copy = rt_duplicate(words, size);
     rt_buffer_clear(out);
-    if (strlen(words) == file.size) {
-        rt_buffer_put_string(out, words);
-    } else if (!file.failed) {
-        for (const char *word = words; word < words + file.size; word += strlen(word) + 1) {
-            if (word > words)
+    if (copy && strlen(copy) == size) {
+        rt_buffer_put_string(out, copy);
+    } else if (copy) {
+        for (const char *word = copy; word < copy + size; word += strlen(word) + 1) {
+            if (word > copy)
                 rt_buffer_put_byte(out, ' ');
             rt_escape_shell(out, word);
         }
     }
+    rt_free(copy);
+}
+
+void rt_handle_command(const struct rt_handle *handle, struct rt_buffer *out)
+{
+    struct rt_buffer file = {0};
+    rt_read_file(handle->member_directory, "cmdline", COMMAND_LIMIT, &file);
+    rt_command_quote(rt_buffer_string(&file), file.failed ? 0 : RT_MIN(file.size, COMMAND_LIMIT), out);
     rt_buffer_free(&file);
 }

@@ -47,6 +47,8 @@ int rt_handle_check_access(const struct rt_handle *handle, struct rt_error *erro
 
 /* Whether it still runs the program that it was forked from. */
 bool rt_handle_is_fork(const struct rt_handle *handle);
+/* Whether its program's file has a name like ruby or ruby3.1. */
+bool rt_handle_is_named_ruby(const struct rt_handle *handle);
 /* Where its main thread's frames begin, or 0. */
 uint64_t rt_handle_stack_top(const struct rt_handle *handle);
 /* 0 once it is gone. */
@@ -54,5 +56,7 @@ size_t rt_handle_thread_count(const struct rt_handle *handle);
 
 /* Replaces `out` with the command line, quoted as for a shell. */
 void rt_handle_command(const struct rt_handle *handle, struct rt_buffer *out);
+/* The same for words that each end in a NUL. */
+void rt_command_quote(const char *words, size_t size, struct rt_buffer *out);
 
 #endif

@@ -1,0 +1,105 @@
+/* What a tap's BPF program includes. One hit is:
+ *
+ *     struct rt_member *member = rt_member_enter();
+ *     if (!member)
+ *         return 0;
+ *     record.head.slot = rt_note_stack(context, member);
+ *     rt_send(member, &record.head, sizeof record);
+ *     rt_member_leave(member);
+ */
+#ifndef RT_BPF_HITS_BPF_H
+#define RT_BPF_HITS_BPF_H
+
+#include "member.bpf.h"
+#include "stack_hash.bpf.h"
+
+enum {
+    HASH_LIFETIME_BITS = 30 /* of nanoseconds: libraries and JIT code change, and classes get names */
+};
+
+struct stack_note {
+    struct rt_hit_stack preface;
+    struct rt_bpf_sample sample;
+    __u64 hash; /* 0 if the stack can't be told from others */
+};
+
+/* Finds the current thread's stacks, and their hash. Returns -1 if it has no user side. */
+__noinline int rt_survey_stacks(struct stack_note *note)
+{
+    struct task_struct *task = bpf_get_current_task_btf();
+    struct rt_member *member = bpf_task_storage_get(&hit_members, task, 0, 0);
+    struct hash_scratch *scratch = find_scratch();
+    const struct pt_regs *registers = (const struct pt_regs *)bpf_task_pt_regs(task);
+    if (!note || !member || !scratch || (task->flags & TASK_IS_KERNEL) || !registers->sp)
+        return -1;
+    refresh_target(member);
+    const struct rt_bpf_target *target = &member->target;
+    struct rt_bpf_sample *sample = &note->sample;
+    sample->target = target->id;
+    if (target->vm) {
+        describe_thread(target, task->thread.fsbase, sample);
+        sample->flags |= RT_SAMPLE_KNOWS_RUBY;
+    }
+    sample->time = bpf_ktime_get_ns();
+    scratch->user = member->serial;
+    scratch->hash =
+        mix(mix(sample->time >> HASH_LIFETIME_BITS, sample->thread), sample->flags & RT_SAMPLE_KNOWS_RUBY);
+    int is_unique = sample->bounds.start && hash_ruby(scratch, target, sample);
+    if (!target->id || target->main_stack_top) {
+        __u64 top = task->mm->start_stack;
+        __u64 vm_stack = sample->bounds.start;
+        sample->extent = rt_machine_extent(registers->sp, top, task->thread.fsbase, vm_stack);
+        is_unique |= hash_machine(scratch, registers, task->mm,
+                                  rt_machine_size(registers->sp, top, task->thread.fsbase, vm_stack));
+    }
+    __u64 hash = *(volatile __u64 *)&scratch->hash;
+    note->hash = is_unique || *(volatile __u64 *)&scratch->user != member->serial ? 0 : hash;
+    return 0;
+}
+
+/* Copies may fill half of the ring. The rest is for the hits themselves, so that counts stay right. */
+static __always_inline int send_stacks(void *context, struct rt_hit_state *state, struct stack_note *note)
+{
+    const struct rt_bpf_sample *sample = &note->sample;
+    __u64 size = sample->bounds.end - sample->bounds.frames + sample->extent.size;
+    if (ring_used() + size > state->ring_size / 2)
+        return -1;
+    bpf_get_current_comm(note->preface.name, sizeof note->preface.name);
+    struct occasion occasion = {&hit_ring,
+                                context,
+                                context && state->wants_kernel,
+                                (const struct pt_regs *)bpf_task_pt_regs(bpf_get_current_task_btf()),
+                                &note->preface,
+                                sizeof note->preface,
+                                wake_flags(state)};
+    return submit_fitting(&occasion, sample);
+}
+
+__noinline int rt_send_user_stacks(struct stack_note *note)
+{
+    struct rt_hit_state *state = rt_hit_state();
+    return note && state ? send_stacks(0, state, note) : -1;
+}
+
+/* Has the current thread's user stack in one of its slots, and returns which. With a context, --kernel-stacks
+ * puts the kernel's frames on it. */
+static __always_inline __u16 rt_note_stack(void *context, struct rt_member *member)
+{
+    struct rt_hit_state *state = rt_hit_state();
+    struct stack_note note = {};
+    if (!state || rt_survey_stacks(&note))
+        return RT_SLOT_NONE;
+    if (context && state->wants_kernel)
+        note.hash = 0;
+    __u64 slot = wrap(note.hash >> 32, RT_SLOT_COUNT);
+    if (note.hash && member->slots[slot] == note.hash)
+        return slot;
+    note.preface.head = (struct rt_hit_head){note.sample.time, member->serial, slot, RT_HIT_STACK};
+    if ((!member->is_introduced && rt_introduce()) ||
+        (context ? send_stacks(context, state, &note) : rt_send_user_stacks(&note)))
+        return RT_SLOT_LOST;
+    member->slots[slot] = note.hash;
+    return slot;
+}
+
+#endif

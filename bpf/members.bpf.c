@@ -1,0 +1,87 @@
+/* Keeps the recorded tasks' storage up to date through fork, exec and exit. A child is marked before it first
+ * runs, so not even the shortest-lived one is missed. */
+#include "member.bpf.h"
+
+/* The recorder runs this itself, once. */
+SEC("raw_tp")
+int learn_recorder(void *context)
+{
+    (void)context;
+    struct rt_hit_state *state = rt_hit_state();
+    struct task_struct *task = (struct task_struct *)bpf_get_current_task();
+    if (!state)
+        return 0;
+    state->recorder_level = BPF_CORE_READ(task, thread_pid, level);
+    struct upid *upid = upid_of(task, state->recorder_level);
+    state->recorder_namespace = (__u64)BPF_CORE_READ(upid, ns);
+    state->recorder_task = (__u64)BPF_CORE_READ(task, group_leader);
+    state->clock = bpf_ktime_get_ns();
+    return 0;
+}
+
+SEC("tp_btf/sched_process_fork")
+int follow_fork(__u64 *arguments)
+{
+    struct rt_hit_state *state = rt_hit_state();
+    struct task_struct *task = bpf_get_current_task_btf();
+    struct task_struct *born = (struct task_struct *)arguments[1];
+    struct rt_member *parent = state && state->is_on ? find_member(state, task) : 0;
+    int is_process = born->tgid != task->tgid;
+    if (!parent || (is_process && !state->follows_children && !is_system_wide(state)))
+        return 0;
+    struct rt_member *child = add_member(born);
+    if (!child)
+        return 0;
+    refresh_target(parent);
+    int shares_memory = BPF_CORE_READ(born, mm) == BPF_CORE_READ(task, mm);
+    child->serial = new_serial(state);
+    child->process = is_process ? new_serial(state) : parent->process;
+    child->program = shares_memory ? parent->program : new_serial(state);
+    child->owner_pid = shares_memory ? parent->owner_pid : tid_at(born, state->recorder_level);
+    child->is_outsider = parent->is_outsider || (is_process && !state->follows_children);
+    child->is_seen_whole = 1;
+    child->target = parent->target;
+    return 0;
+}
+
+/* The recorder hears of it at once, so that it knows a Ruby by the time of its first hit. */
+SEC("tp_btf/sched_process_exec")
+int follow_exec(__u64 *arguments)
+{
+    (void)arguments;
+    struct rt_hit_state *state = rt_hit_state();
+    struct task_struct *task = bpf_get_current_task_btf();
+    struct rt_member *member = state && state->is_on ? find_member(state, task) : 0;
+    if (!member)
+        return 0;
+    member->program = new_serial(state);
+    member->owner_pid = tid_at(task, state->recorder_level);
+    member->awaits_exec = 0;
+    member->is_seen_whole = 1;
+    member->is_introduced = 0;
+    __builtin_memset(&member->target, 0, sizeof member->target);
+    __builtin_memset(member->slots, 0, sizeof member->slots);
+    if (!member->is_outsider || rt_is_in_reach())
+        rt_introduce();
+    return 0;
+}
+
+SEC("tp_btf/sched_process_exit")
+int follow_exit(__u64 *arguments)
+{
+    (void)arguments;
+    struct rt_hit_state *state = rt_hit_state();
+    struct task_struct *task = bpf_get_current_task_btf();
+    struct rt_member *member = bpf_task_storage_get(&hit_members, task, 0, 0);
+    struct rt_member *known = member ? member : bpf_task_storage_get(&hit_members, task->group_leader, 0, 0);
+    if (!state || !known || !state->is_on)
+        return 0;
+    struct rt_hit_thread_end record = {
+        {bpf_ktime_get_ns(), member ? member->serial : 0, RT_SLOT_NONE, RT_HIT_THREAD_END},
+        known->process,
+        BPF_CORE_READ(task, signal, live.counter) == 0,
+        !known->has_dropped};
+    if (bpf_ringbuf_output(&hit_ring, &record, sizeof record, BPF_RB_NO_WAKEUP))
+        __sync_fetch_and_add(&state->dropped_endings, 1);
+    return 0;
+}
