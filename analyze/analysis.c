@@ -94,7 +94,8 @@ static void note_traced(struct reading *reading, const struct rt_run *run)
          * leaked. */
         if (kind == RT_PROFILE_LEAKED)
             continue;
-        if (rt_run_traces(run, rt_profile_type(kind)->trace) ||
+        const struct rt_profile_type *type = rt_profile_type(kind);
+        if ((type->option ? rt_run_has_option(run, type->option) : rt_run_traces(run, type->trace)) ||
             (kind == RT_PROFILE_CALLS && rt_run_traces(run, "c-calls"))) {
             analysis->recorded[kind] = true;
             rt_replay_offer(&reading->replay, kind);
@@ -248,6 +249,13 @@ static bool is_count(enum rt_profile_kind kind)
     return rt_profile_type(kind)->unit != RT_UNIT_NANOSECONDS;
 }
 
+/* Counts have no place in time, so a timeline of them is drawn from the finished profile. But the system
+ * calls that were counted are still there to be shown beside it. */
+static bool keeps_times(enum rt_profile_kind kind, enum rt_timeline_need need)
+{
+    return !is_count(kind) || (need == RT_TIMELINE_EXACT && rt_profile_type(kind)->origin == RT_FROM_HITS);
+}
+
 static void list_recorded(struct rt_analysis *analysis)
 {
     const uint64_t *events = analysis->summary.events;
@@ -260,6 +268,8 @@ static void list_recorded(struct rt_analysis *analysis)
     recorded[RT_PROFILE_LEAKED] |= events[RT_EVENT_LEAKED] != 0;
     recorded[RT_PROFILE_RAISE] |= events[RT_EVENT_RAISE] != 0;
     recorded[RT_PROFILE_SPANS] |= events[RT_EVENT_SPAN_BEGIN] || events[RT_EVENT_SPAN_END];
+    recorded[RT_PROFILE_SYSCALLS] |= events[RT_EVENT_SYSCALL] != 0;
+    recorded[RT_PROFILE_PROBES] |= events[RT_EVENT_PROBE] != 0;
     analysis->traces_gc |= events[RT_EVENT_GC] != 0;
 }
 
@@ -281,11 +291,14 @@ static int finish(struct reading *reading)
         result = rt_objects_finish(&reading->replay);
     if (!result)
         result = rt_collector_finish(&reading->replay);
+    if (!result)
+        result = rt_hits_list(&analysis->hits, &reading->replay.hit_sums, &analysis->summary);
     if (!result && reading->replay.sweep)
         result = rt_sweep_finish(reading->replay.sweep, &analysis->spans);
     if (!result && reading->request->needs.timeline == RT_TIMELINE_ALL && is_count(profile->kind))
         result = rt_chart_counts(analysis);
-    else if (!result && reading->replay.needs.timeline && !is_count(profile->kind))
+    else if (!result && reading->replay.needs.timeline &&
+             keeps_times(profile->kind, reading->replay.needs.timeline))
         result = rt_timeline_finish(&analysis->timeline, &analysis->summary,
                                     reading->replay.origin == RT_FROM_CALLS);
     else
@@ -301,9 +314,8 @@ static int run(struct reading *reading, struct rt_error *error)
     if (selection->until && selection->until <= selection->since)
         return rt_fail(error, -EINVAL, "--until must be later than --since; both count from the start");
     analysis->selection = *selection;
-    /* Counts have no place in time. A timeline of them is drawn from the finished profile. */
     struct rt_needs needs = request->needs;
-    if (needs.timeline && is_count(selection->profile)) {
+    if (needs.timeline && !keeps_times(selection->profile, needs.timeline)) {
         needs.by_thread = true;
         needs.timeline = RT_TIMELINE_NONE;
     }
@@ -345,6 +357,7 @@ void rt_analysis_free(struct rt_analysis *analysis)
     rt_tallies_free(&analysis->requests);
     rt_pauses_free(&analysis->pauses);
     rt_span_sums_free(&analysis->spans);
+    rt_hits_free(&analysis->hits);
     rt_free(analysis);
 }
 

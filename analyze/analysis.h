@@ -3,6 +3,7 @@
 #ifndef RT_ANALYSIS_H
 #define RT_ANALYSIS_H
 
+#include "hit_sums.h"
 #include "pauses.h"
 #include "profile.h"
 #include "span_sums.h"
@@ -21,7 +22,8 @@ struct rt_needs {
     bool states_only; /* the threads' times, which is to say the profile `wall`, whichever was selected */
     bool pauses;      /* those, and no profile */
     bool spans;       /* likewise */
-    bool costs_only;  /* what ranking.h gives, and the profile's total and count */
+    enum rt_profile_kind hits; /* the sums of the events that make this profile, and no profile */
+    bool costs_only;           /* what ranking.h gives, and the profile's total and count */
     bool by_thread;
     bool requests; /* count them */
     bool labels;   /* each stack of a profile that rt_has_labels ends in its class or its state */
@@ -32,7 +34,7 @@ struct rt_needs {
 
 static inline bool rt_needs_profile(const struct rt_needs *needs)
 {
-    return !needs->summary_only && !needs->pauses && !needs->spans;
+    return !needs->summary_only && !needs->pauses && !needs->spans && !needs->hits;
 }
 
 static inline bool rt_has_labels(enum rt_profile_kind kind)
@@ -68,6 +70,7 @@ struct rt_analysis {
         classes; /* of a profile of objects: its values by the location "[Class]", largest first */
     struct rt_pauses pauses;
     struct rt_span_sums spans;
+    struct rt_hits hits;
     struct rt_tallies requests;   /* by thread: the finished spans that began outside any other */
     uint64_t spans_without_begin; /* ends of spans that were never seen to begin, whatever the selection */
     uint64_t spans_without_name;  /* those that became "[other spans]" */

@@ -10,6 +10,7 @@
 #define FEWEST_SAMPLES 250
 #define MOST_LOST_SHARE 0.05
 #define MOST_NAMELESS_SHARE 0.5
+#define LONGEST_LIST 8192
 
 static const char *const side_names[RT_SIDE_COUNT] = {"the base", "the new capture"};
 
@@ -145,19 +146,28 @@ bool rt_evidence_is_exact(const struct rt_evidence *evidence)
     return type_of(evidence)->unit == RT_UNIT_COUNT && profile->total == profile->count;
 }
 
-/* A sample whose stack couldn't be read takes nothing from a profile of traced events. */
+/* A sample whose stack couldn't be read takes nothing from a profile of traced events. Hits have a buffer of
+ * their own, and one without its stack still counts for its name. */
+static bool is_harmless(struct rt_text reason, enum rt_origin origin)
+{
+    if (rt_text_is(reason, RT_HITS_WITHOUT_STACK))
+        return true;
+    if (rt_text_lists(rt_text_of(RT_HITS_DROPPED "," RT_HITS_MISSED), reason))
+        return origin != RT_FROM_HITS;
+    if (rt_text_lists(rt_text_of("ring_full,recorder_stalled,trace_ring_full,gc_in_other_ractors"), reason))
+        return origin == RT_FROM_HITS;
+    return origin != RT_FROM_SAMPLES &&
+           rt_text_lists(rt_text_of("unreadable_stack,code_gone,short_threads"), reason);
+}
+
 static double count_lost(const struct rt_evidence *evidence)
 {
-    static const char *const of_samples[] = {"unreadable_stack", "code_gone", "short_threads"};
     const struct rt_analysis *analysis = evidence->analysis;
     double lost = 0;
     for (size_t index = 0; index < analysis->summary.lost.count; index++) {
         const struct rt_tally *tally = &analysis->summary.lost.items[index];
-        bool matters = true;
-        for (size_t at = 0; at < RT_COUNT(of_samples) && type_of(evidence)->origin != RT_FROM_SAMPLES; at++)
-            matters &=
-                strcmp(rt_names_text(&analysis->names, (uint32_t)tally->id).bytes, of_samples[at]) != 0;
-        lost += matters ? (double)tally->count : 0;
+        if (!is_harmless(rt_names_text(&analysis->names, (uint32_t)tally->id), type_of(evidence)->origin))
+            lost += (double)tally->count;
     }
     return lost;
 }
@@ -199,7 +209,8 @@ static void doubt_side(const struct rt_evidence *evidence, const char *name, str
     double lost = count_lost(evidence);
     double events = lost;
     for (int kind = 0; kind < RT_EVENT_UNKNOWN; kind++)
-        events += (double)summary->events[kind];
+        if (kind < RT_EVENT_SYSCALL || kind > RT_EVENT_BRANCH || type_of(evidence)->origin == RT_FROM_HITS)
+            events += (double)summary->events[kind];
     if (lost > (is_exact ? 0 : MOST_LOST_SHARE * events))
         rt_buffer_printf(reasons, "%s lost %.0f of its %.0f events while recording%s\n", name, lost, events,
                          is_exact ? ", so its counts aren't exact" : "");
@@ -242,6 +253,34 @@ static void doubt_call_options(const struct rt_evidence sides[RT_SIDE_COUNT], st
         reasons->failed |= filters[side].failed;
         rt_buffer_free(&filters[side]);
     }
+}
+
+/* Whether each item that one side lists after the option is listed by the other too. */
+static bool lists_within(const char *options, const char *others, const char *name)
+{
+    struct rt_buffer lists[2] = {0};
+    rt_put_option_values(&lists[0], rt_text_of(options), name);
+    rt_put_option_values(&lists[1], rt_text_of(others), name);
+    struct rt_text list = rt_text_of(rt_buffer_string(&lists[0]));
+    struct rt_text other_list = rt_text_of(rt_buffer_string(&lists[1]));
+    /* Redaction hides what was asked for, and a crafted list could take long. */
+    bool is_known = !rt_text_lists(list, rt_text_of(RT_REDACTED)) &&
+                    !rt_text_lists(other_list, rt_text_of(RT_REDACTED)) && list.size <= LONGEST_LIST;
+    bool is_within = true;
+    for (struct rt_text item; is_known && is_within && rt_text_next_item(&list, ',', &item);)
+        is_within = rt_text_lists(other_list, item);
+    rt_buffer_free(&lists[0]);
+    rt_buffer_free(&lists[1]);
+    return is_within;
+}
+
+static void doubt_hit_options(const struct rt_evidence sides[RT_SIDE_COUNT], struct rt_buffer *reasons)
+{
+    const char *base = fact_of(sides[RT_BASE].analysis, "options");
+    const char *new = fact_of(sides[RT_NEW].analysis, "options");
+    const char *option = type_of(&sides[RT_NEW])->option;
+    if (base && new && !(lists_within(base, new, option) && lists_within(new, base, option)))
+        rt_buffer_printf(reasons, "they traced different events; record both with the same %s\n", option);
 }
 
 static bool has_flag(const struct rt_evidence *evidence, const char *flag)
@@ -289,8 +328,13 @@ static void doubt_pair(const struct rt_evidence sides[RT_SIDE_COUNT], struct rt_
                                                    base[RT_PROFILE_MALLOC] != new[RT_PROFILE_MALLOC] ||
                                                    base[RT_PROFILE_ALLOC] != new[RT_PROFILE_ALLOC]))
         rt_buffer_put_string(reasons, "only one was slowed by tracing calls or objects; record both alike\n");
+    else if (type->unit == RT_UNIT_NANOSECONDS && (base[RT_PROFILE_SYSCALLS] != new[RT_PROFILE_SYSCALLS] ||
+                                                   base[RT_PROFILE_PROBES] != new[RT_PROFILE_PROBES]))
+        rt_buffer_put_string(reasons, "only one was slowed by --syscalls or --probe; record both alike\n");
     else if (type->origin == RT_FROM_CALLS)
         doubt_call_options(sides, reasons);
+    else if (type->origin == RT_FROM_HITS)
+        doubt_hit_options(sides, reasons);
 }
 
 void rt_evidence_doubt(const struct rt_evidence sides[RT_SIDE_COUNT], struct rt_buffer *reasons)

@@ -93,7 +93,7 @@ static void examine_method(struct rt_inventory *inventory, const struct rt_metho
         examine_module(inventory, method);
     if (rt_method_lacks_source(method))
         return;
-    if (!rt_path_split(method->file, &directory, &rest))
+    if (!rt_source_split(method, &directory, &rest))
         examine(inventory, RT_TOPIC_FILE, method->file);
     else if (directory.size)
         add(inventory, RT_TOPIC_DIRECTORY, directory);

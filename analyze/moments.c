@@ -22,15 +22,26 @@ union piece {
 
 _Static_assert(sizeof(union piece) == sizeof(struct rt_slice), "a header must fit a slice");
 
+struct rt_text rt_moment_name(const struct rt_moment *moment)
+{
+    struct rt_text name = moment->text;
+    if (moment->kind == RT_EVENT_PROBE && name.size)
+        name.size = strnlen(name.bytes, name.size);
+    return name;
+}
+
 /* Not rt_hash, which would make the output differ from run to run. */
 static uint16_t group_of(const struct rt_moment *moment)
 {
-    const unsigned share = RT_MOMENT_GROUPS / 4;
+    const unsigned share = RT_MOMENT_GROUPS / 5;
+    struct rt_text name = rt_moment_name(moment);
     unsigned hash = 0;
-    for (size_t at = 0; at < moment->text.size; at++)
-        hash = hash * 31 + (unsigned char)moment->text.bytes[at];
-    unsigned quarter = moment->kind == RT_EVENT_RAISE ? 0 : 1 + moment->kind - RT_EVENT_MARK;
-    return (uint16_t)(quarter * share + hash % share);
+    for (size_t at = 0; at < name.size; at++)
+        hash = hash * 31 + (unsigned char)name.bytes[at];
+    unsigned fifth = moment->kind == RT_EVENT_RAISE   ? 0
+                     : moment->kind == RT_EVENT_PROBE ? 4
+                                                      : 1 + moment->kind - RT_EVENT_MARK;
+    return (uint16_t)(fifth * share + hash % share);
 }
 
 int rt_moments_add(struct rt_timeline *timeline, uint32_t track_id, const struct rt_moment *moment)

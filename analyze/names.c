@@ -191,13 +191,24 @@ uint32_t rt_names_add_marker(struct rt_names *names, const char *name, enum rt_c
     return location;
 }
 
+uint32_t rt_names_add_hit(struct rt_names *names, struct rt_text name, enum rt_category category)
+{
+    struct rt_method method = {name, rt_text_of(category == RT_CATEGORY_SYSCALL ? "[syscall]" : "[probe]")};
+    uint32_t function = rt_names_add_function(names, &method);
+    if (!function)
+        return 0;
+    names->functions[function].category = category;
+    return rt_names_add_location(names, function, names->functions[function].file, 0);
+}
+
 void rt_names_label(const struct rt_names *names, uint32_t location, bool lines, struct rt_buffer *out)
 {
     const struct rt_location *at = &names->locations[location];
     struct rt_text name = rt_names_text(names, names->functions[at->function].name);
     out->size = 0;
     rt_buffer_put(out, name.bytes, name.size);
-    if (lines && at->file)
+    enum rt_category category = names->functions[at->function].category;
+    if (lines && at->file && category != RT_CATEGORY_SYSCALL && category != RT_CATEGORY_PROBE)
         rt_buffer_printf(out, " (%s:%" PRId32 ")", rt_names_text(names, at->file).bytes, at->line);
 }
 
@@ -245,6 +256,6 @@ uint32_t *rt_names_rank(const struct rt_names *names)
 const char *rt_category_name(enum rt_category category)
 {
     static const char *const category_names[RT_CATEGORY_COUNT] = {
-        "app", "gem", "stdlib", "c", "native", "kernel", "gc", "waiting", "other"};
+        "app", "gem", "stdlib", "c", "native", "kernel", "syscall", "probe", "gc", "waiting", "other"};
     return category_names[category];
 }

@@ -15,6 +15,8 @@ enum rt_category {
     RT_CATEGORY_C,
     RT_CATEGORY_NATIVE,
     RT_CATEGORY_KERNEL,
+    RT_CATEGORY_SYSCALL, /* these two are the leaves of their profiles */
+    RT_CATEGORY_PROBE,
     RT_CATEGORY_GC,
     RT_CATEGORY_WAITING,
     RT_CATEGORY_OTHER,
@@ -80,6 +82,9 @@ uint32_t rt_names_add_callee(struct rt_names *names, uint32_t function, uint32_t
 uint32_t rt_names_add_label(struct rt_names *names, struct rt_text name);
 /* The location of a frame that we add, such as "[gc]". */
 uint32_t rt_names_add_marker(struct rt_names *names, const char *name, enum rt_category category);
+/* The location of a system call or a probe. Its file, "[syscall]" or "[probe]", keeps it apart from a
+ * function of that name. */
+uint32_t rt_names_add_hit(struct rt_names *names, struct rt_text name, enum rt_category category);
 
 static inline const struct rt_function *rt_names_function_at(const struct rt_names *names, uint32_t location)
 {

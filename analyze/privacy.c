@@ -10,6 +10,16 @@
 #define UPPER "ABCDEFGHIJKLMNOPQRSTUVWXYZ"
 #define LONGEST_KEYWORD 64
 
+#define RUBY_PROBES                                                                                     \
+    "method__entry,method__return,cmethod__entry,cmethod__return,require__entry,require__return,"       \
+    "find__require__entry,find__require__return,load__entry,load__return,raise,object__create,array__"  \
+    "create,"                                                                                           \
+    "hash__create,string__create,symbol__create,parse__begin,parse__end,gc__mark__begin,gc__mark__end," \
+    "gc__sweep__begin,gc__sweep__end,method__cache__clear"
+#define TRACEPOINT_GROUPS                                                                                \
+    "sched,syscalls,raw_syscalls,signal,task,exceptions,kmem,filemap,vmscan,block,net,sock,tcp,udp,skb," \
+    "timer,irq"
+
 const struct rt_topic_type rt_topic_types[RT_TOPIC_COUNT] = {
     [RT_TOPIC_HOST] = {"hosts", "Host names"},
     [RT_TOPIC_COMMAND] = {"commands", "Command lines", "command"},
@@ -24,6 +34,9 @@ const struct rt_topic_type rt_topic_types[RT_TOPIC_COUNT] = {
     [RT_TOPIC_MARK] = {"marks", "Mark names", "mark"},
     [RT_TOPIC_COUNTER] = {"counters", "Counter names", "counter"},
     [RT_TOPIC_LOG] = {"logs", "Log messages"},
+    [RT_TOPIC_PROBE] = {"probes", "Probe names", "probe"},
+    [RT_TOPIC_ARGUMENTS] = {"arguments", "Arguments of probes and kernel functions"},
+    [RT_TOPIC_KERNEL_WORD] = {"kernel_words", "System calls and errors in free text", "word"},
     [RT_TOPIC_NOTICE] = {"notices", "Notices", "redacted-notice"},
     [RT_TOPIC_REASON] = {"reasons", "Reasons in free text", "reason"},
     [RT_TOPIC_VERSION] = {"versions", "Versions in free text", "version"},
@@ -49,6 +62,14 @@ static const struct {
     {RT_EVENT_GC, RT_TOPIC_REASON, AT(gc.reason)},
     {RT_EVENT_LOST, RT_TOPIC_REASON, AT(lost.reason)},
     {RT_EVENT_END, RT_TOPIC_REASON, AT(end.reason)},
+    {RT_EVENT_SYSCALL, RT_TOPIC_KERNEL_WORD, AT(syscall.name)},
+    {RT_EVENT_SYSCALL, RT_TOPIC_KERNEL_WORD, AT(syscall.error)},
+    {RT_EVENT_PROBE, RT_TOPIC_PROBE, AT(probe.name)},
+    {RT_EVENT_PROBE, RT_TOPIC_ARGUMENTS, AT(probe.arguments)},
+    {RT_EVENT_KERNEL_STACK, RT_TOPIC_COMMAND, AT(kernel_stack.command)},
+    {RT_EVENT_KERNEL_STACK, RT_TOPIC_KERNEL_WORD, AT(kernel_stack.error)},
+    {RT_EVENT_KERNEL_CALL, RT_TOPIC_KERNEL_WORD, AT(kernel_call.error)},
+    {RT_EVENT_KERNEL_CALL, RT_TOPIC_ARGUMENTS, AT(kernel_call.arguments)},
 };
 
 enum rt_topic rt_topic_of_field(enum rt_event_kind kind, size_t offset)
@@ -104,6 +125,17 @@ static bool holds_path(struct rt_text name)
     return false;
 }
 
+/* Ruby's own probes, and the kernel's common tracepoints. Any other may name a program or its functions. */
+static bool is_common_probe(struct rt_text name)
+{
+    struct rt_text group;
+    if (!rt_text_next_item(&name, ':', &group))
+        return false;
+    if (rt_text_is(group, "ruby"))
+        return rt_text_lists(rt_text_of(RUBY_PROBES), name);
+    return rt_text_lists(rt_text_of(TRACEPOINT_GROUPS), group) && is_made_of(name, LOWER DIGITS "_");
+}
+
 bool rt_text_is_build_id(struct rt_text text)
 {
     return is_made_of(text, DIGITS "abcdef");
@@ -132,6 +164,10 @@ bool rt_text_is_public(enum rt_topic topic, struct rt_text text)
         return rt_text_is(text, "main");
     case RT_TOPIC_REASON:
         return is_keywords(text) || rt_text_is(text, "slow span");
+    case RT_TOPIC_PROBE:
+        return is_common_probe(text);
+    case RT_TOPIC_KERNEL_WORD:
+        return is_made_of(text, LOWER UPPER DIGITS "_");
     case RT_TOPIC_VERSION:
         return is_version(text);
     default:
@@ -144,13 +180,31 @@ static const struct {
     const char *name;
     const char *allowed; /* in its value; NULL for a flag */
 } public_options[] = {
-    {"--trace", LOWER ",-"}, {"--rate", DIGITS},
-    {"-r", DIGITS},          {"--min-duration", DIGITS ".numsh"},
-    {"--max-depth", DIGITS}, {"--alloc-every", DIGITS},
-    {"--only", ""},          {"--paused"},
-    {"--no-children"},       {"--native"},
-    {"--native-all"},        {"--kernel-stacks"},
-    {"--trace-stacks"},      {"--malloc-every", DIGITS ".kKmMgGiB"},
+    {"--trace", LOWER ",-"},
+    {"--rate", DIGITS},
+    {"-r", DIGITS},
+    {"--min-duration", DIGITS ".numsh"},
+    {"--max-depth", DIGITS},
+    {"--alloc-every", DIGITS},
+    {"--only", ""},
+    {"--paused"},
+    {"--no-children"},
+    {"--native"},
+    {"--native-all"},
+    {"--kernel-stacks"},
+    {"--trace-stacks"},
+    {"--malloc-every", DIGITS ".kKmMgGiB"},
+    {"--syscalls", LOWER DIGITS "_,*?'"},
+    {"--probe", ""},
+    {"--kernel", ""},
+    {"--comm", ""},
+    {"--all-processes"},
+    {"--errors", UPPER DIGITS "_,"},
+    {"--ignore-errors", UPPER DIGITS "_,"},
+    {"--successes"},
+    {"--slower-than", DIGITS ".numsh"},
+    {"--kernel-calls"},
+    {"--kernel-args"},
 };
 
 static void put_public_options(struct rt_buffer *out, struct rt_text options)

@@ -24,6 +24,9 @@ enum rt_topic {
     RT_TOPIC_MARK,
     RT_TOPIC_COUNTER,
     RT_TOPIC_LOG,
+    RT_TOPIC_PROBE,
+    RT_TOPIC_ARGUMENTS,   /* of a probe or a kernel function */
+    RT_TOPIC_KERNEL_WORD, /* the name of a system call or an error */
     RT_TOPIC_NOTICE,
     RT_TOPIC_REASON, /* of a pause, a loss or an end */
     RT_TOPIC_VERSION,

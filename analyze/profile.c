@@ -122,7 +122,8 @@ void rt_profile_describe(const struct rt_profile *profile, struct rt_buffer *out
     static const char *const counted[] = {[RT_FROM_SAMPLES] = "sample",
                                           [RT_FROM_CALLS] = "call",
                                           [RT_FROM_OBJECTS] = "object",
-                                          [RT_FROM_SPANS] = "span"};
+                                          [RT_FROM_SPANS] = "span",
+                                          [RT_FROM_HITS] = "hit"};
     const struct rt_profile_type *type = rt_profile_type(profile->kind);
     if (rt_profile_is_empty(profile)) {
         rt_buffer_printf(out, "%s: none%s", type->title,

@@ -14,6 +14,8 @@
 #define HOME_FOLDERS "home,Users,users"
 /* A lib/ in one of these is the system's, and what is below it may be anyone's name. */
 #define SYSTEM_FOLDERS ",var,usr,local,opt,srv,data,mnt,tmp,root,share,.local"
+#define KERNEL_FOLDERS \
+    "arch,block,crypto,drivers,fs,include,init,io_uring,ipc,kernel,lib,mm,net,security,sound,virt"
 #define NATIVE_ENDINGS "c,h,cc,cpp,cxx,hh,hpp,hxx,tcc,inc,def,s,S,y,rs,go,zig"
 #define ENDINGS "rb,rbw,rake,ru,erb,haml,slim,builder,jbuilder,gemspec,thor,so," NATIVE_ENDINGS
 #define PLAIN_NAMES "-e,-,(eval),(erb),(irb),Rakefile,Gemfile"
@@ -156,6 +158,23 @@ bool rt_path_split(struct rt_text path, struct rt_text *directory, struct rt_tex
                      split_parts(&parts, inner.bytes, &directory->size);
     *rest = (struct rt_text){inner.bytes + directory->size, inner.size - directory->size};
     return is_public;
+}
+
+bool rt_source_split(const struct rt_method *method, struct rt_text *directory, struct rt_text *rest)
+{
+    struct rt_text left = method->file;
+    struct rt_text part;
+    bool is_kernels = method->kind == RT_METHOD_KERNEL && left.size <= LONGEST_PATH &&
+                      rt_text_next_item(&left, '/', &part) && is_one_of(part, KERNEL_FOLDERS);
+    while (is_kernels && rt_text_next_item(&left, '/', &part))
+        is_kernels = is_plain(part);
+    if (!rt_path_split(method->file, directory, rest))
+        return false;
+    if (is_kernels) {
+        directory->size = 0;
+        *rest = (struct rt_text){method->file.bytes, method->file.size};
+    }
+    return true;
 }
 
 struct rt_text rt_module_split(struct rt_text path, struct rt_text *directory)

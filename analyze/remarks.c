@@ -1,4 +1,4 @@
-/* Puts marks, logs, counters and raised exceptions on the timeline. */
+/* Puts marks, logs, counters, raised exceptions and probe hits on the timeline. */
 #include "escape.h"
 #include "moments.h"
 #include "replay.h"
@@ -13,9 +13,41 @@ static uint32_t text_of(const struct rt_event *event)
         return event->mark.name;
     case RT_EVENT_LOG:
         return event->log.text;
+    case RT_EVENT_PROBE:
+        return event->probe.name;
     default:
         return event->counter.name;
     }
+}
+
+static void show(struct rt_replay *replay, struct rt_thread_replay *thread, const struct rt_event *event,
+                 struct rt_moment moment)
+{
+    struct rt_analysis *analysis = replay->analysis;
+    struct rt_buffer *text = &replay->decoded;
+    replay->decoded.size = replay->escaped.size = 0;
+    rt_text_decode(text, rt_reader_string(replay->resolver.reader, text_of(event)));
+    if (event->kind != RT_EVENT_LOG) {
+        rt_escape_printable(&replay->escaped, text->bytes, text->size, NULL);
+        text = &replay->escaped;
+    }
+    if (event->kind == RT_EVENT_PROBE && event->probe.arguments) {
+        rt_buffer_put_byte(text, 0);
+        rt_text_decode(text, rt_reader_string(replay->resolver.reader, event->probe.arguments));
+    }
+    analysis->names.failed |= replay->decoded.failed || replay->escaped.failed;
+    moment.text = (struct rt_text){text->bytes, text->size};
+    uint32_t track = rt_replay_track(replay, thread, RT_TRACK_MOMENTS);
+    if (moment.time < replay->run->earliest)
+        replay->run->earliest = moment.time;
+    if (track)
+        rt_replay_check(replay, rt_moments_add(&analysis->timeline, track, &moment));
+}
+
+void rt_remarks_probe(struct rt_replay *replay, struct rt_thread_replay *thread, const struct rt_event *event,
+                      uint32_t caller)
+{
+    show(replay, thread, event, (struct rt_moment){event->kind, rt_event_moment(event), .place = caller});
 }
 
 void rt_remarks_event(struct rt_replay *replay, struct rt_thread_replay *thread, const struct rt_event *event)
@@ -32,18 +64,5 @@ void rt_remarks_event(struct rt_replay *replay, struct rt_thread_replay *thread,
             return;
         moment.place = analysis->stacks.nodes[rt_analysis_own_code(analysis, stack)].location;
     }
-    struct rt_buffer *text = &replay->decoded;
-    replay->decoded.size = replay->escaped.size = 0;
-    rt_text_decode(text, rt_reader_string(replay->resolver.reader, text_of(event)));
-    if (event->kind != RT_EVENT_LOG) {
-        rt_escape_printable(&replay->escaped, text->bytes, text->size, NULL);
-        text = &replay->escaped;
-    }
-    analysis->names.failed |= replay->decoded.failed || replay->escaped.failed;
-    moment.text = (struct rt_text){text->bytes, text->size};
-    uint32_t track = rt_replay_track(replay, thread, RT_TRACK_MOMENTS);
-    if (event->time < replay->run->earliest)
-        replay->run->earliest = event->time;
-    if (track)
-        rt_replay_check(replay, rt_moments_add(&analysis->timeline, track, &moment));
+    show(replay, thread, event, moment);
 }

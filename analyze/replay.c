@@ -8,6 +8,8 @@
 static void prepare_profile(struct rt_replay *replay)
 {
     struct rt_profile *profile = &replay->analysis->profile;
+    if (replay->origin != RT_FROM_SAMPLES)
+        profile->step_limit = replay->needs.steps;
     replay->origin = rt_profile_type(profile->kind)->origin;
     /* The order of calls and spans is the timeline's business, and objects have none. */
     if (replay->origin != RT_FROM_SAMPLES)
@@ -54,6 +56,7 @@ void rt_replay_free(struct rt_replay *replay)
         rt_pauses_free(&replay->pauses[index]);
     rt_objects_free(replay);
     rt_free(replay->pauses);
+    rt_hit_sums_free(&replay->hit_sums);
     rt_free(replay->threads);
     rt_free(replay->gaps);
     rt_free(replay->transitions);
@@ -168,13 +171,16 @@ void rt_replay_offer(struct rt_replay *replay, enum rt_profile_kind kind)
 {
     /* Last of all comes the CPU time that changes of state and pauses give, which has next to no stacks. */
     static const int preference[RT_PROFILE_KIND_COUNT] = {
-        [RT_PROFILE_CALLS] = 8,  [RT_PROFILE_CPU] = 7,    [RT_PROFILE_ALLOC] = 6, [RT_PROFILE_RETAINED] = 5,
-        [RT_PROFILE_MALLOC] = 4, [RT_PROFILE_LEAKED] = 3, [RT_PROFILE_RAISE] = 2, [RT_PROFILE_SPANS] = 1};
+        [RT_PROFILE_CALLS] = 10, [RT_PROFILE_CPU] = 9,    [RT_PROFILE_ALLOC] = 8, [RT_PROFILE_RETAINED] = 7,
+        [RT_PROFILE_MALLOC] = 6, [RT_PROFILE_LEAKED] = 5, [RT_PROFILE_RAISE] = 4, [RT_PROFILE_SYSCALLS] = 3,
+        [RT_PROFILE_PROBES] = 2, [RT_PROFILE_SPANS] = 1};
     struct rt_profile *profile = &replay->analysis->profile;
     enum rt_origin origin = rt_profile_type(kind)->origin;
+    /* Hits may come from a whole system of which nothing is sampled, so they stand until a sample comes. */
+    bool awaits_samples = replay->sampled && origin != RT_FROM_HITS;
     if (!replay->is_default || preference[kind] <= preference[profile->kind] ||
         ((origin != RT_FROM_SAMPLES && origin != RT_FROM_CALLS) &&
-         (replay->sampled || replay->needs.timeline == RT_TIMELINE_ALL)))
+         (awaits_samples || replay->needs.timeline == RT_TIMELINE_ALL)))
         return;
     if (origin != RT_FROM_SAMPLES || replay->origin != RT_FROM_SAMPLES)
         rt_profile_clear(profile);
@@ -251,6 +257,13 @@ void rt_replay_event(struct rt_replay *replay, const struct rt_event *event)
     case RT_EVENT_COUNTER:
         rt_remarks_event(replay, thread, event);
         break;
+    case RT_EVENT_SYSCALL:
+    case RT_EVENT_PROBE:
+    case RT_EVENT_KERNEL_STACK:
+    case RT_EVENT_KERNEL_CALL:
+    case RT_EVENT_BRANCH:
+        rt_hits_event(replay, thread, event);
+        return;
     default:
         break;
     }

@@ -1,8 +1,8 @@
 /* Inside the analysis: follows each thread through its events, and reduces most of them to one thing, the
  * stretch: a thread spent this interval in this stack. The profile and the timeline are both made of
  * stretches. states.c gets them from samples and changes of state, and calls.c from calls. The other events
- * go to objects.c, collector.c, spans.c and remarks.c. Failures are kept in `failure`, or in the names'
- * `failed`, for the reading loop to find. */
+ * go to objects.c, collector.c, spans.c, hits.c and remarks.c. Failures are kept in `failure`, or in the
+ * names' `failed`, for the reading loop to find. */
 #ifndef RT_REPLAY_H
 #define RT_REPLAY_H
 
@@ -46,6 +46,15 @@ struct rt_open_spans {
     struct rt_map positions; /* by id, plus 1 */
 };
 
+/* A kernel stack whose slice waits for its name, which is in one of the events that follow. */
+struct rt_awaited_entry {
+    uint32_t frames; /* that are still to come; 0 if nothing waits */
+    uint32_t stack;  /* the reader's, so it holds only in this ... */
+    uint64_t chunk;
+    struct rt_slice slice;
+    struct rt_slice_detail detail;
+};
+
 struct rt_thread_replay {
     uint32_t index; /* in the summary */
     uint32_t gaps_seen;
@@ -54,6 +63,7 @@ struct rt_thread_replay {
     struct rt_call_replay calls;
     struct rt_state_replay states;
     struct rt_open_spans spans;
+    struct rt_awaited_entry entry;
 };
 
 /* Time for which chunks are missing. */
@@ -76,6 +86,7 @@ struct rt_replay {
 
     struct rt_pauses *pauses; /* by thread if the selection picks threads, else all in the first */
     size_t pause_capacity;
+    struct rt_hit_sums hit_sums; /* likewise */
 
     struct rt_sweep *sweep; /* NULL unless spans are to be added up */
     uint64_t span_count;
@@ -204,6 +215,11 @@ void rt_spans_free(struct rt_open_spans *spans);
 
 void rt_remarks_event(struct rt_replay *replay, struct rt_thread_replay *thread,
                       const struct rt_event *event);
+/* `caller` is a location. */
+void rt_remarks_probe(struct rt_replay *replay, struct rt_thread_replay *thread, const struct rt_event *event,
+                      uint32_t caller);
+/* Takes a system call, a probe hit, or a kernel stack or one of its parts. */
+void rt_hits_event(struct rt_replay *replay, struct rt_thread_replay *thread, const struct rt_event *event);
 /* `thread` is an index in the summary. */
 void rt_objects_event(struct rt_replay *replay, uint32_t thread, const struct rt_event *event);
 void rt_blocks_event(struct rt_replay *replay, uint32_t thread, const struct rt_event *event);

@@ -1,6 +1,7 @@
 #include "resolver.h"
 
 #include "budget.h"
+#include "callers.h"
 #include "fail.h"
 #include "text.h"
 
@@ -50,6 +51,9 @@ void rt_resolver_free(struct rt_resolver *resolver)
     rt_free(resolver->call_stacks.values);
     rt_free(resolver->strings.values);
     rt_free(resolver->classes.values);
+    rt_free(resolver->hits[0].values);
+    rt_free(resolver->hits[1].values);
+    rt_free(resolver->callers.values);
     rt_free(resolver->pending);
     *resolver = (struct rt_resolver){0};
 }
@@ -85,6 +89,9 @@ void rt_resolver_start_epoch(struct rt_resolver *resolver, const struct rt_reade
     forget(&resolver->call_stacks);
     forget(&resolver->strings);
     forget(&resolver->classes);
+    forget(&resolver->hits[0]);
+    forget(&resolver->hits[1]);
+    forget(&resolver->callers);
 }
 
 /* A bit for each filter that the name matches. */
@@ -158,17 +165,22 @@ static inline uint32_t method_location(struct rt_resolver *resolver, uint32_t id
     return location ? location : resolve_method(resolver, id);
 }
 
+static uint32_t line_location(struct rt_resolver *resolver, struct rt_frame frame)
+{
+    uint32_t location = method_location(resolver, frame.method);
+    if (!location)
+        return 0;
+    struct rt_location definition = resolver->names->locations[location];
+    return rt_names_add_location(resolver->names, definition.function, definition.file, frame.line);
+}
+
 static uint32_t frame_location(struct rt_resolver *resolver, uint32_t id)
 {
     uint32_t location = recall(&resolver->frames, id);
     if (location)
         return location;
     struct rt_frame frame = rt_reader_frame(resolver->reader, id);
-    location = method_location(resolver, frame.method);
-    if (resolver->lines) {
-        struct rt_location definition = resolver->names->locations[location];
-        location = rt_names_add_location(resolver->names, definition.function, definition.file, frame.line);
-    }
+    location = resolver->lines ? line_location(resolver, frame) : method_location(resolver, frame.method);
     return remember(resolver, &resolver->frames, id, location);
 }
 
@@ -231,4 +243,25 @@ uint32_t rt_resolver_class(struct rt_resolver *resolver, uint32_t string)
     location = rt_names_add_label(resolver->names, (struct rt_text){name.bytes, name.size});
     rt_buffer_free(&name);
     return remember(resolver, &resolver->classes, string, location);
+}
+
+uint32_t rt_resolver_hit(struct rt_resolver *resolver, enum rt_category category, uint32_t string)
+{
+    struct rt_id_cache *cache = &resolver->hits[category == RT_CATEGORY_PROBE];
+    uint32_t location = recall(cache, string);
+    if (location)
+        return location;
+    struct rt_text name = string ? rt_reader_string(resolver->reader, string) : rt_text_of(NULL);
+    return remember(resolver, cache, string, rt_names_add_hit(resolver->names, name, category));
+}
+
+uint32_t rt_resolver_caller(struct rt_resolver *resolver, uint32_t stack)
+{
+    const struct rt_reader *reader = resolver->reader;
+    uint32_t location = recall(&resolver->callers, stack);
+    if (location)
+        return location;
+    uint32_t frame = rt_reader_stack(reader, rt_find_caller(reader, stack)).frame;
+    return remember(resolver, &resolver->callers, stack,
+                    line_location(resolver, rt_reader_frame(reader, frame)));
 }

@@ -35,7 +35,9 @@ struct rt_resolver {
     struct rt_id_cache call_stacks;
     struct rt_id_cache strings;
     struct rt_id_cache classes;
-    uint32_t *pending; /* the part of a stack that is still to be resolved */
+    struct rt_id_cache hits[2]; /* the names of system calls, and of probes */
+    struct rt_id_cache callers; /* by stack */
+    uint32_t *pending;          /* the part of a stack that is still to be resolved */
     size_t pending_capacity;
 };
 
@@ -60,6 +62,11 @@ uint32_t rt_resolver_call_stack(struct rt_resolver *resolver, uint32_t stack);
 uint32_t rt_resolver_string(struct rt_resolver *resolver, uint32_t string);
 /* The location "[String]", for the reader's string that names a class. */
 uint32_t rt_resolver_class(struct rt_resolver *resolver, uint32_t string);
+/* The location of a system call or a probe, for the reader's string that names it. */
+uint32_t rt_resolver_hit(struct rt_resolver *resolver, enum rt_category category, uint32_t string);
+/* The location, with its line even without --lines, of the frame that callers.h finds in one of the reader's
+ * stacks. */
+uint32_t rt_resolver_caller(struct rt_resolver *resolver, uint32_t stack);
 
 /* Whether a stack of just this name would pass --focus and --ignore. */
 bool rt_resolver_selects_name(const struct rt_resolver *resolver, const char *name);

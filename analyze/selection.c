@@ -23,12 +23,14 @@ static const struct rt_profile_type types[RT_PROFILE_KIND_COUNT] = {
     [RT_PROFILE_RAISE] = {"raise", "Exceptions raised", RT_UNIT_COUNT, RT_FROM_OBJECTS, "traced exceptions",
                           "raise"},
     [RT_PROFILE_SPANS] = {"spans", "Time in spans", RT_UNIT_NANOSECONDS, RT_FROM_SPANS, "spans", "spans"},
+    [RT_PROFILE_SYSCALLS] = {"syscalls", "System calls", RT_UNIT_COUNT, RT_FROM_HITS, "traced system calls",
+                             .option = "--syscalls"},
+    [RT_PROFILE_PROBES] = {"probes", "Probe hits", RT_UNIT_COUNT, RT_FROM_HITS, "hits of probes",
+                           .option = "--probe"},
 };
 
-/* Profiles of events that this version of the format has no kinds for. */
-static const char *const reserved[] = {"syscalls", "probes"};
-
-#define PROFILE_NAMES "cpu, wall, calls, call-count, alloc, retained, malloc, leaked, raise or spans"
+#define FIRST_NAMES "cpu, wall, calls, call-count, alloc, retained, malloc, leaked, raise,"
+#define LAST_NAMES "spans, syscalls or probes"
 
 const struct rt_profile_type *rt_profile_type(enum rt_profile_kind kind)
 {
@@ -48,11 +50,7 @@ static int parse_profile(const char *value, void *field, struct rt_error *error)
             return 0;
         }
     }
-    for (size_t index = 0; index < RT_COUNT(reserved); index++)
-        if (strcmp(value, reserved[index]) == 0)
-            return rt_fail(error, -ENOTSUP,
-                           "this version's captures hold no such events; use " PROFILE_NAMES);
-    return rt_fail(error, -EINVAL, "expected " PROFILE_NAMES);
+    return rt_fail(error, -EINVAL, "expected " FIRST_NAMES " " LAST_NAMES);
 }
 
 static int parse_until(const char *value, void *field, struct rt_error *error)
@@ -72,7 +70,7 @@ static int parse_pid(const char *value, void *field, struct rt_error *error)
 
 const struct rt_option rt_selection_options[] = {
     {"profile", 0, "NAME", parse_profile, FIELD(profile),
-     PROFILE_NAMES "\n(default: calls if they were traced, else cpu, else what there is)"},
+     FIRST_NAMES "\n" LAST_NAMES "\n(default: calls if they were traced, else cpu, else what there is)"},
     {"since", 0, "T", rt_option_duration, FIELD(since),
      "from this long after the start: 30, 1.5s, 500ms, 2m"},
     {"until", 0, "T", parse_until, FIELD(until), "up to this long after the start"},

@@ -18,6 +18,8 @@ enum rt_profile_kind {
     RT_PROFILE_LEAKED,
     RT_PROFILE_RAISE,
     RT_PROFILE_SPANS,
+    RT_PROFILE_SYSCALLS,
+    RT_PROFILE_PROBES,
     RT_PROFILE_KIND_COUNT,
 };
 
@@ -28,6 +30,7 @@ enum rt_origin {
     RT_FROM_OBJECTS, /* events that each have a stack and a class */
     RT_FROM_BLOCKS,  /* of native memory */
     RT_FROM_SPANS,
+    RT_FROM_HITS, /* events that each have a stack and a name, which becomes its leaf */
 };
 
 enum rt_unit {
@@ -41,8 +44,9 @@ struct rt_profile_type {
     const char *title; /* "CPU time" */
     enum rt_unit unit;
     enum rt_origin origin;
-    const char *needs; /* "traced calls" */
-    const char *trace; /* the word after rt-record's --trace, or NULL */
+    const char *needs;  /* "traced calls" */
+    const char *trace;  /* the word after rt-record's --trace, or NULL */
+    const char *option; /* or another of its options that records it, or NULL */
 };
 
 const struct rt_profile_type *rt_profile_type(enum rt_profile_kind kind);

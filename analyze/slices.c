@@ -7,6 +7,31 @@
 /* A name of this many bytes costs a viewer as much as another slice. */
 #define NAME_BYTES_PER_SLICE 256
 
+/* Gives a reader only the slices of a track, each with its detail at hand. */
+struct pairing {
+    rt_slice_reader *reader;
+    void *context;
+    bool has_slice;
+    struct rt_slice slice;
+    union rt_spooled_detail spooled;
+};
+
+static int pair_up(const struct rt_slice *piece, void *context)
+{
+    struct pairing *pairing = context;
+    pairing->has_slice = !pairing->has_slice;
+    *(pairing->has_slice ? &pairing->slice : &pairing->spooled.slice) = *piece;
+    return pairing->has_slice ? 0 : pairing->reader(&pairing->slice, pairing->context);
+}
+
+static int read_track(const struct rt_timeline *timeline, const struct rt_track *track,
+                      struct pairing *pairing)
+{
+    if (rt_track_has_details(track->kind))
+        return rt_spool_read(&timeline->spool, &track->slices, pair_up, pairing);
+    return rt_spool_read(&timeline->spool, &track->slices, pairing->reader, pairing->context);
+}
+
 struct census {
     const struct rt_names *names;
     struct rt_histogram durations;
@@ -38,7 +63,7 @@ static int plan_group(const struct rt_analysis *analysis, enum rt_track_kind gro
         if (group_of(track->kind) != group)
             continue;
         span = rt_add_capped(span, track->end - track->begin);
-        int result = rt_spool_read(&timeline->spool, &track->slices, count_slice, &census);
+        int result = read_track(timeline, track, &(struct pairing){count_slice, &census});
         if (result)
             return result;
     }
@@ -67,6 +92,8 @@ struct walk {
     uint32_t mixed; /* the location "[merged]" */
     struct rt_slice pending;
     uint64_t pending_count;
+    struct rt_slice_detail pending_detail;
+    struct pairing pairing;
 };
 
 static int flush(struct walk *walk)
@@ -77,7 +104,10 @@ static int flush(struct walk *walk)
         walk->merging->merged += count;
         walk->merging->made++;
     }
-    return count ? walk->visitor(&walk->pending, count, walk->context) : 0;
+    bool has_detail = count == 1 && rt_track_has_details(walk->group);
+    return count ? walk->visitor(&walk->pending, count, has_detail ? &walk->pending_detail : NULL,
+                                 walk->context)
+                 : 0;
 }
 
 static int visit(const struct rt_slice *stored, void *context)
@@ -103,6 +133,7 @@ static int visit(const struct rt_slice *stored, void *context)
     }
     int result = flush(walk);
     *pending = slice;
+    walk->pending_detail = walk->pairing.spooled.detail;
     walk->pending_count = 1;
     return result || is_short ? result : flush(walk);
 }
@@ -111,7 +142,8 @@ int rt_slices_walk(const struct rt_analysis *analysis, const struct rt_track *tr
                    struct rt_merging *merging, rt_slice_visitor *visitor, void *context)
 {
     struct walk walk = {merging, visitor, context, track->shift, group_of(track->kind), analysis->merged};
-    int result = rt_spool_read(&analysis->timeline.spool, &track->slices, visit, &walk);
+    walk.pairing = (struct pairing){visit, &walk};
+    int result = read_track(&analysis->timeline, track, &walk.pairing);
     return result ? result : flush(&walk);
 }
 

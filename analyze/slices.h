@@ -23,8 +23,9 @@ struct rt_merging {
  * other kind. */
 int rt_slices_plan(const struct rt_analysis *analysis, uint64_t limit, struct rt_merging *merging);
 
-/* `count` is how many slices this one stands for. */
-typedef int rt_slice_visitor(const struct rt_slice *slice, uint64_t count, void *context);
+/* `count` is how many slices this one stands for. `detail` is NULL if that is several, or if it has none. */
+typedef int rt_slice_visitor(const struct rt_slice *slice, uint64_t count,
+                             const struct rt_slice_detail *detail, void *context);
 
 /* Gives the track's slices in order of their beginnings, parents first, until `visitor` fails. */
 int rt_slices_walk(const struct rt_analysis *analysis, const struct rt_track *track,

@@ -86,6 +86,20 @@ int rt_timeline_show(struct rt_timeline *timeline, uint32_t track_id, const stru
     return result;
 }
 
+_Static_assert(sizeof(struct rt_slice_detail) == sizeof(struct rt_slice), "a detail must fit a slice");
+
+int rt_timeline_add_call(struct rt_timeline *timeline, uint32_t track_id, struct rt_slice slice,
+                         const struct rt_slice_detail *detail)
+{
+    struct rt_track *track = &timeline->tracks[track_id - 1];
+    union rt_spooled_detail spooled = {.detail = *detail};
+    slice.begin = RT_MAX(slice.begin, track->end);
+    track->end = slice.end = RT_MAX(slice.end, slice.begin);
+    track->begin = track->slices.count ? track->begin : slice.begin;
+    int result = rt_spool_append(&timeline->spool, &track->slices, &slice);
+    return result ? result : rt_spool_append(&timeline->spool, &track->slices, &spooled.slice);
+}
+
 struct span_layout {
     struct rt_timeline *timeline;
     uint32_t thread;
@@ -199,9 +213,17 @@ int rt_timeline_finish(struct rt_timeline *timeline, const struct rt_summary *su
 void rt_track_label(const struct rt_track *track, const struct rt_summary *summary,
                     const struct rt_names *names, struct rt_buffer *out)
 {
-    static const char *const suffixes[RT_TRACK_KIND_COUNT] = {
-        "",        "",        ": other fibers", ": counts, not time", ": state", ": GVL", ": GC pauses",
-        ": spans", ": events"};
+    static const char *const suffixes[RT_TRACK_KIND_COUNT] = {"",
+                                                              "",
+                                                              ": other fibers",
+                                                              ": counts, not time",
+                                                              ": state",
+                                                              ": GVL",
+                                                              ": GC pauses",
+                                                              ": spans",
+                                                              ": system calls",
+                                                              ": kernel",
+                                                              ": events"};
     rt_summary_thread_label(summary, names, track->thread, out);
     rt_buffer_put_string(out, suffixes[track->kind]);
     if (track->number && track->kind == RT_TRACK_SPANS)

@@ -17,6 +17,8 @@ enum rt_track_kind {
     RT_TRACK_GVL,          /* exact changes of state, in a run that has samples too */
     RT_TRACK_GC,           /* exact pauses */
     RT_TRACK_SPANS,        /* as many to a thread as it takes for the spans on each to nest */
+    RT_TRACK_SYSCALLS,     /* on these two, a struct rt_slice_detail follows each slice */
+    RT_TRACK_KERNEL,       /* the kernel's entry functions */
     RT_TRACK_MOMENTS,      /* no slices, but the records of moments.h */
     RT_TRACK_KIND_COUNT,
 };
@@ -28,6 +30,26 @@ static inline bool rt_track_has_stacks(enum rt_track_kind kind)
 {
     return kind < RT_TRACK_STATES;
 }
+
+static inline bool rt_track_has_details(enum rt_track_kind kind)
+{
+    return kind == RT_TRACK_SYSCALLS || kind == RT_TRACK_KERNEL;
+}
+
+/* How a call into the kernel went. */
+struct rt_slice_detail {
+    uint64_t duration : 63; /* all of it, even if its slice is clipped */
+    uint64_t has_result : 1;
+    int64_t result;
+    uint32_t error;  /* a printable string, or 0 */
+    uint32_t caller; /* a location with its line */
+};
+
+/* A detail takes the place of a slice in the spool. */
+union rt_spooled_detail {
+    struct rt_slice slice;
+    struct rt_slice_detail detail;
+};
 
 struct rt_track {
     uint32_t thread; /* an index in the summary */
@@ -64,6 +86,9 @@ int rt_timeline_add_track(struct rt_timeline *timeline, uint32_t thread, enum rt
  * before it carry on, unless there was a gap or the empty stack between them. */
 int rt_timeline_show(struct rt_timeline *timeline, uint32_t track, const struct rt_stacks *stacks,
                      uint32_t stack, uint64_t begin, uint64_t end);
+/* Adds a slice to a track that has details. It begins no earlier than the one before it ended. */
+int rt_timeline_add_call(struct rt_timeline *timeline, uint32_t track, struct rt_slice slice,
+                         const struct rt_slice_detail *detail);
 /* Until this call, a thread's spans are on one track in the order of their beginnings, with no depth, and no
  * location if they are to be left out. This closes all slices, lays out the spans and the runs, and keeps the
  * tracks of the selected threads, with stacks either `from_calls` or from samples. */

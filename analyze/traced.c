@@ -18,6 +18,9 @@ const struct rt_edit_type rt_edit_types[] = {
     {"dropped-retained", "dropped the retained objects"},
     {"dropped-malloc", "dropped the traced calls of malloc and free"},
     {"dropped-leaked", "dropped the list of unfreed memory"},
+    {"dropped-syscalls", "dropped the system calls"},
+    {"dropped-probes", "dropped the probe hits"},
+    {"dropped-kernel", "dropped the kernel's stacks"},
     {"dropped-oldest", "dropped the oldest time"},
     {0},
 };
@@ -107,17 +110,33 @@ bool rt_run_traces(const struct rt_run *run, const char *word)
     return false;
 }
 
-void rt_put_traced(struct rt_buffer *out, const struct rt_run *run)
+bool rt_run_has_option(const struct rt_run *run, const char *name)
 {
     struct rt_text options = system_value(run, "options");
+    struct rt_text value;
+    for (struct rt_text option; rt_options_next_word(&options, &option);)
+        if (rt_options_take_value(&options, option, name, &value))
+            return true;
+    return false;
+}
+
+void rt_put_option_values(struct rt_buffer *out, struct rt_text options, const char *name)
+{
     struct rt_text list;
     size_t start = out->size;
     for (struct rt_text option; rt_options_next_word(&options, &option);) {
-        if (rt_options_take_value(&options, option, "--trace", &list)) {
+        if (rt_options_take_value(&options, option, name, &list)) {
+            if (list.size >= 2 && list.bytes[0] == '\'' && list.bytes[list.size - 1] == '\'')
+                list = (struct rt_text){list.bytes + 1, list.size - 2};
             rt_buffer_put_string(out, out->size > start ? "," : "");
             rt_buffer_put(out, list.bytes, list.size);
         }
     }
+}
+
+void rt_put_traced(struct rt_buffer *out, const struct rt_run *run)
+{
+    rt_put_option_values(out, system_value(run, "options"), "--trace");
 }
 
 unsigned rt_run_edits(const struct rt_run *run)

@@ -16,6 +16,12 @@
  */
 #define RT_MISSING_CHUNKS "missing_chunks"
 
+/* The reasons of the recorder's losses of system calls, probe hits and kernel stacks, and of only the stacks
+ * that made them. */
+#define RT_HITS_DROPPED "kernel_ring_full"
+#define RT_HITS_MISSED "kernel_event_missed"
+#define RT_HITS_WITHOUT_STACK "kernel_event_stack"
+
 enum rt_edit {
     RT_EDIT_CUT_START = 1 << 0,
     RT_EDIT_CUT_END = 1 << 1,
@@ -32,7 +38,10 @@ enum rt_edit {
     RT_EDIT_DROPPED_RETAINED = 1 << 12,
     RT_EDIT_DROPPED_MALLOC = 1 << 13,
     RT_EDIT_DROPPED_LEAKED = 1 << 14,
-    RT_EDIT_DROPPED_OLDEST = 1 << 15,
+    RT_EDIT_DROPPED_SYSCALLS = 1 << 15,
+    RT_EDIT_DROPPED_PROBES = 1 << 16,
+    RT_EDIT_DROPPED_KERNEL = 1 << 17,
+    RT_EDIT_DROPPED_OLDEST = 1 << 18,
 };
 
 struct rt_edit_type {
@@ -51,7 +60,12 @@ void rt_put_edits(struct rt_buffer *out, unsigned edits);
 /* Whether the run's recorded options have this word after a --trace. */
 bool rt_run_traces(const struct rt_run *run, const char *word);
 
-/* Appends the words after every --trace, divided by commas. */
+/* Whether they have this option, which is one that takes a value. */
+bool rt_run_has_option(const struct rt_run *run, const char *name);
+
+/* Appends the value of every such option, without its quotes and divided by commas. */
+void rt_put_option_values(struct rt_buffer *out, struct rt_text options, const char *name);
+/* The same for the run's --trace. */
 void rt_put_traced(struct rt_buffer *out, const struct rt_run *run);
 
 /* Whether the pair is the recorder's, with this key. */

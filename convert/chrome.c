@@ -114,10 +114,35 @@ static const char *category_of(enum rt_track_kind kind)
 {
     if (kind == RT_TRACK_GC)
         return "gc";
+    if (rt_track_has_details(kind))
+        return kind == RT_TRACK_SYSCALLS ? "syscall" : "kernel";
     return kind == RT_TRACK_SPANS ? "span" : rt_track_has_stacks(kind) ? "stack" : "state";
 }
 
-static int put_slice(const struct rt_slice *slice, uint64_t count, void *context)
+static void put_caller(struct exporter *exporter, uint32_t caller)
+{
+    struct rt_buffer *out = &exporter->output->buffer;
+    rt_names_label(&exporter->analysis->names, caller, true, &exporter->label);
+    rt_buffer_put_string(out, "\"caller\":");
+    rt_escape_json(out, exporter->label.bytes, exporter->label.size);
+}
+
+static void put_detail(struct exporter *exporter, const struct rt_slice_detail *detail)
+{
+    struct rt_buffer *out = &exporter->output->buffer;
+    put_caller(exporter, detail->caller);
+    rt_buffer_put_string(out, ",\"duration_ns\":");
+    rt_put_number(out, detail->duration);
+    if (detail->has_result)
+        rt_buffer_printf(out, ",\"result\":%" PRId64, detail->result);
+    if (detail->error) {
+        rt_buffer_put_string(out, ",\"error\":");
+        rt_put_json_string(out, &exporter->analysis->names, detail->error);
+    }
+}
+
+static int put_slice(const struct rt_slice *slice, uint64_t count, const struct rt_slice_detail *detail,
+                     void *context)
 {
     struct exporter *exporter = context;
     const struct rt_names *names = &exporter->analysis->names;
@@ -131,12 +156,15 @@ static int put_slice(const struct rt_slice *slice, uint64_t count, void *context
     rt_analysis_label(exporter->analysis, slice->location, &exporter->label);
     rt_escape_json(out, exporter->label.bytes, exporter->label.size);
     rt_buffer_put_string(out, ",\"args\":{");
-    if (function->file) {
+    bool has_file = function->file && !rt_track_has_details(exporter->track->kind);
+    if (detail)
+        put_detail(exporter, detail);
+    if (has_file) {
         rt_buffer_put_string(out, "\"file\":");
         rt_put_json_string(out, names, function->file);
     }
     if (count > 1)
-        rt_buffer_printf(out, "%s\"merged\":%" PRIu64, function->file ? "," : "", count);
+        rt_buffer_printf(out, "%s\"merged\":%" PRIu64, has_file ? "," : "", count);
     rt_buffer_put_string(out, "}}");
     return exporter->label.failed ? -ENOMEM : rt_output_drain(exporter->output);
 }
@@ -160,7 +188,8 @@ static int put_moment(const struct rt_moment *moment, void *context)
     put_ticks(out, is_plotted ? ",\"ph\":\"C\",\"ts\":" : ",\"ph\":\"I\",\"s\":\"t\",\"ts\":",
               to_ticks(moment->time));
     rt_buffer_printf(out, ",\"cat\":\"%s\",\"name\":", rt_event_name(moment->kind));
-    rt_escape_json(out, moment->text.bytes, moment->text.size);
+    struct rt_text name = rt_moment_name(moment);
+    rt_escape_json(out, name.bytes, name.size);
     rt_buffer_put_string(out, ",\"args\":{");
     if (is_plotted) {
         put_value(out, moment->value);
@@ -173,6 +202,12 @@ static int put_moment(const struct rt_moment *moment, void *context)
         rt_analysis_label(exporter->analysis, (uint32_t)moment->place, &exporter->label);
         rt_buffer_put_string(out, "\"in\":");
         rt_escape_json(out, exporter->label.bytes, exporter->label.size);
+    } else if (moment->kind == RT_EVENT_PROBE) {
+        put_caller(exporter, (uint32_t)moment->place);
+        if (name.size < moment->text.size) {
+            rt_buffer_put_string(out, ",\"arguments\":");
+            rt_escape_json(out, name.bytes + name.size + 1, moment->text.size - name.size - 1);
+        }
     }
     rt_buffer_put_string(out, "}}");
     return exporter->label.failed ? -ENOMEM : rt_output_drain(exporter->output);
@@ -196,9 +231,10 @@ static int put_tracks(struct exporter *exporter, struct rt_conversion *conversio
     }
     rt_merging_describe(&merging, timeline, &conversion->note);
     if (thinning.dropped)
-        rt_buffer_printf(&conversion->note,
-                         "%sleft out %s of the most frequent marks, logs, exceptions and counter values",
-                         conversion->note.size ? "; " : "", rt_format_count(thinning.dropped).text);
+        rt_buffer_printf(
+            &conversion->note,
+            "%sleft out %s of the most frequent marks, logs, exceptions, probe hits and counter values",
+            conversion->note.size ? "; " : "", rt_format_count(thinning.dropped).text);
     return result;
 }
 

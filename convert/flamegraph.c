@@ -49,9 +49,12 @@ static const double shade_changes[SHADES] = {0.05, 0.15, 0.30, 0.60};
 #define PALE_SHARE 0.01
 
 static const char *const legend[RT_CATEGORY_COUNT] = {
-    [RT_CATEGORY_APP] = "app", [RT_CATEGORY_GEM] = "gem",         [RT_CATEGORY_STDLIB] = "stdlib",
-    [RT_CATEGORY_C] = "C",     [RT_CATEGORY_NATIVE] = "native",   [RT_CATEGORY_KERNEL] = "kernel",
-    [RT_CATEGORY_GC] = "GC",   [RT_CATEGORY_WAITING] = "waiting", [RT_CATEGORY_OTHER] = "other",
+    [RT_CATEGORY_APP] = "app",       [RT_CATEGORY_GEM] = "gem",
+    [RT_CATEGORY_STDLIB] = "stdlib", [RT_CATEGORY_C] = "C",
+    [RT_CATEGORY_NATIVE] = "native", [RT_CATEGORY_KERNEL] = "kernel",
+    [RT_CATEGORY_GC] = "GC",         [RT_CATEGORY_WAITING] = "waiting",
+    [RT_CATEGORY_OTHER] = "other",   [RT_CATEGORY_SYSCALL] = "system call",
+    [RT_CATEGORY_PROBE] = "probe",
 };
 
 struct painter {
@@ -287,8 +290,8 @@ static void put_legend(const struct painter *painter)
 {
     double left = MARGIN;
     for (int category = 0; category < RT_CATEGORY_COUNT; category++) {
-        bool is_rare =
-            category == RT_CATEGORY_NATIVE || category == RT_CATEGORY_KERNEL || category == RT_CATEGORY_OTHER;
+        bool is_rare = (category >= RT_CATEGORY_NATIVE && category <= RT_CATEGORY_PROBE) ||
+                       category == RT_CATEGORY_OTHER;
         if (is_rare && !painter->in_legend[category])
             continue;
         put_key(painter->out, rt_category_name((enum rt_category)category), legend[category], &left);

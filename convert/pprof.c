@@ -234,7 +234,8 @@ static void add_header(struct encoder *encoder, const char *note)
         [RT_PROFILE_CALLS] = "calls",          [RT_PROFILE_CALL_COUNT] = "calls",
         [RT_PROFILE_ALLOC] = "alloc_objects",  [RT_PROFILE_RETAINED] = "inuse_objects",
         [RT_PROFILE_RAISE] = "exceptions",     [RT_PROFILE_SPANS] = "spans",
-        [RT_PROFILE_MALLOC] = "alloc_objects", [RT_PROFILE_LEAKED] = "inuse_objects"};
+        [RT_PROFILE_MALLOC] = "alloc_objects", [RT_PROFILE_LEAKED] = "inuse_objects",
+        [RT_PROFILE_SYSCALLS] = "syscalls",    [RT_PROFILE_PROBES] = "hits"};
     static const char *const measured[RT_PROFILE_KIND_COUNT] = {
         [RT_PROFILE_CPU] = "cpu", [RT_PROFILE_MALLOC] = "alloc_space", [RT_PROFILE_LEAKED] = "inuse_space"};
     const struct rt_summary *summary = &encoder->analysis->summary;

@@ -57,11 +57,10 @@ static uint32_t frame_of(struct exporter *exporter, uint32_t location)
 }
 
 /* Its name is in `label`. */
-static void start_profile(struct exporter *exporter, const char *type, uint32_t thread)
+static void start_profile(struct exporter *exporter, const char *type, enum rt_unit unit, uint32_t thread)
 {
     const struct rt_summary *summary = &exporter->analysis->summary;
     struct rt_buffer *out = &exporter->output->buffer;
-    enum rt_unit unit = rt_profile_type(exporter->analysis->profile.kind)->unit;
     if (summary->process_count > 1)
         rt_buffer_printf(&exporter->label, ", pid %" PRIu32,
                          summary->processes[summary->threads[thread].process].pid);
@@ -103,10 +102,12 @@ static void close_frames(struct exporter *exporter, size_t depth)
     }
 }
 
-static int put_slice(const struct rt_slice *slice, uint64_t count, void *context)
+static int put_slice(const struct rt_slice *slice, uint64_t count, const struct rt_slice_detail *detail,
+                     void *context)
 {
     struct exporter *exporter = context;
     (void)count;
+    (void)detail;
     close_frames(exporter, slice->depth);
     if (RT_RESERVE(exporter->open, exporter->open_capacity, exporter->depth + 1))
         return -ENOMEM;
@@ -126,7 +127,7 @@ static int put_evented(struct exporter *exporter, struct rt_conversion *conversi
         const struct rt_track *track = &analysis->timeline.tracks[index];
         exporter->label.size = 0;
         rt_track_label(track, &analysis->summary, &analysis->names, &exporter->label);
-        start_profile(exporter, "evented", track->thread);
+        start_profile(exporter, "evented", RT_UNIT_NANOSECONDS, track->thread);
         rt_buffer_put_string(&exporter->output->buffer, ",\"events\":[");
         result = rt_slices_walk(analysis, track, &merging, put_slice, exporter);
         close_frames(exporter, 0);
@@ -171,7 +172,7 @@ static int put_thread(struct exporter *exporter, const struct rt_step *steps, si
     struct rt_buffer *out = &exporter->output->buffer;
     exporter->label.size = 0;
     rt_summary_thread_label(&analysis->summary, &analysis->names, steps->thread, &exporter->label);
-    start_profile(exporter, "sampled", steps->thread);
+    start_profile(exporter, "sampled", rt_profile_type(analysis->profile.kind)->unit, steps->thread);
     rt_buffer_put_string(out, ",\"samples\":[");
     int result = 0;
     for (size_t index = 0; !result && index < count; index++) {

@@ -38,6 +38,8 @@ extern const struct rt_command rt_tree_command;
 extern const struct rt_command rt_threads_command;
 extern const struct rt_command rt_gc_command;
 extern const struct rt_command rt_spans_command;
+extern const struct rt_command rt_syscalls_command;
+extern const struct rt_command rt_probes_command;
 
 /* Appends what comes before an item of a JSON array that has an item to a line. */
 static inline void rt_json_next_item(struct rt_buffer *out, size_t index)

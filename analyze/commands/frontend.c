@@ -158,11 +158,14 @@ static bool has_profile(const struct rt_analysis *analysis)
         if (analysis->recorded[kind])
             rt_buffer_printf(&others, "%s%s", others.size ? ", " : "",
                              rt_profile_type((enum rt_profile_kind)kind)->name);
-    bool is_mistake = others.size || type->trace;
+    const char *asked_by = type->trace ? type->trace : type->option;
+    bool is_mistake = others.size || asked_by;
     if (is_mistake)
         rt_say("--profile %s needs %s, and this capture has none; record %s%s%s%s", type->name, type->needs,
-               type->trace ? "with rt-record --trace " : "without rt-record's --rate 0",
-               type->trace ? type->trace : "", others.size ? "\nIts profiles are: " : "",
+               type->trace    ? "with rt-record --trace "
+               : type->option ? "with rt-record "
+                              : "without rt-record's --rate 0",
+               asked_by ? asked_by : "", others.size ? "\nIts profiles are: " : "",
                rt_buffer_string(&others));
     rt_buffer_free(&others);
     return !is_mistake;
@@ -193,10 +196,37 @@ static struct rt_analysis *read_operands(const struct rt_frontend *frontend, con
     return analysis;
 }
 
+/* Whoever recorded these is probably looking for them, and the default profile may be another. */
+static void point_to_hits(const struct rt_analysis *analysis, const struct rt_needs *needs)
+{
+    static const struct {
+        enum rt_event_kind event;
+        enum rt_profile_kind profile;
+        const char *noun;
+        const char *advice;
+    } hints[] = {
+        {RT_EVENT_SYSCALL, RT_PROFILE_SYSCALLS, "system call", "--profile syscalls, or rt-analyze syscalls"},
+        {RT_EVENT_PROBE, RT_PROFILE_PROBES, "probe hit", "--profile probes, or rt-analyze probes"},
+        {RT_EVENT_KERNEL_STACK, RT_PROFILE_DEFAULT, "kernel stack", "rt-analyze errors"},
+    };
+    if (analysis->selection.profile || needs->timeline == RT_TIMELINE_ALL)
+        return;
+    for (size_t index = 0; index < RT_COUNT(hints); index++) {
+        uint64_t count = analysis->summary.events[hints[index].event];
+        if (count && analysis->profile.kind != hints[index].profile)
+            rt_say("note: this is the %s profile; for the capture's %s %s%s, use %s",
+                   rt_profile_type(analysis->profile.kind)->name, rt_format_count(count).text,
+                   hints[index].noun, count == 1 ? "" : "s", hints[index].advice);
+    }
+}
+
 struct rt_analysis *rt_frontend_read(const struct rt_frontend *frontend, const struct rt_needs *needs)
 {
     struct rt_analysis *analysis = read_operands(frontend, needs, 0);
-    if (!analysis || !rt_needs_profile(needs) || needs->states_only || has_profile(analysis))
+    if (!analysis || !rt_needs_profile(needs) || needs->states_only)
+        return analysis;
+    point_to_hits(analysis, needs);
+    if (has_profile(analysis))
         return analysis;
     rt_analysis_free(analysis);
     return NULL;
@@ -266,7 +296,10 @@ static void explain_emptiness(const struct rt_analysis *analysis, const struct r
         rt_say("warning: nothing matches --since %s: the capture lasts %s",
                rt_format_duration(selection->since).text, rt_format_duration(longest).text);
     else if (!rt_needs_profile(needs))
-        rt_say("warning: no %s matches the selection", needs->spans ? "span" : "pause");
+        rt_say("warning: no %s matches the selection", needs->hits == RT_PROFILE_SYSCALLS ? "system call"
+                                                       : needs->hits                      ? "probe hit"
+                                                       : needs->spans                     ? "span"
+                                                                                          : "pause");
     else
         rt_say("warning: nothing in the %s profile matches the selection%s%s",
                rt_profile_type(analysis->profile.kind)->name,
@@ -283,6 +316,8 @@ static bool finds_nothing(const struct rt_analysis *analysis, const struct rt_ne
         return analysis->summary.events[RT_EVENT_GC] && !analysis->pauses.all.pauses;
     if (needs->spans)
         return analysis->summary.events[RT_EVENT_SPAN_BEGIN] && !analysis->spans.count;
+    if (needs->hits)
+        return analysis->recorded[needs->hits] && !analysis->hits.all.count;
     return rt_profile_is_empty(&analysis->profile);
 }
 
@@ -335,6 +370,7 @@ bool rt_frontend_compare(const struct rt_frontend *frontend, char *base, struct 
         return false;
     for (int side = 0; side < RT_SIDE_COUNT; side++)
         rt_frontend_warn(compared->sides[side], &RT_COMPARISON_NEEDS);
+    point_to_hits(compared->sides[RT_NEW], &RT_COMPARISON_NEEDS);
     struct rt_error error;
     int result =
         rt_compare(compared->sides[RT_BASE], compared->sides[RT_NEW], rules, &compared->comparison, &error);

@@ -175,8 +175,9 @@ static void put_private_text(const struct rt_report *report)
                                   ? "\nTo remove it: rt-convert FILE --to rtf --redact -o shared.rtf\n"
                                   : "\nThere is no private text for rt-convert --redact to remove.\n");
     rt_buffer_put_string(
-        out, "A redacted file still has the names of methods and classes, paths inside a project or gem,\n"
-             "versions, times, pids and counters' values.\n");
+        out,
+        "A redacted file still has the names of methods and classes, paths inside a project or gem,\n"
+        "versions, times, pids, counters' values, and the names and results of calls into the kernel.\n");
     if (summary->inventory.modules.count)
         rt_buffer_put_string(out, "It also has the file names and build ids of the modules.\n");
 }

@@ -15,8 +15,8 @@ static const struct rt_command diff_command = {
     .description = "what grew and shrank between two captures, and whether that is a regression"};
 
 static const struct rt_command *const commands[] = {
-    &rt_info_command,    &rt_verify_command, &rt_top_command,   &rt_tree_command,
-    &rt_threads_command, &rt_gc_command,     &rt_spans_command, &diff_command,
+    &rt_info_command, &rt_verify_command, &rt_top_command,      &rt_tree_command,   &rt_threads_command,
+    &rt_gc_command,   &rt_spans_command,  &rt_syscalls_command, &rt_probes_command, &diff_command,
 };
 
 struct settings {

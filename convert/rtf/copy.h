@@ -31,6 +31,7 @@ struct rt_copied_thread {
     bool follows_gap;
     bool has_calls;
     bool has_state;
+    bool keeps_kernel_stack; /* its last one was copied, so the calls and branches that follow are too */
     uint32_t state;
     uint64_t sample_end;
     uint64_t pause_end;

@@ -11,6 +11,17 @@ static bool is_dropped_word(unsigned edits, struct rt_text word)
     return false;
 }
 
+/* If so, its value is taken off `options`. */
+static bool is_dropped_option(unsigned edits, struct rt_text *options, struct rt_text word)
+{
+    struct rt_text value;
+    for (const struct rt_droppable *droppable = rt_droppables; droppable->edit; droppable++)
+        if (edits & droppable->edit && droppable->option &&
+            rt_options_take_value(options, word, droppable->option, &value))
+            return true;
+    return false;
+}
+
 /* Readers take a word after --trace to mean that every such event is in the file. */
 static void put_options_without(struct rt_buffer *out, struct rt_text options, unsigned edits)
 {
@@ -18,6 +29,8 @@ static void put_options_without(struct rt_buffer *out, struct rt_text options, u
     struct rt_text list;
     for (struct rt_text word; rt_options_next_word(&options, &word);) {
         const char *space = out->size > start ? " " : "";
+        if (is_dropped_option(edits, &options, word))
+            continue;
         if (!rt_options_take_value(&options, word, "--trace", &list)) {
             rt_buffer_put_string(out, space);
             rt_buffer_put(out, word.bytes, word.size);

@@ -160,7 +160,7 @@ void rt_copy_skip_gap(struct rt_copy *copy, uint64_t begin, uint64_t end)
         rt_copy_free_thread(thread);
         thread->calls.current.key.id = fiber;
         rt_open_calls_forget(&thread->calls);
-        thread->is_joined = thread->is_listed = thread->has_state = false;
+        thread->is_joined = thread->is_listed = thread->has_state = thread->keeps_kernel_stack = false;
         thread->follows_gap = true;
     }
     copy->present_count = 0;
@@ -317,6 +317,28 @@ static void copy_pause(struct rt_copy *copy, struct rt_copied_thread *thread, st
     put_translated(copy, thread, event);
 }
 
+/* A system call, a probe hit or a kernel stack is kept whole if it ended in the selected time. */
+static void copy_hit(struct rt_copy *copy, struct rt_copied_thread *thread, struct rt_event event)
+{
+    uint64_t moment = rt_event_moment(&event);
+    bool is_part = !rt_event_may_be_late(event.kind);
+    bool is_kept = is_part ? thread->keeps_kernel_stack : moment >= copy->since && moment < copy->until;
+    if (event.kind == RT_EVENT_KERNEL_STACK)
+        thread->keeps_kernel_stack = is_kept;
+    if (!is_kept)
+        return;
+    event.time = rt_copy_clamp(copy, event.time);
+    if (!is_part)
+        event.probe.late = event.time - moment;
+    join(copy, thread);
+    put_translated(copy, thread, event);
+}
+
+static bool is_hit(enum rt_event_kind kind)
+{
+    return rt_event_may_be_late(kind) || kind == RT_EVENT_KERNEL_CALL || kind == RT_EVENT_BRANCH;
+}
+
 static bool is_restated(const struct rt_event *event)
 {
     return (event->kind == RT_EVENT_CALL_STACK && event->call_stack.restated) ||
@@ -410,6 +432,8 @@ static void copy_thread_event(struct rt_copy *copy, struct rt_reader *reader, co
         copy_sample(copy, thread, *event);
     } else if (thread->is_selected && event->kind == RT_EVENT_GC) {
         copy_pause(copy, thread, *event);
+    } else if (thread->is_selected && is_hit(event->kind)) {
+        copy_hit(copy, thread, *event);
     } else if (thread->is_selected) {
         is_written = copy_instant(copy, thread, *event);
     }

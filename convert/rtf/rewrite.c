@@ -29,6 +29,13 @@ const struct rt_droppable rt_droppables[] = {
     {RT_EDIT_DROPPED_REMARKS, "", 3, {RT_EVENT_MARK, RT_EVENT_LOG, RT_EVENT_COUNTER}},
     {RT_EDIT_DROPPED_RETAINED, "retained", 1, {RT_EVENT_RETAINED}},
     {RT_EDIT_DROPPED_LEAKED, "", 1, {RT_EVENT_LEAKED}},
+    {RT_EDIT_DROPPED_PROBES, "", 1, {RT_EVENT_PROBE}, "--probe"},
+    {RT_EDIT_DROPPED_SYSCALLS, "", 1, {RT_EVENT_SYSCALL}, "--syscalls"},
+    {RT_EDIT_DROPPED_KERNEL,
+     "",
+     3,
+     {RT_EVENT_KERNEL_STACK, RT_EVENT_KERNEL_CALL, RT_EVENT_BRANCH},
+     "--kernel"},
     {0},
 };
 

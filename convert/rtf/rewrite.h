@@ -12,6 +12,7 @@ struct rt_droppable {
     const char *trace_words; /* of --trace, which a run without them must not claim */
     size_t kind_count;
     enum rt_event_kind kinds[4];
+    const char *option; /* another that it must not claim, or NULL */
 };
 
 /* The least valuable first. */

@@ -203,7 +203,7 @@ static void note_calls(struct cursor *cursor)
 static int note_stored_event(struct cursor *cursor, const struct rt_event *event)
 {
     cursor->run->events[event->kind]++;
-    cursor->run->time_bits |= event->time;
+    cursor->run->time_bits |= event->time | rt_event_moment(event);
     if (event->kind == RT_EVENT_CALL || event->kind == RT_EVENT_RETURN)
         note_calls(cursor);
     if (rt_event_is_stock(event->kind))

@@ -82,7 +82,7 @@ static struct rt_method redact_method(struct rt_translator *translator, const st
         allowed.build_id = (struct rt_text){method->build_id.bytes, method->build_id.size};
     if (rt_method_lacks_source(method))
         allowed.file = allowed.module;
-    else if (!rt_path_split(method->file, &directory, &allowed.file))
+    else if (!rt_source_split(method, &directory, &allowed.file))
         allowed.file = stand_in(translator, RT_TOPIC_FILE, method->file);
     struct rt_buffer *name = &translator->name;
     rt_buffer_clear(name);

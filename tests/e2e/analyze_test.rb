@@ -225,7 +225,7 @@ class AnalyzeTest < OfflineTest
     { %w[] => /Usage: rt-analyze/, %w[tpo app.rtf] => /commands are: info, verify, top, tree, threads/,
       %w[app.rtf] => /rt-analyze top app.rtf/, %w[top] => /which capture/,
       %w[top none.rtf] => /can't open none.rtf: No such file/, %w[top .] => /directory/i,
-      %w[top app.rtf --profile probes] => /no such events; use cpu, wall/,
+      %w[top app.rtf --profile probes] => /record with rt-record --probe/,
       %w[top app.rtf --profile alloc] => /rt-record --trace alloc\n.*profiles are: cpu, wall$/,
       %w[top app.rtf --profile retained] => /rt-record --trace retained/,
       %w[tree app.rtf --profile raise] => /rt-record --trace raise/,

@@ -124,8 +124,10 @@ struct seen {
     uint64_t total;
 };
 
-static int check_nesting(const struct rt_slice *slice, uint64_t count, void *context)
+static int check_nesting(const struct rt_slice *slice, uint64_t count, const struct rt_slice_detail *detail,
+                         void *context)
 {
+    assert_null(detail);
     struct seen *seen = context;
     assert_true(slice->depth <= seen->depth);
     assert_true(slice->begin >= (slice->depth < seen->depth ? seen->ends[slice->depth] : seen->cursor));
