@@ -239,9 +239,12 @@ static void warn_of_gaps(const struct rt_analysis *analysis)
         rt_say("warning: %s: %s", summary->damage[index].file, summary->damage[index].damage.description);
     for (size_t index = 0; index < RT_MIN(summary->lost.count, MOST_LISTED); index++) {
         const struct rt_tally *lost = &summary->lost.items[index];
-        rt_say("warning: %s %s lost while recording: %s", rt_format_count(lost->count).text,
+        struct rt_text reason = rt_names_text(&analysis->names, lost->id);
+        rt_say("warning: %s %s %s: %s", rt_format_count(lost->count).text,
                lost->count == 1 ? "event was" : "events were",
-               rt_names_text(&analysis->names, lost->id).bytes);
+               rt_text_is(reason, RT_HITS_WITHOUT_STACK) ? "recorded without a whole stack"
+                                                         : "lost while recording",
+               reason.bytes);
     }
     for (size_t index = 0; index < RT_MIN(summary->notices.count, MOST_LISTED); index++) {
         const char *notice = rt_names_text(&analysis->names, summary->notices.items[index].id).bytes;

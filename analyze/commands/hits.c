@@ -108,9 +108,11 @@ static int list_text(const struct rt_report *report, enum listing listing, bool 
 {
     const struct rt_hit_sum *all = &report->analysis->hits.all;
     const struct rt_hit_sums *sums = sums_of(report, listing);
-    bool has_unfinished = listing == BY_NAME && all->unfinished;
+    bool has_unfinished = false;
     if (!sums->count)
         return 0;
+    for (size_t index = 0; listing == BY_NAME && index < rt_report_rows(report, sums->count); index++)
+        has_unfinished |= sums->items[index].unfinished != 0;
     struct rt_text_table table = start_table(listing, are_calls, has_unfinished);
     for (size_t index = 0; index < rt_report_rows(report, sums->count); index++) {
         const struct rt_hit_sum *sum = &sums->items[index];
@@ -160,6 +162,8 @@ static int write_text(const struct rt_report *report, enum rt_profile_kind kind)
         rt_format_duration(rt_summary_selected_duration(&analysis->summary, &analysis->selection)).text);
     if (are_calls && all->count)
         rt_buffer_printf(out, "; %s failed", all->errors ? rt_format_count(all->errors).text : "none");
+    if (all->unfinished)
+        rt_buffer_printf(out, ", %s unfinished", rt_format_count(all->unfinished).text);
     rt_buffer_put_byte(out, '\n');
     int result = 0;
     for (enum listing listing = BY_NAME; !result && listing <= BY_CALLER; listing++)
