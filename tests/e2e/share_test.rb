@@ -84,6 +84,21 @@ class ShareTest < TracingTest
     assert_equal %w[span-1 span-2], analyze("spans", redacted)["spans"].map { |row| row["name"] }.sort
   end
 
+  def test_a_real_recording_of_system_calls_is_redacted_and_cut
+    need Process.uid.zero?, "root, for BPF"
+    source = "3.times { sleep 0.1; File.read('/SECRETmissing') rescue nil }"
+    record_source("SECRETdirectory/lib/open.rb", source, "-o", "SECREToutput.rtf", "--syscalls", "all")
+    redacted = rewrite("SECREToutput.rtf", "--redact")
+    refute_includes plain_bytes(redacted), "SECRET"
+    assert_empty analyze("info", redacted)["private"]
+    original, shared = ["SECREToutput.rtf", redacted].map { |name| analyze("syscalls", name, "-n", 0) }
+    assert_equal original.values_at("calls", "errors"), shared.values_at("calls", "errors")
+    assert_includes shared["errors"].map { |row| row.values_at("call", "error") }, %w[openat ENOENT]
+    halves = [%w[--until 150ms], %w[--since 150ms]].map { |half| rewrite(redacted, *half) }
+    assert_equal original.values_at("count", "total_ns"),
+                 analyze("syscalls", *halves).values_at("count", "total_ns")
+  end
+
   def record_busy(*options)
     record_source("busy.rb", BUSY, "--trace", "calls,gc,alloc,spans,retained", "--flush", "50ms", *options)
   end

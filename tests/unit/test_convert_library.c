@@ -54,6 +54,13 @@ static FILE *write_capture(void)
         if (time >= 20)
             rt_writer_event(writer, EVENT(1, time + 7, SPAN_END, .span_end = {.id = time - 20}));
         rt_writer_event(writer, EVENT(1, time + 8, RAISE, .raise = {text, stack}));
+        rt_writer_event(writer,
+                        EVENT(1, time + 9, SYSCALL, .syscall = {0, 2, 0, text, text, stack, time % 20 != 0}));
+        rt_writer_event(writer, EVENT(1, time + 9, PROBE, .probe = {0, text, text, stack}));
+        rt_writer_event(writer,
+                        EVENT(1, time + 9, KERNEL_STACK, .kernel_stack = {0, 1, stack, text, text, 1}));
+        rt_writer_event(writer, EVENT(1, time + 9, KERNEL_CALL,
+                                      .kernel_call = {.result_kind = RT_RESULT_VOID, .place = stack}));
         rt_writer_event(writer, EVENT(1, time + 10, SAMPLE, .sample = {time, 10, stack, RT_STATE_GC, 1}));
     }
     assert_int_equal(rt_writer_finish(writer, 600, "done"), 0);
@@ -117,8 +124,9 @@ static void starve(FILE *capture, FILE *sink, const struct rt_converter *convert
 static int count_findings(struct rt_conversion *conversion)
 {
     const struct rt_analysis *analysis = conversion->analysis;
-    rt_buffer_printf(&conversion->output->buffer, "%*s",
-                     (int)(analysis->spans.count + analysis->pauses.all.pauses), "");
+    rt_buffer_printf(
+        &conversion->output->buffer, "%*s",
+        (int)(analysis->spans.count + analysis->pauses.all.pauses + analysis->hits.by_detail.count), "");
     return 0;
 }
 
@@ -136,12 +144,16 @@ static void running_out_of_memory_is_an_error_and_leaks_nothing(void **state)
         starve(capture, sink, *converter, RT_PROFILE_CPU);
         starve(capture, sink, *converter, RT_PROFILE_RAISE);
         starve(capture, sink, *converter, RT_PROFILE_SPANS);
+        starve(capture, sink, *converter, RT_PROFILE_SYSCALLS);
     }
     /* What rt-analyze asks for besides a profile. */
     starve(capture, sink, &(struct rt_converter){.needs.spans = true, .write = count_findings},
            RT_PROFILE_DEFAULT);
     starve(capture, sink, &(struct rt_converter){.needs.pauses = true, .write = count_findings},
            RT_PROFILE_DEFAULT);
+    for (enum rt_profile_kind kind = RT_PROFILE_SYSCALLS; kind <= RT_PROFILE_PROBES; kind++)
+        starve(capture, sink, &(struct rt_converter){.needs.hits = kind, .write = count_findings},
+               RT_PROFILE_DEFAULT);
     fclose(capture);
     fclose(sink);
 }
