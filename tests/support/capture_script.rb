@@ -8,7 +8,7 @@ class CaptureScript
   KINDS = { return: 0, sample: 1, call_stack: 2, fiber: 3, gc: 4, thread_start: 5, thread_exit: 6,
             thread_state: 7, process_exit: 8, lost: 9, notice: 10, raise: 12, alloc: 13, retained: 14,
             span_begin: 15, span_end: 16, mark: 17, log: 18, counter: 19, malloc: 20, free: 21, leaked: 22,
-            call: 64 }.freeze
+            syscall: 23, probe: 24, kernel_stack: 25, kernel_call: 26, branch: 27, call: 64 }.freeze
 
   Frame = Struct.new(:name, :file, :line, :kind, :module, :build_id, :offset)
 
@@ -39,8 +39,8 @@ class CaptureScript
               offset)
   end
 
-  def kernel(name)
-    Frame.new(name, "", 0, 4)
+  def kernel(name, file = "", line = 0)
+    Frame.new(name, file, line, 4)
   end
 
   def process(pid, command = "ruby app.rb", namespace_pid: pid)
@@ -152,6 +152,37 @@ class CaptureScript
 
   def counter(time, name, value)
     event(:counter, time, value.to_f, hex(name))
+  end
+
+  # One that is written after a later event of its thread, and a flush, is stored late.
+  def syscall(from, to, name, stack = [], result: 0, error: "", unfinished: false)
+    event(:syscall, to, ns(to - from), result % (2**64), hex(name), hex(error), unfinished ? 1 : 0,
+          *frames(stack))
+  end
+
+  def probe(time, name, arguments = "", stack = [])
+    event(:probe, time, hex(name), hex(arguments), *frames(stack))
+  end
+
+  # Follow it with that many of kernel_call and branch, at the time `to`.
+  def kernel_stack(from, to, stack, frames:, calls: 0, branches: 0, omitted: 0, error: "", command: "ruby")
+    event(:kernel_stack, to, ns(to - from), hex(command), hex(error), frames, calls, branches, omitted,
+          *frames(stack))
+  end
+
+  # `place` is a function and those inlined in it. A `kind` of 0 says that it wasn't traced.
+  def kernel_call(time, place, duration: 0, lead: duration, result: 0, kind: 2, error: "", offset: 0,
+                  depth: 0, arguments: "")
+    event(:kernel_call, time, ns(lead), ns(duration), result % (2**64), kind, hex(error), offset, depth,
+          hex(arguments), *frames(place))
+  end
+
+  def branch(time, from, to)
+    event(:branch, time, *frames([from, to]))
+  end
+
+  def many_syscalls(from, count, duration, name)
+    add("many_syscalls", current_thread, ns(from), count, ns(duration), hex(name))
   end
 
   def thread_exit(time)

@@ -141,6 +141,62 @@ static uint32_t string(void)
     return rt_writer_string(writer, text());
 }
 
+/* Empty text is no string. */
+static uint32_t optional_string(void)
+{
+    struct rt_text given = text();
+    return given.size ? rt_writer_string(writer, given) : 0;
+}
+
+/* The events that come from the kernel. */
+static void read_kernel_details(struct rt_event *event)
+{
+    switch (event->kind) {
+    case RT_EVENT_SYSCALL:
+        event->syscall.duration = number();
+        event->syscall.result = number();
+        event->syscall.name = string();
+        event->syscall.error = optional_string();
+        event->syscall.unfinished = (uint32_t)number();
+        event->syscall.stack = stack();
+        break;
+    case RT_EVENT_PROBE:
+        event->probe.name = string();
+        event->probe.arguments = optional_string();
+        event->probe.stack = stack();
+        break;
+    case RT_EVENT_KERNEL_STACK:
+        event->kernel_stack.duration = number();
+        event->kernel_stack.command = string();
+        event->kernel_stack.error = optional_string();
+        event->kernel_stack.frames = (uint32_t)number();
+        event->kernel_stack.calls = (uint32_t)number();
+        event->kernel_stack.branches = (uint32_t)number();
+        event->kernel_stack.omitted = (uint32_t)number();
+        event->kernel_stack.stack = stack();
+        break;
+    case RT_EVENT_KERNEL_CALL:
+        event->kernel_call.lead = number();
+        event->kernel_call.duration = number();
+        event->kernel_call.result = number();
+        event->kernel_call.result_kind = (uint32_t)number();
+        event->kernel_call.error = optional_string();
+        event->kernel_call.offset = (uint32_t)number();
+        event->kernel_call.depth = (uint32_t)number();
+        event->kernel_call.arguments = optional_string();
+        event->kernel_call.place = stack();
+        break;
+    case RT_EVENT_BRANCH: {
+        uint64_t from = number();
+        event->branch.from = push(0, from, number());
+        event->branch.to = stack();
+        break;
+    }
+    default:
+        break;
+    }
+}
+
 /* The events that only the agent makes. */
 static void read_traced_details(struct rt_event *event)
 {
@@ -196,7 +252,7 @@ static void read_traced_details(struct rt_event *event)
         event->counter.name = string();
         break;
     default:
-        break;
+        read_kernel_details(event);
     }
 }
 
@@ -308,6 +364,20 @@ static void add_many_stacks(void)
     }
 }
 
+/* Successful calls of one name, each `duration` long and followed by as long a pause. */
+static void add_many_syscalls(void)
+{
+    struct rt_event event = {.kind = RT_EVENT_SYSCALL, .thread = (uint32_t)number()};
+    uint64_t begin = number();
+    uint64_t count = number();
+    event.syscall.duration = number();
+    struct rt_text name = text();
+    for (event.time = begin + event.syscall.duration; count--; event.time += 2 * event.syscall.duration) {
+        event.syscall.name = rt_writer_string(writer, name);
+        put_bulk(&event);
+    }
+}
+
 static void flush(void)
 {
     rt_writer_flush(writer, number());
@@ -333,7 +403,7 @@ int main(void)
         {"run", start_run},         {"method", define_method},        {"process", define_process},
         {"event", add_event},       {"thread", define_thread},        {"many_calls", add_many_calls},
         {"flush", flush},           {"many_stacks", add_many_stacks}, {"finish", finish},
-        {"nest", add_nested_calls}, {"next_piece", next_piece},
+        {"nest", add_nested_calls}, {"next_piece", next_piece},       {"many_syscalls", add_many_syscalls},
     };
     char *line = NULL;
     size_t capacity = 0;
