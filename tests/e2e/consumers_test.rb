@@ -1,10 +1,13 @@
 # frozen_string_literal: true
 
+require "hit_captures"
 require "offline_test"
 require "zlib"
 
 # The real viewers load rt-convert's files, and agree with rt-analyze on what is in them.
 class ConsumersTest < OfflineTest
+  include HitCaptures
+
   CONSUMERS = File.join(ROOT, "tests/consumers")
   PPROF = File.join(CONSUMERS, "bin/pprof")
 
@@ -40,7 +43,9 @@ class ConsumersTest < OfflineTest
 
   def speedscope_costs(report)
     assert_equal [true, [], nil], report.values_at("valid", "errors", "refused")
-    stacks = report["profiles"].reject { |profile| profile["name"].match?(/: (GVL|GC pauses|spans)/) }
+    stacks = report["profiles"].reject do |profile|
+      profile["name"].match?(/: (GVL|GC pauses|spans|system calls|kernel)/)
+    end
     sum_costs(stacks.flat_map { |profile| profile["frames"] })
   end
 
@@ -98,7 +103,8 @@ class ConsumersTest < OfflineTest
 
   def counted_cases
     [[calls_capture, "--profile", "call-count"], [objects_capture, "--profile", "alloc"],
-     %w[objects.rtf --profile retained --classes], %w[objects.rtf --profile raise --thread worker]]
+     %w[objects.rtf --profile retained --classes], %w[objects.rtf --profile raise --thread worker],
+     [probes_capture, "--profile", "probes"]]
   end
 
   def test_pprof_agrees
@@ -206,6 +212,30 @@ class ConsumersTest < OfflineTest
                  traced.values_at("main (tid 100): spans", "main (tid 100): spans 2")
     assert_includes traced["main (tid 100): events"].map(&:first), "KeyError"
     assert_equal [4_000_000, 4], [reports[3]["range"], pluck(reports[3]["tracks"], "pid").uniq.size]
+  end
+
+  def test_the_viewers_show_system_calls_and_kernel_stacks
+    cases = [[syscalls_capture], [kernel_capture]]
+    assert_equal top("syscalls.rtf").transform_values(&:first),
+                 pprof_costs(convert("pprof", "syscalls.rtf")).transform_values(&:first)
+    expected = [{ "write" => 14, "openat" => 1, "brk" => 1, "read" => 25, "read [unfinished]" => 30 },
+                { "do_sys_open (ENOENT)" => 4, "do_sys_open" => 2 }]
+    devtools = node("devtools.js", convert_each("chrome", cases))
+    speedscope = node("speedscope.js", convert_each("speedscope", cases))
+    assert_equal top("syscalls.rtf").transform_values(&:first),
+                 speedscope_costs(speedscope[0]).transform_values(&:first)
+    expected.zip(devtools, speedscope) do |times, trace, report|
+      slices = pluck(trace["tracks"], "slices").flatten(1).select do |slice|
+        %w[syscall kernel].include?(slice[1])
+      end
+      assert_equal times, sum_costs(slices.map do |slice|
+                                      [slice[0], slice[5] / 1000]
+                                    end).transform_values(&:first)
+      evented = report["profiles"].select { |profile| profile["name"].match?(/: (system calls|kernel)/) }
+      assert_equal times, (sum_costs(pluck(evented, "frames").flatten(1)).transform_values do |costs|
+                             costs[0] / MS
+                           end)
+    end
   end
 
   # Decimal fractions of a microsecond don't add up exactly, and DevTools drops a slice that then sticks out.
