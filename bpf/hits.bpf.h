@@ -13,10 +13,6 @@
 #include "member.bpf.h"
 #include "stack_hash.bpf.h"
 
-enum {
-    HASH_LIFETIME_BITS = 30 /* of nanoseconds: libraries and JIT code change, and classes get names */
-};
-
 struct stack_note {
     struct rt_hit_stack preface;
     struct rt_bpf_sample sample;
@@ -43,7 +39,7 @@ __noinline int rt_survey_stacks(struct stack_note *note)
     sample->time = bpf_ktime_get_ns();
     scratch->user = member->serial;
     scratch->hash =
-        mix(mix(sample->time >> HASH_LIFETIME_BITS, sample->thread), sample->flags & RT_SAMPLE_KNOWS_RUBY);
+        mix(mix(sample->time >> RT_HASH_LIFETIME_BITS, sample->thread), sample->flags & RT_SAMPLE_KNOWS_RUBY);
     int is_unique = sample->bounds.start && hash_ruby(scratch, target, sample);
     if (!target->id || target->main_stack_top) {
         __u64 top = task->mm->start_stack;

@@ -24,8 +24,9 @@ enum rt_hit_kind {
  * slots, on both sides of the ring, and hits name the slot. */
 enum {
     RT_SLOT_COUNT = 64,
-    RT_SLOT_NONE = 0xffff, /* no stack was asked for, or the task has no user side */
-    RT_SLOT_LOST = 0xfffe, /* the ring had no room */
+    RT_HASH_LIFETIME_BITS = 30, /* of nanoseconds: libraries and JIT code change, and classes get names */
+    RT_SLOT_NONE = 0xffff,      /* no stack was asked for, or the task has no user side */
+    RT_SLOT_LOST = 0xfffe,      /* the ring had no room */
 };
 
 /* Every record begins with this. */
@@ -65,6 +66,14 @@ struct rt_hit_thread_end {
 struct rt_hit_stack {
     struct rt_hit_head head;
     char name[RT_COMM_SIZE];
+};
+
+/* Where a thread is, as far as the chosen system calls go. */
+enum rt_call_state {
+    RT_CALL_UNSEEN, /* it may be in one that began before the recording */
+    RT_CALL_OUTSIDE,
+    RT_CALL_INSIDE,
+    RT_CALL_INSIDE_UNREPORTED,
 };
 
 /* One recorded thread. It hangs on the kernel's own task, and a new task gets it from its parent. The

@@ -145,7 +145,11 @@ static __always_inline struct rt_member *rt_member_of_current(void)
     if (!state || !state->is_on || (task->flags & TASK_IS_EXITING))
         return 0;
     struct rt_member *member = find_member(state, task);
-    return !member || member->awaits_exec || (member->is_outsider && state->name_count && !rt_is_in_reach())
+    if (!member || member->awaits_exec)
+        return 0;
+    /* A call that changes the thread's name, such as an exec, is seen to its end. */
+    return member->is_outsider && state->name_count && member->call_state != RT_CALL_INSIDE &&
+                   !rt_is_in_reach()
                ? 0
                : member;
 }

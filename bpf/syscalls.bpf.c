@@ -11,14 +11,6 @@ enum {
     NO_NUMBER = -1, /* what rt_sigreturn leaves in place of its own */
 };
 
-/* A member's call_state. */
-enum {
-    UNSEEN, /* it may be in a call that began before the recording */
-    OUTSIDE,
-    INSIDE,
-    INSIDE_UNREPORTED,
-};
-
 const volatile struct rt_syscall_choice choice SEC(".rodata.choice");
 
 static __always_inline int is_wanted(__u64 number)
@@ -38,7 +30,8 @@ static __always_inline void begin(struct rt_member *member, __u32 number, __u16 
 {
     struct rt_syscall_record record = {{time, 0, slot, RT_HIT_SYSCALL, RT_SYSCALL_BEGINS},
                                        number | (is_32_bit() ? RT_SYSCALL_IS_32_BIT : 0)};
-    member->call_state = rt_send(member, &record.head, sizeof record) ? INSIDE_UNREPORTED : INSIDE;
+    member->call_state =
+        rt_send(member, &record.head, sizeof record) ? RT_CALL_INSIDE_UNREPORTED : RT_CALL_INSIDE;
 }
 
 SEC("tp_btf/sys_enter")
@@ -63,8 +56,8 @@ int enter_call(__u64 *arguments)
 /* A call that a seccomp filter answers is seen only on its way out. So is a new thread's clone, with 0. */
 static __always_inline int was_answered_by_filter(const struct rt_member *member, __s64 number, __s64 result)
 {
-    return (member->call_state == OUTSIDE ||
-            (member->call_state == UNSEEN && member->is_seen_whole && result < 0)) &&
+    return (member->call_state == RT_CALL_OUTSIDE ||
+            (member->call_state == RT_CALL_UNSEEN && member->is_seen_whole && result < 0)) &&
            number != NO_NUMBER && (number != __NR_execve || result) && is_wanted(number) &&
            (choice.wants_all || !is_32_bit());
 }
@@ -85,10 +78,10 @@ int leave_call(__u64 *arguments)
         begin(member, __NR_execve, RT_SLOT_NONE, member->exec_began);
     else if (was_answered_by_filter(member, number, record.value))
         begin(member, number, rt_note_stack(0, member), record.head.time);
-    if (member->call_state == INSIDE)
+    if (member->call_state == RT_CALL_INSIDE)
         rt_send_ending(member, &record.head, sizeof record);
     member->exec_began = 0;
-    member->call_state = OUTSIDE;
+    member->call_state = RT_CALL_OUTSIDE;
     rt_member_leave(member);
     return 0;
 }

@@ -8,6 +8,7 @@
 #include "launch.h"
 #include "ruby/discover.h"
 #include "sampler/backend.h"
+#include "source.h"
 #include "target/halt.h"
 #include "trace/inject.h"
 #include "units.h"
@@ -131,6 +132,19 @@ static void try_backends(struct check *check)
     }
 }
 
+/* Attaches what was asked for, and detaches it. No process is recorded. */
+static bool try_kernel_events(struct check *check)
+{
+    if (!rt_kernel_is_wanted(&check->settings->kernel))
+        return true;
+    void *source = NULL;
+    struct rt_error error;
+    int result = rt_hits_source.open(&source, check->settings, &check->journal, &error);
+    if (source)
+        rt_hits_source.close(source);
+    return put_outcome(check, "kernel events", result, &error);
+}
+
 /* The one that recording would use, or NULL. */
 static const struct rt_backend_type *choose_backend(const struct check *check)
 {
@@ -234,6 +248,7 @@ static bool check_all(struct check *check)
     bool would_work = check_kernel(check);
     would_work &= check_permissions(check);
     try_backends(check);
+    would_work &= try_kernel_events(check);
     for (size_t index = 0; index < settings->pids.count; index++)
         would_work &= check_process(check, settings->pids.list[index]);
     const struct rt_backend_type *type = choose_backend(check);

@@ -64,14 +64,25 @@ void rt_report_clear_status(void)
     rt_status_clear();
 }
 
-static void add_next_steps(struct rt_buffer *text, const char *path, const char *profile)
+static void add_next_steps(struct rt_buffer *text, const char *path, const struct rt_settings *settings)
 {
+    const struct rt_kernel_wishes *kernel = &settings->kernel;
+    const char *profile = kernel->syscalls.count              ? " --profile syscalls"
+                          : kernel->probes.count              ? " --profile probes"
+                          : settings->trace & RT_TRACE_MALLOC ? " --profile leaked"
+                                                              : "";
+    const char *command = kernel->entries.count    ? "errors"
+                          : kernel->syscalls.count ? "syscalls"
+                          : kernel->probes.count   ? "probes"
+                                                   : NULL;
     struct rt_buffer quoted = {0};
     if (*path == '-')
         rt_buffer_put_string(&quoted, "./");
     rt_escape_shell(&quoted, path);
-    rt_buffer_printf(text, "\nNext: rt-analyze top %s%s\n  or: rt-convert %s%s --to flamegraph",
-                     rt_buffer_string(&quoted), profile, rt_buffer_string(&quoted), profile);
+    rt_buffer_printf(text, "\nNext: rt-analyze %s %s%s", command ? command : "top", rt_buffer_string(&quoted),
+                     command ? "" : profile);
+    if (*profile || !command)
+        rt_buffer_printf(text, "\n  or: rt-convert %s%s --to flamegraph", rt_buffer_string(&quoted), profile);
     rt_buffer_free(&quoted);
 }
 
@@ -118,7 +129,7 @@ void rt_report_summary(struct rt_outlet *outlet, const struct rt_tree *tree, uin
     if (run)
         rt_buffer_printf(&text, "run %s of %s: ", rt_format_count(run).text,
                          rt_format_count(settings->repeat).text);
-    if (settings->trace || journal->traced)
+    if (settings->trace || rt_kernel_is_wanted(&settings->kernel) || journal->traced)
         rt_buffer_printf(&text, "%s event%s and ", rt_format_count(journal->traced).text,
                          plural(journal->traced, "s"));
     rt_buffer_printf(&text, "%s sample%s of %s thread%s", rt_format_count(journal->samples).text,
@@ -148,8 +159,7 @@ void rt_report_summary(struct rt_outlet *outlet, const struct rt_tree *tree, uin
         rt_buffer_printf(&text, "\n'%s' was over too soon, or couldn't be read, so nothing of it was seen.",
                          settings->command[0]);
     else if (destination->is_file && !goes_on)
-        add_next_steps(&text, rt_outlet_name(outlet),
-                       settings->trace & RT_TRACE_MALLOC ? " --profile leaked" : "");
+        add_next_steps(&text, rt_outlet_name(outlet), settings);
     rt_say("%s", rt_buffer_string(&text));
     rt_buffer_free(&text);
 }

@@ -95,11 +95,12 @@ void rt_crowd_meet(struct rt_crowd *crowd, const struct rt_hit_thread *record, u
 }
 
 void rt_crowd_take_stack(struct rt_crowd *crowd, struct rt_crowd_thread *thread,
-                         const struct rt_hit_stack *record)
+                         const struct rt_hit_stack *record, uint64_t time)
 {
     const struct rt_settings *settings = crowd->programs->ring->settings;
     const struct rt_bpf_sample *sample = (const void *)(record + 1);
     struct rt_hit_slot *slot = &thread->slots[record->head.slot % RT_SLOT_COUNT];
+    slot->expiry = time + (UINT64_C(3) << RT_HASH_LIFETIME_BITS);
     slot->stack = rt_programs_name_stack(crowd->programs, thread->program, sample, &slot->is_lost);
     /* Only the other sources see Ruby's threads end. Without them, a thread is the kernel's. Nor is a child
      * of vfork the Ruby thread whose memory it borrows. */
@@ -226,13 +227,13 @@ void rt_crowd_settle(struct rt_crowd *crowd, bool is_final)
     }
 }
 
-void rt_crowd_begin_epoch(struct rt_crowd *crowd)
+void rt_crowd_begin_epoch(struct rt_crowd *crowd, uint64_t read_until)
 {
     struct rt_writer *writer = tree_of(crowd)->journal->writer;
     for (size_t index = 0; index < crowd->threads.count; index++) {
         struct rt_crowd_thread *thread = crowd->threads.items[index];
         for (struct rt_hit_slot *slot = thread->slots; slot < thread->slots + RT_SLOT_COUNT; slot++)
-            slot->stack = rt_writer_carry_stack(writer, slot->stack);
+            slot->stack = slot->expiry > read_until ? rt_writer_carry_stack(writer, slot->stack) : 0;
     }
 }
 

@@ -8,6 +8,7 @@
 
 struct rt_hit_slot {
     uint64_t ruby_thread; /* its address, or 0 */
+    uint64_t expiry;      /* no later hit names it */
     uint32_t stack;
     bool is_lost;
 };
@@ -42,7 +43,7 @@ void rt_crowd_free(struct rt_crowd *crowd);
 void rt_crowd_meet(struct rt_crowd *crowd, const struct rt_hit_thread *record, uint64_t time);
 /* Fills one of the thread's slots. */
 void rt_crowd_take_stack(struct rt_crowd *crowd, struct rt_crowd_thread *thread,
-                         const struct rt_hit_stack *record);
+                         const struct rt_hit_stack *record, uint64_t time);
 /* The key for an event at this time, of the Ruby thread in `ruby_thread`; 0 while it is paused. */
 uint32_t rt_crowd_key(struct rt_crowd *crowd, struct rt_crowd_thread *thread, uint64_t time);
 
@@ -56,6 +57,7 @@ void rt_crowd_note_pause(struct rt_crowd *crowd, const struct rt_target *target)
 void rt_crowd_let_go(struct rt_crowd *crowd, const struct rt_target *target);
 /* Before all of the tree's do. It settles the strays' too. */
 void rt_crowd_settle(struct rt_crowd *crowd, bool is_final);
-void rt_crowd_begin_epoch(struct rt_crowd *crowd);
+/* `read_until` is the time of the last record that was taken. */
+void rt_crowd_begin_epoch(struct rt_crowd *crowd, uint64_t read_until);
 
 #endif

@@ -9,7 +9,6 @@
 #include "kernel/outsiders.h"
 #include "kernel/tap.h"
 #include "native/warm_up.h"
-#include "program_file.h"
 #include "signals.h"
 #include "units.h"
 
@@ -38,6 +37,7 @@ struct rt_hits {
     } taps[KIND_COUNT];
     bool is_on;
     bool can_be_woken;
+    uint64_t read_until;
 
     /* While the ring is read. */
     uint64_t horizon;  /* it stops after a record from this time on */
@@ -116,10 +116,11 @@ static bool take_record(void *context, const struct rt_hit_head *record, size_t 
     else if (record->kind == RT_HIT_THREAD_END)
         take_end(hits, thread, (const void *)record, time);
     else if (thread && record->kind == RT_HIT_STACK)
-        rt_crowd_take_stack(&hits->crowd, thread, (const void *)record);
+        rt_crowd_take_stack(&hits->crowd, thread, (const void *)record, time);
     else if (thread && record->kind < KIND_COUNT && hits->taps[record->kind].type)
         take_hit(hits, thread, &(struct rt_hit){record, size, time});
     hits->saw_news |= is_news;
+    hits->read_until = time;
     bool looks_at_clock =
         hits->deadline != UINT64_MAX && (is_news || ++hits->records % RECORDS_PER_CLOCK == 0);
     return time <= hits->horizon && !(looks_at_clock && (rt_journal_now(journal) >= hits->deadline ||
@@ -178,8 +179,8 @@ static int open_hits(void **opened, const struct rt_settings *settings, struct r
         close_hits(hits);
         return result;
     }
-    if (settings->native || !settings->command || !rt_command_is_ruby(settings->command[0]))
-        rt_warm_up(&hits->warm_up);
+    /* Even for a Ruby: its first native child would otherwise hold up the naming of its own stacks. */
+    rt_warm_up(&hits->warm_up);
     *opened = hits;
     return 0;
 }
@@ -244,6 +245,11 @@ static void pause_or_resume(void *source, struct rt_target *target)
 {
     struct rt_hits *hits = source;
     catch_up(hits);
+    for (size_t index = 0; target->is_paused && index < hits->crowd.threads.count; index++) {
+        struct rt_crowd_thread *thread = hits->crowd.threads.items[index];
+        if (thread->pid == target->handle.pid)
+            finish_thread(hits, thread, hits->horizon, !hits->ring.state->dropped_endings);
+    }
     rt_crowd_note_pause(&hits->crowd, target);
 }
 
@@ -251,6 +257,9 @@ static void leave(void *source, struct rt_target *target)
 {
     struct rt_hits *hits = source;
     catch_up(hits);
+    /* An exec by a thread that the kernel's side hadn't met takes the main thread's storage with it. */
+    if (hits->is_on)
+        rt_programs_admit(&hits->programs, &target->handle, &(struct rt_member){0}, hits->horizon);
     FOR_EACH_TAP(hits, leave, target);
     rt_crowd_let_go(&hits->crowd, target);
 }
@@ -296,7 +305,7 @@ static void settle(void *source)
 static void begin_epoch(void *source)
 {
     struct rt_hits *hits = source;
-    rt_crowd_begin_epoch(&hits->crowd);
+    rt_crowd_begin_epoch(&hits->crowd, hits->read_until);
     rt_programs_begin_epoch(&hits->programs);
     FOR_EACH_TAP(hits, begin_epoch);
 }

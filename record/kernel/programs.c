@@ -12,6 +12,7 @@
 /* A Ruby runs its script a few milliseconds after it can first be read. */
 static const uint64_t first_look_interval = 250 * RT_MICROSECOND;
 static const uint64_t last_look_interval = RT_SECOND;
+static const uint64_t time_to_load_libraries = 4 * RT_MILLISECOND;
 /* After this, a program named ruby that shows no VM is taken for native code. */
 static const uint64_t time_to_become_ruby = 2 * RT_SECOND;
 
@@ -61,8 +62,7 @@ static void describe(struct rt_programs *programs, struct program *program)
 static void schedule(struct rt_programs *programs, struct program *program, uint64_t now)
 {
     uint64_t age = now - program->met_at;
-    uint64_t wait =
-        program->awaits_ruby ? first_look_interval + age / 32 : 16 * first_look_interval + age / 4;
+    uint64_t wait = first_look_interval + (program->awaits_ruby ? age / 32 : age / 2);
     /* Any program may load a Ruby one day, but there are too many outsiders to keep asking. */
     bool is_settled =
         program->view.ruby || (program->is_outsider && !program->awaits_ruby && age > time_to_become_ruby);
@@ -70,7 +70,7 @@ static void schedule(struct rt_programs *programs, struct program *program, uint
     programs->next_look = RT_MIN(programs->next_look, program->next_look);
 }
 
-static void look(struct rt_programs *programs, struct program *program, uint64_t now)
+static void look_for_ruby(struct rt_programs *programs, struct program *program, uint64_t now)
 {
     struct rt_target *view = &program->view;
     struct rt_error cause;
@@ -87,6 +87,17 @@ static void look(struct rt_programs *programs, struct program *program, uint64_t
         describe(programs, program);
     }
     schedule(programs, program, now);
+}
+
+/* A brief native program's stacks can be named after its exit, if its libraries were seen in time. */
+static void look(struct rt_programs *programs, struct program *program, uint64_t now)
+{
+    if (program->awaits_ruby || now > program->met_at + time_to_load_libraries)
+        look_for_ruby(programs, program, now);
+    else if (rt_space_refresh(program->view.space))
+        schedule(programs, program, now);
+    else
+        program->next_look = UINT64_MAX;
 }
 
 /* By now the pid may be a stranger's, or the process may run another program. */
@@ -122,8 +133,10 @@ void rt_programs_meet(struct rt_programs *programs, const struct rt_hit_thread *
     program->met_at = now;
     describe(programs, program);
     /* One that was there before has had the time to load a Ruby under any name. */
-    if (program->awaits_ruby || (!ancestor && (thread->ancestor || thread->program >= RT_RECORDER_SERIALS)))
-        look(programs, program, now);
+    bool is_old = thread->program >= RT_RECORDER_SERIALS ||
+                  (thread->ancestor && !rt_serials_find(&programs->all, thread->ancestor));
+    if (program->awaits_ruby || is_old)
+        look_for_ruby(programs, program, now);
     else
         schedule(programs, program, now);
 }

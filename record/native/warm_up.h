@@ -1,5 +1,6 @@
-/* Loads the symbols of the recorder's own C library before the clock starts, and keeps them. Most programs
- * have the same one, and with its debug information loading it would stall the first samples. */
+/* Loads the symbols of the recorder's own C library and loader before the clock starts, and keeps them. Most
+ * programs have the same ones, and with their debug information loading them would stall the first samples.
+ */
 #ifndef RT_NATIVE_WARM_UP_H
 #define RT_NATIVE_WARM_UP_H
 

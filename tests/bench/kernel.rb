@@ -1,0 +1,74 @@
+# frozen_string_literal: true
+
+# What --syscalls adds to a call that it records, with its stack, beside `strace -f` without one; and to a call
+# that it doesn't record.
+
+require_relative "common"
+
+ROUNDS = 15
+CALLS = 20_000
+RUBY_PROGRAM = <<~RUBY
+  def now = Process.clock_gettime(Process::CLOCK_MONOTONIC, :nanosecond)
+  def descend(depth, &block) = depth.zero? ? yield : descend(depth - 1, &block)
+  $stdout.sync = true
+  while (count = $stdin.gets&.to_i)
+    start = now
+    descend(Integer(ARGV[0])) { count.times { Process.ppid } }
+    puts (now - start).fdiv(count)
+  end
+RUBY
+
+# The median time of a call, in nanoseconds.
+def time_calls(*command, count: CALLS)
+  IO.popen(command, "r+") do |program|
+    times = Array.new(ROUNDS) do
+      sleep 0.05
+      program.puts(count)
+      Float(program.gets)
+    end
+    times.sort[ROUNDS / 2]
+  end
+end
+
+def recorder(names)
+  ["#{BIN}/rt-record", "-q", "-o", "app.rtf", "--syscalls", names, "--"]
+end
+
+def nanoseconds(time)
+  "#{time.round} ns"
+end
+
+def compare(name, command)
+  plain = time_calls(*command)
+  ours = time_calls(*recorder("getppid"), *command) - plain
+  peer = time_calls("strace", "-f", "-o", File::NULL, "-e", "trace=getppid", *command, count: CALLS / 10) - plain
+  info = JSON.parse(IO.popen(["#{BIN}/rt-analyze", "info", "app.rtf", "--json"], &:read))
+  is_whole = info["events"]["syscall"] >= ROUNDS * CALLS && info["lost"].keys.grep(/kernel/).empty?
+  row("#{name}#{' (some were lost)' unless is_whole}", nanoseconds(ours), nanoseconds(peer),
+      "1/#{(peer / ours).round(1)}", "1/5", is_whole && ours < peer / 5)
+  File.size("app.rtf").fdiv(info["events"]["syscall"])
+end
+
+def time_untraced
+  time = ->(*prefix) { time_calls(*prefix, "./syscaller", count: 10 * CALLS) }
+  plain = time.call
+  puts "", "A call of getppid takes #{nanoseconds(plain)}. Added to it when it isn't recorded:",
+       "- as one that wasn't asked for, in any process: #{nanoseconds(time.call(*recorder('mkdir')) - plain)}"
+  IO.popen([*recorder("getppid"), "cat"], "r+") do |bystander|
+    bystander.puts
+    bystander.gets
+    puts "- as one that was, in another process: #{nanoseconds(time.call - plain)}"
+  end
+end
+
+Dir.mktmpdir("rtrace-bench") do |scratch|
+  Dir.chdir(scratch)
+  system("cc", "-O2", "-o", "syscaller", File.join(__dir__, "syscaller.c")) or abort "cc failed"
+  puts "| Added to a recorded call | rtrace | strace -f | Ratio | Target | |", "|---|---|---|---|---|---|"
+  sizes = [compare("C", ["./syscaller"])]
+  [10, 50, 200].each do |depth|
+    sizes << compare("Ruby, #{depth} frames deep", ["ruby", "-e", RUBY_PROGRAM, (depth - 6).to_s])
+  end
+  puts "", "A recorded call takes at most #{sizes.max.round(1)} bytes."
+  time_untraced
+end
