@@ -43,20 +43,25 @@ check-e2e: all $(TEST_TOOLS)
 	LC_ALL=C.UTF-8 RT_BUILD=$(abspath $(BUILD)) RT_SANITIZE=$(SANITIZE) ruby -w -Itests/support \
 		-e 'ARGV.shift(ARGV.index("--") + 1)[0..-2].each { |file| require "./#{file}" }' $(END_TO_END) -- $(TEST_OPTIONS)
 
-## make test-all         the tests, the linters, the sanitizers, the guest and every Ruby
+## make test-all         the tests, the linters, the sanitizers, both kernels and every Ruby
 test-all: test
-	@for target in lint check-sanitized test-guest test-attach test-rubies; do $(MAKE) --no-print-directory $$target || exit; done
+	@for target in lint check-sanitized 'test-kernel RT_THOROUGH=1' test-attach test-rubies; do \
+		$(MAKE) --no-print-directory $$target || exit; done
 
 ## make test-attach      200 rounds of attaching the agent, and a recorder killed at each step of it
 .PHONY: test-attach
 test-attach:
 	@RT_THOROUGH=1 $(MAKE) --no-print-directory check-e2e END_TO_END=tests/e2e/trace_attach_test.rb
 
-## make test-guest       the recorder on Debian 12's own kernel, under qemu
-.PHONY: test-guest
-test-guest: all
-	@scripts/packages install guest
-	@tests/guest $(BUILD)
+## make test-kernel      the recorder on Debian's 6.1 and 6.12 kernels, under qemu; KERNELS=6.1 picks one,
+##                       KERNEL_TESTS=FILE picks files of tests/kernel, and RT_THOROUGH=1 adds the slow ones
+KERNEL_TESTS ?= $(wildcard tests/kernel/*_test.rb)
+.PHONY: test-kernel test-guest
+test-guest: test-kernel
+test-kernel:
+	@scripts/packages install build guest
+	@$(MAKE) --no-print-directory -s -j$$(nproc) all $(TEST_TOOLS)
+	@$(MAKE) --no-print-directory check-e2e END_TO_END='$(KERNEL_TESTS)'
 
 ## make check-sanitized  the tests under AddressSanitizer and UndefinedBehaviorSanitizer
 SANITIZED := BUILD=$(BUILD)/sanitized SANITIZE=address,undefined CFLAGS='-O1 -g'

@@ -1,0 +1,103 @@
+# frozen_string_literal: true
+
+require "helper"
+require "capture_reader"
+require_relative "guest"
+
+# The base of the tests that need a kernel of their own. A test is a shell script, which runs in the guest,
+# and a block, which then runs here among the files that the script left:
+#
+#   guest "a missing file", <<~SH do
+#     rt-record -o app.rtf --syscalls openat -- ruby -e 'File.exist?("missing")'
+#   SH
+#     refute_empty folded("app.rtf")
+#   end
+#
+# The scripts of all the chosen tests share one boot of each kernel, so each must undo what it changes there.
+class KernelTest < ToolTest
+  KERNELS = ENV.fetch("KERNELS", Guest::VERSIONS.join(" ")).split
+  THOROUGH = !ENV.fetch("RT_THOROUGH", "").empty?
+  RESULTS = File.join(BUILD, "guest")
+  SECOND = 1_000_000_000
+
+  Entry = Struct.new(:test, :version, :step)
+  ENTRIES = [] # rubocop:disable Style/MutableConstant
+  GUESTS = {} # rubocop:disable Style/MutableConstant
+
+  class << self
+    # `thorough` is true, or the kernels on which the test is left to RT_THOROUGH=1. The other options are
+    # those of Guest::Step.
+    def guest(title, script, kernels: Guest::VERSIONS, thorough: [], **options, &block)
+      @step = Guest::Step.new(name: "#{name.delete_suffix('Test')} #{title}".downcase.gsub(/\W+/, "_"),
+                              script: script, **options)
+      @versions = KERNELS & kernels
+      @versions -= thorough == true ? kernels : thorough unless THOROUGH
+      check(title, &block) if block
+    end
+
+    # One more test of what the script above left.
+    def check(title, &block)
+      step = @step
+      @versions.each do |version|
+        test = "test_#{title} on #{version}".gsub(/\W+/, "_")
+        ENTRIES << Entry.new("#{name}##{test}", version, step)
+        define_method(test) { examine(version, step, &block) }
+      end
+    end
+
+    # Minitest's entry to each class.
+    def run(reporter, options = {})
+      boot(options[:filter]) if GUESTS.empty?
+      super
+    end
+
+    private
+
+    def boot(filter)
+      pattern = filter.to_s[%r{\A/(.*)/\z}, 1] || filter.to_s
+      chosen = ENTRIES.select { |entry| [entry.test, entry.test[/#(.*)/, 1]].grep(/#{pattern}/).any? }
+      chosen.group_by(&:version).each do |version, entries|
+        directory = "#{RESULTS}/#{version}"
+        FileUtils.rm_rf(directory)
+        GUESTS[version] = Guest.new(version, entries.map(&:step).uniq, directory, build: ToolTest::BUILD)
+      end
+      GUESTS.values.map { |guest| Thread.new { guest.run } }.each(&:join)
+      GUESTS.each_value { |guest| puts summary(guest) }
+    end
+
+    def summary(guest)
+      release = guest.console[/guest: \S+ Linux (\S+)/, 1] || guest.version
+      seconds = guest.console.scan(/guest: \[(\d+)/).flatten.last
+      "Linux #{release}: #{guest.steps.size} scripts in #{seconds} s, kept in #{RESULTS}/#{guest.version}"
+    end
+  end
+
+  # "6.1" or "6.12".
+  attr_reader :kernel
+
+  # A file that the script left; "stdout" and "stderr" are its own.
+  def read(name)
+    File.read(path(name)).scrub
+  end
+
+  # What `attempt NAME COMMAND` gave.
+  def attempt(name)
+    Result.new(read("#{name}.out"), read("#{name}.err"), Integer(read("#{name}.status")))
+  end
+
+  def capture(name = "app.rtf")
+    CaptureReader.read(path(name)).tap { |capture| assert_empty capture.damage, name }
+  end
+
+  private
+
+  def examine(version, step, &block)
+    @kernel = version
+    guest = GUESTS.fetch(version)
+    assert guest.seconds(step), "The script didn't end. The console:\n#{guest.console}"
+    FileUtils.cp_r("#{guest.directory_of(step)}/.", @dir)
+    assert_equal 0, Integer(read("status")), "The script failed:\n#{read('stdout')}#{read('stderr')}"
+    assert_empty guest.problems, "The console:\n#{guest.console}"
+    instance_exec(&block)
+  end
+end
