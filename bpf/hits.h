@@ -15,6 +15,7 @@ enum rt_hit_kind {
     RT_HIT_THREAD,     /* rt_hit_thread */
     RT_HIT_THREAD_END, /* rt_hit_thread_end */
     RT_HIT_STACK,      /* rt_hit_stack, and then an rt_bpf_sample with all that follows one */
+    RT_HIT_BEQUEST,    /* rt_hit_bequest */
     RT_HIT_SYSCALL,    /* the rest are the taps' */
     RT_HIT_PROBE,
     RT_HIT_FUNCTION,
@@ -66,6 +67,12 @@ struct rt_hit_thread_end {
 struct rt_hit_stack {
     struct rt_hit_head head;
     char name[RT_COMM_SIZE];
+};
+
+/* A thread is forking, and its child starts out with the stack that is in the head's slot. */
+struct rt_hit_bequest {
+    struct rt_hit_head head;
+    __u64 heir; /* its serial number */
 };
 
 /* Where a thread is, as far as the chosen system calls go. */

@@ -1,6 +1,6 @@
 /* Keeps the recorded tasks' storage up to date through fork, exec and exit. A child is marked before it first
  * runs, so not even the shortest-lived one is missed. */
-#include "member.bpf.h"
+#include "hits.bpf.h"
 
 /* The recorder runs this itself, once. */
 SEC("raw_tp")
@@ -17,6 +17,22 @@ int learn_recorder(void *context)
     state->recorder_task = (__u64)BPF_CORE_READ(task, group_leader);
     state->clock = bpf_ktime_get_ns();
     return 0;
+}
+
+/* A child of Kernel#system makes its calls and execs before its own memory can be read. */
+static __always_inline void bequeath_stack(struct rt_member *child)
+{
+    struct rt_hit_state *state = rt_hit_state();
+    struct rt_member *parent = child->target.vm && state ? rt_member_enter() : 0;
+    if (!parent)
+        return;
+    struct rt_hit_bequest record = {
+        {bpf_ktime_get_ns(), parent->serial, rt_note_stack(0, parent), RT_HIT_BEQUEST}, child->serial};
+    __u64 slot = wrap(record.head.slot, RT_SLOT_COUNT);
+    if (slot == record.head.slot && has_room(state, ring_used(), sizeof record) &&
+        !bpf_ringbuf_output(&hit_ring, &record, sizeof record, BPF_RB_NO_WAKEUP))
+        child->slots[slot] = parent->slots[slot];
+    rt_member_leave(parent);
 }
 
 SEC("tp_btf/sched_process_fork")
@@ -41,6 +57,8 @@ int follow_fork(__u64 *arguments)
     child->is_outsider = parent->is_outsider || (is_process && !state->follows_children);
     child->is_seen_whole = 1;
     child->target = parent->target;
+    if (is_process)
+        bequeath_stack(child);
     return 0;
 }
 

@@ -194,36 +194,45 @@ int rt_tree_add_launched(struct rt_tree *tree, pid_t pid, struct rt_error *error
     return 0;
 }
 
+struct rt_figure rt_runtime_name(const struct rt_ruby *ruby)
+{
+    struct rt_figure name = {"native"};
+    if (ruby)
+        snprintf(name.text, sizeof name.text, "ruby %s", ruby->version);
+    return name;
+}
+
 static void describe(struct rt_tree *tree, struct rt_target *target)
 {
     struct rt_buffer command = {0};
     rt_handle_command(&target->handle, &command);
     bool is_readable = command.size && (!target->key || rt_handle_is_same_program(&target->handle));
-    bool is_told = !is_readable && target->told_command.size;
-    if (is_told) {
+    bool takes_told = !is_readable && target->told_command.size;
+    if (takes_told) {
         rt_buffer_clear(&command);
         rt_buffer_put(&command, target->told_command.bytes, target->told_command.size);
     }
     rt_buffer_clear(&target->told_command);
-    char runtime[32] = "native";
-    if (target->ruby)
-        snprintf(runtime, sizeof runtime, "ruby %s", target->ruby->version);
+    struct rt_figure runtime =
+        target->is_told && !target->is_attached ? target->told_runtime : rt_runtime_name(target->ruby);
     const struct rt_status *status = &target->handle.status;
     struct rt_process process = {target->key,
                                  (uint32_t)target->handle.pid,
                                  (uint32_t)status->namespace_id,
                                  (uint32_t)status->parent,
                                  {command.bytes, command.size},
-                                 rt_text_of(runtime),
+                                 rt_text_of(runtime.text),
                                  rt_text_of(target->ruby ? rt_ruby_jit(target->ruby) : NULL)};
     /* After an exec or an exit, the command line is no longer this program's. */
-    if (!target->key || is_told || rt_handle_is_same_program(&target->handle))
+    if (!target->key || takes_told || rt_handle_is_same_program(&target->handle))
         target->key = rt_writer_process(tree->journal->writer, &process);
     rt_buffer_free(&command);
 }
 
-void rt_tree_tell_command(struct rt_target *target, const struct rt_buffer *command)
+void rt_tree_tell_program(struct rt_target *target, const struct rt_buffer *command, struct rt_figure runtime)
 {
+    target->is_told = true;
+    target->told_runtime = runtime;
     rt_buffer_clear(&target->told_command);
     rt_buffer_put(&target->told_command, command->bytes, command->size);
     if (target->is_enlisted)
@@ -287,6 +296,7 @@ void rt_tree_enlist(struct rt_target *target)
 
 static void attach(struct rt_tree *tree, struct rt_target *target)
 {
+    target->is_told = false;
     if (target->is_enlisted)
         describe(tree, target);
     rt_tree_enlist(target);
@@ -316,7 +326,7 @@ static void end_program(struct rt_tree *tree, struct rt_target *target)
         rt_space_close(target->space);
     target->ruby = NULL;
     target->space = NULL;
-    target->is_native = target->is_enlisted = false;
+    target->is_native = target->is_enlisted = target->is_told = false;
 }
 
 static void probe(struct rt_tree *tree, struct rt_target *target, uint64_t now)

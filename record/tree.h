@@ -6,6 +6,7 @@
 #include "journal.h"
 #include "native/space.h"
 #include "roll.h"
+#include "units.h"
 
 struct rt_target {
     struct rt_tree *tree;
@@ -20,8 +21,12 @@ struct rt_target {
     bool is_paused; /* the program hasn't called Rtrace.start, or has called Rtrace.stop */
     uint32_t key;   /* in the capture, once it has been enlisted */
     struct rt_roll roll;
+    struct rt_space *space; /* NULL if memory ran out */
+
+    /* From rt_tree_tell_program. */
+    bool is_told;
     struct rt_buffer told_command; /* until it has been written */
-    struct rt_space *space;        /* NULL if memory ran out */
+    struct rt_figure told_runtime; /* until it is attached */
 
     /* Looking for Ruby, in times of the run. */
     uint64_t program_start;
@@ -78,8 +83,11 @@ void rt_tree_add_child(struct rt_tree *tree, pid_t pid);
 
 /* Gives a process its key, roll and space now, rather than when it is attached. */
 void rt_tree_enlist(struct rt_target *target);
-/* The same, from a source that has seen its latest command line, which /proc may no longer show. */
-void rt_tree_tell_command(struct rt_target *target, const struct rt_buffer *command);
+/* The same, from a source that has seen its latest program, which may be gone by now. */
+void rt_tree_tell_program(struct rt_target *target, const struct rt_buffer *command,
+                          struct rt_figure runtime);
+/* "ruby 3.1.2", or for NULL "native". */
+struct rt_figure rt_runtime_name(const struct rt_ruby *ruby);
 
 /* A process waits to be found: the next update looks for children and Rubies. */
 void rt_tree_hurry(struct rt_tree *tree);

@@ -3,13 +3,12 @@
 #include "bpf_object.h"
 #include "budget.h"
 
-#include <stdio.h>
-
 struct rt_crowd_process {
     uint32_t serial;
     uint32_t program;
     struct rt_process row; /* its key is 0 unless it is a stray with events */
     struct rt_buffer command;
+    struct rt_figure runtime;
     struct rt_roll roll;
     size_t thread_count;
     bool is_outsider;
@@ -17,6 +16,12 @@ struct rt_crowd_process {
     bool is_described; /* as it is since its latest exec */
     bool is_paused;
     bool has_ended;
+};
+
+struct bequest {
+    uint32_t heir;
+    uint32_t index;
+    struct rt_hit_slot slot;
 };
 
 static struct rt_tree *tree_of(const struct rt_crowd *crowd)
@@ -59,6 +64,8 @@ static struct rt_crowd_process *meet_process(struct rt_crowd *crowd, const struc
         rt_programs_forget(crowd->programs, process->program, (pid_t)record->pid);
         process->program = record->program;
         process->is_described = false;
+        process->runtime = (struct rt_figure){0};
+        rt_programs_name_runtime(crowd->programs, record->ancestor, &process->runtime);
         rt_command_quote(record->arguments,
                          record->is_outsider ? strnlen(record->arguments, RT_COMM_SIZE)
                                              : sizeof record->arguments,
@@ -92,6 +99,22 @@ void rt_crowd_meet(struct rt_crowd *crowd, const struct rt_hit_thread *record, u
     thread->ruby_thread = 0;
     thread->entry = NULL;
     set_name(thread, record->name);
+    struct bequest *bequest = rt_serials_find(&crowd->bequests, thread->serial);
+    if (bequest) {
+        thread->slots[bequest->index] = bequest->slot;
+        rt_serials_remove(&crowd->bequests, bequest);
+    }
+}
+
+void rt_crowd_take_bequest(struct rt_crowd *crowd, const struct rt_crowd_thread *parent,
+                           const struct rt_hit_bequest *record)
+{
+    struct bequest *bequest = add(crowd, &crowd->bequests, (uint32_t)record->heir, sizeof *bequest);
+    if (!bequest)
+        return;
+    bequest->index = record->head.slot % RT_SLOT_COUNT;
+    bequest->slot = parent->slots[bequest->index];
+    bequest->slot.ruby_thread = 0;
 }
 
 void rt_crowd_take_stack(struct rt_crowd *crowd, struct rt_crowd_thread *thread,
@@ -111,16 +134,20 @@ void rt_crowd_take_stack(struct rt_crowd *crowd, struct rt_crowd_thread *thread,
     set_name(thread, record->name);
 }
 
+/* Empty if it was never known. */
+static struct rt_figure runtime_of(const struct rt_crowd *crowd, struct rt_crowd_process *process)
+{
+    rt_programs_name_runtime(crowd->programs, process->program, &process->runtime);
+    return process->runtime;
+}
+
 static void describe_stray(struct rt_crowd *crowd, struct rt_crowd_process *process)
 {
     struct rt_tree *tree = tree_of(crowd);
-    const struct rt_ruby *ruby = rt_programs_ruby(crowd->programs, process->program);
-    char runtime[32] = "";
-    if (ruby)
-        snprintf(runtime, sizeof runtime, "ruby %s", ruby->version);
+    struct rt_figure runtime = runtime_of(crowd, process);
     struct rt_process row = process->row;
     row.command = (struct rt_text){process->command.bytes, process->command.size};
-    row.runtime = rt_text_of(runtime);
+    row.runtime = rt_text_of(runtime.text);
     tree->recorded += !row.key;
     process->row.key = rt_writer_process(tree->journal->writer, &row);
     process->roll.journal = tree->journal;
@@ -135,7 +162,7 @@ static struct rt_roll *roll_of(struct rt_crowd *crowd, struct rt_crowd_process *
     if (!target)
         describe_stray(crowd, process);
     else if (!process->is_described || !target->is_enlisted)
-        rt_tree_tell_command(target, &process->command);
+        rt_tree_tell_program(target, &process->command, runtime_of(crowd, process));
     process->is_described = true;
     return target ? &target->roll : &process->roll;
 }
@@ -235,6 +262,13 @@ void rt_crowd_begin_epoch(struct rt_crowd *crowd, uint64_t read_until)
         for (struct rt_hit_slot *slot = thread->slots; slot < thread->slots + RT_SLOT_COUNT; slot++)
             slot->stack = slot->expiry > read_until ? rt_writer_carry_stack(writer, slot->stack) : 0;
     }
+    for (size_t index = crowd->bequests.count; index--;) {
+        struct bequest *bequest = crowd->bequests.items[index];
+        if (bequest->slot.expiry > read_until)
+            bequest->slot.stack = rt_writer_carry_stack(writer, bequest->slot.stack);
+        else
+            rt_serials_remove(&crowd->bequests, bequest);
+    }
 }
 
 void rt_crowd_free(struct rt_crowd *crowd)
@@ -243,4 +277,5 @@ void rt_crowd_free(struct rt_crowd *crowd)
         remove_process(crowd, crowd->processes.items[0]);
     rt_serials_free(&crowd->processes);
     rt_serials_free(&crowd->threads);
+    rt_serials_free(&crowd->bequests);
 }

@@ -36,6 +36,7 @@ struct rt_crowd {
     struct rt_programs *programs;
     struct rt_serials threads;
     struct rt_serials processes;
+    struct rt_serials bequests; /* for threads that haven't been met */
 };
 
 void rt_crowd_free(struct rt_crowd *crowd);
@@ -44,6 +45,8 @@ void rt_crowd_meet(struct rt_crowd *crowd, const struct rt_hit_thread *record, u
 /* Fills one of the thread's slots. */
 void rt_crowd_take_stack(struct rt_crowd *crowd, struct rt_crowd_thread *thread,
                          const struct rt_hit_stack *record, uint64_t time);
+void rt_crowd_take_bequest(struct rt_crowd *crowd, const struct rt_crowd_thread *parent,
+                           const struct rt_hit_bequest *record);
 /* The key for an event at this time, of the Ruby thread in `ruby_thread`; 0 while it is paused. */
 uint32_t rt_crowd_key(struct rt_crowd *crowd, struct rt_crowd_thread *thread, uint64_t time);
 

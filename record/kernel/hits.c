@@ -117,6 +117,8 @@ static bool take_record(void *context, const struct rt_hit_head *record, size_t 
         take_end(hits, thread, (const void *)record, time);
     else if (thread && record->kind == RT_HIT_STACK)
         rt_crowd_take_stack(&hits->crowd, thread, (const void *)record, time);
+    else if (thread && record->kind == RT_HIT_BEQUEST)
+        rt_crowd_take_bequest(&hits->crowd, thread, (const void *)record);
     else if (thread && record->kind < KIND_COUNT && hits->taps[record->kind].type)
         take_hit(hits, thread, &(struct rt_hit){record, size, time});
     hits->saw_news |= is_news;

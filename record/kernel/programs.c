@@ -168,6 +168,13 @@ const struct rt_ruby *rt_programs_ruby(const struct rt_programs *programs, uint3
     return program ? program->view.ruby : NULL;
 }
 
+void rt_programs_name_runtime(const struct rt_programs *programs, uint32_t serial, struct rt_figure *name)
+{
+    const struct program *program = rt_serials_find(&programs->all, serial);
+    if (program && !program->awaits_ruby)
+        *name = rt_runtime_name(program->view.ruby);
+}
+
 uint64_t rt_programs_look(struct rt_programs *programs, uint64_t now)
 {
     if (now < programs->next_look)

@@ -29,6 +29,9 @@ void rt_programs_forget(struct rt_programs *programs, uint32_t serial, pid_t pid
 /* NULL if it runs no Ruby that is known. */
 const struct rt_ruby *rt_programs_ruby(const struct rt_programs *programs, uint32_t serial);
 
+/* Leaves `name` as it is if that isn't known. */
+void rt_programs_name_runtime(const struct rt_programs *programs, uint32_t serial, struct rt_figure *name);
+
 /* Looks for Rubies that have come up, and returns when it next wants to be called. */
 uint64_t rt_programs_look(struct rt_programs *programs, uint64_t now);
 /* Forgets those that have ended unnoticed. */
