@@ -289,7 +289,8 @@ void rt_tree_enlist(struct rt_target *target)
     target->is_enlisted = true;
     tree->recorded += !target->key;
     describe(tree, target);
-    target->roll = (struct rt_roll){tree->journal, target->key};
+    target->roll.journal = tree->journal;
+    target->roll.process = target->key;
     target->space = rt_space_open(&target->handle);
     tree->journal->is_out_of_memory |= !target->space;
 }
@@ -315,12 +316,15 @@ static void detach(struct rt_tree *tree, struct rt_target *target)
     target->is_attached = false;
 }
 
-static void end_program(struct rt_tree *tree, struct rt_target *target)
+static void end_program(struct rt_tree *tree, struct rt_target *target, bool is_exec)
 {
+    bool was_attached = target->is_attached;
     detach(tree, target);
     if (target->is_followed || target->is_enlisted)
         tree->listener.leave(tree->listener.context, target);
-    rt_roll_settle(&target->roll, true);
+    /* An exec is noticed late, so the thread that a source has told of may be the new program's already. */
+    if (!is_exec || was_attached || !target->is_told)
+        rt_roll_settle(&target->roll, true);
     rt_ruby_free(target->ruby);
     if (target->space)
         rt_space_close(target->space);
@@ -355,7 +359,7 @@ static void probe(struct rt_tree *tree, struct rt_target *target, uint64_t now)
 
 static void retire(struct rt_tree *tree, struct rt_target *target, enum rt_exit_kind kind, int value)
 {
-    end_program(tree, target);
+    end_program(tree, target, false);
     struct rt_event event = {.kind = RT_EVENT_PROCESS_EXIT,
                              .time = rt_journal_now(tree->journal),
                              .process_exit = {target->key, kind, (uint32_t)value}};
@@ -389,7 +393,7 @@ static void update_target(struct rt_tree *tree, struct rt_target *target, uint64
         if (target->handle.status.parent != getpid() || !target->is_root)
             retire(tree, target, RT_EXIT_UNKNOWN, 0);
         else
-            end_program(tree, target);
+            end_program(tree, target, false);
         return;
     }
     if (!target->ruby && fate == RT_FATE_SAME_PROGRAM)
@@ -398,7 +402,7 @@ static void update_target(struct rt_tree *tree, struct rt_target *target, uint64
         tree->listener.follow(tree->listener.context, target);
     target->is_followed = true;
     if (fate == RT_FATE_NEW_PROGRAM) {
-        end_program(tree, target);
+        end_program(tree, target, true);
         rt_handle_rebind(&target->handle);
         target->program_start = target->next_probe = now;
         target->misfit_since = 0;
@@ -451,7 +455,7 @@ uint64_t rt_tree_update(struct rt_tree *tree, uint64_t now)
 void rt_tree_release(struct rt_tree *tree)
 {
     for (size_t index = 0; index < tree->count; index++)
-        end_program(tree, tree->targets[index]);
+        end_program(tree, tree->targets[index], false);
 }
 
 bool rt_tree_has_survivor(const struct rt_tree *tree)

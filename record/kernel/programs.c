@@ -18,7 +18,8 @@ static const uint64_t time_to_become_ruby = 2 * RT_SECOND;
 
 struct program {
     uint32_t serial;
-    struct rt_target view;
+    pid_t pid;
+    struct rt_target view; /* its handle is of no process if it was gone too soon */
     struct rt_stacker stacker;
     bool awaits_ruby;
     bool is_outsider;
@@ -41,6 +42,7 @@ void rt_programs_free(struct rt_programs *programs)
     while (programs->all.count)
         remove_program(programs, programs->all.items[0]);
     rt_serials_free(&programs->all);
+    rt_code_log_close(&programs->code_log);
 }
 
 /* Tells the kernel's side what to copy, and readies the decoding. Native stacks of a Ruby that is starting
@@ -89,29 +91,30 @@ static void look_for_ruby(struct rt_programs *programs, struct program *program,
     schedule(programs, program, now);
 }
 
-/* A brief native program's stacks can be named after its exit, if its libraries were seen in time. */
+/* Without the code log, a brief program's stacks can be named only if its libraries were seen in time. */
 static void look(struct rt_programs *programs, struct program *program, uint64_t now)
 {
     if (program->awaits_ruby || now > program->met_at + time_to_load_libraries)
         look_for_ruby(programs, program, now);
-    else if (rt_space_refresh(program->view.space))
+    else if (programs->code_log.pid || rt_space_refresh(program->view.space))
         schedule(programs, program, now);
     else
         program->next_look = UINT64_MAX;
 }
 
 /* By now the pid may be a stranger's, or the process may run another program. */
-static bool open_view(const struct rt_programs *programs, struct rt_target *view,
-                      const struct rt_hit_thread *thread)
+static bool open_handle(const struct rt_programs *programs, struct rt_handle *handle,
+                        const struct rt_hit_thread *thread)
 {
     struct rt_member member;
     pid_t pid = (pid_t)thread->owner_pid;
-    view->tree = programs->tree;
-    view->handle = (struct rt_handle){.directory = -1, .program = -1, .member_directory = -1};
-    return rt_bpf_look_up(programs->ring->members, pid, &member) && member.program == thread->program &&
-           !rt_handle_open(&view->handle, pid, NULL) &&
-           rt_handle_stack_top(&view->handle) == thread->stack_top &&
-           (view->space = rt_space_open(&view->handle));
+    if (rt_bpf_look_up(programs->ring->members, pid, &member) && member.program == thread->program) {
+        if (!rt_handle_open(handle, pid, NULL) && rt_handle_stack_top(handle) == thread->stack_top)
+            return true;
+        rt_handle_close(handle);
+    }
+    *handle = (struct rt_handle){.directory = -1, .program = -1, .member_directory = -1};
+    return false;
 }
 
 void rt_programs_meet(struct rt_programs *programs, const struct rt_hit_thread *thread, uint64_t now)
@@ -122,8 +125,17 @@ void rt_programs_meet(struct rt_programs *programs, const struct rt_hit_thread *
     programs->tree->journal->is_out_of_memory |= !program;
     if (!program)
         return;
-    if (!open_view(programs, &program->view, thread)) {
+    program->pid = (pid_t)thread->owner_pid;
+    program->view.tree = programs->tree;
+    program->next_look = UINT64_MAX;
+    bool is_there = open_handle(programs, &program->view.handle, thread);
+    program->view.space = rt_space_open(&program->view.handle);
+    if (!program->view.space) {
         remove_program(programs, program);
+        return;
+    }
+    if (!is_there) {
+        rt_stacker_open(&program->stacker, programs->ring->settings, &program->view, programs->kernel_names);
         return;
     }
     const struct rt_ruby *ancestor = rt_programs_ruby(programs, thread->ancestor);
@@ -145,7 +157,9 @@ int rt_programs_admit(struct rt_programs *programs, const struct rt_handle *proc
                       uint64_t now)
 {
     int result = rt_hit_ring_admit(programs->ring, process, member);
-    if (!result && !member->awaits_exec)
+    if (!result && member->awaits_exec)
+        rt_code_log_open(&programs->code_log, process);
+    else if (!result)
         rt_programs_meet(programs,
                          &(struct rt_hit_thread){.stack_top = rt_handle_stack_top(process),
                                                  .program = member->program,
@@ -158,7 +172,7 @@ int rt_programs_admit(struct rt_programs *programs, const struct rt_handle *proc
 void rt_programs_forget(struct rt_programs *programs, uint32_t serial, pid_t pid)
 {
     struct program *program = rt_serials_find(&programs->all, serial);
-    if (program && program->view.handle.pid == pid)
+    if (program && program->pid == pid)
         remove_program(programs, program);
 }
 
@@ -171,12 +185,13 @@ const struct rt_ruby *rt_programs_ruby(const struct rt_programs *programs, uint3
 void rt_programs_name_runtime(const struct rt_programs *programs, uint32_t serial, struct rt_figure *name)
 {
     const struct program *program = rt_serials_find(&programs->all, serial);
-    if (program && !program->awaits_ruby)
+    if (program && !program->awaits_ruby && program->view.handle.pid)
         *name = rt_runtime_name(program->view.ruby);
 }
 
 uint64_t rt_programs_look(struct rt_programs *programs, uint64_t now)
 {
+    rt_code_log_read(&programs->code_log);
     if (now < programs->next_look)
         return programs->next_look;
     programs->next_look = UINT64_MAX;
@@ -239,6 +254,9 @@ uint32_t rt_programs_name_stack(struct rt_programs *programs, uint32_t serial,
         return mark(programs, "[native]", &glimpse);
     struct rt_stacker *stacker = &program->stacker;
     rt_stacker_read_glimpse(stacker, &glimpse);
+    if (lacks_native_frames(program) &&
+        rt_code_log_tell(&programs->code_log, program->pid, sample->time, program->view.space))
+        rt_stacker_read_glimpse(stacker, &glimpse);
     enum rt_stack_fault fault = rt_stacker_decode(stacker, &glimpse);
     *is_lost = fault != RT_STACK_WHOLE || lacks_native_frames(program);
     if (fault == RT_STACK_UNREADABLE)

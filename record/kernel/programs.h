@@ -3,6 +3,7 @@
 #ifndef RT_KERNEL_PROGRAMS_H
 #define RT_KERNEL_PROGRAMS_H
 
+#include "kernel/code_log.h"
 #include "kernel/ring.h"
 #include "kernel/serials.h"
 #include "native/naming.h"
@@ -13,6 +14,7 @@ struct rt_programs {
     struct rt_tree *tree;
     struct rt_kernel_names *kernel_names; /* NULL unless its frames are wanted */
     struct rt_serials all;
+    struct rt_code_log code_log;
     uint64_t next_look; /* the earliest of any */
 };
 

@@ -74,9 +74,8 @@ static bool has_descriptors_to_spare(void)
     return getrlimit(RLIMIT_NOFILE, &limit) || image_count < limit.rlim_cur / 4;
 }
 
-struct rt_image *rt_image_of_file(const struct rt_mapping *mapping, const struct rt_handle *process)
+struct rt_image *rt_image_of_file(int fd, const char *path)
 {
-    int fd = rt_mapping_open(mapping, process);
     struct stat status;
     if (fd < 0 || fstat(fd, &status)) {
         rt_close(&fd);
@@ -91,7 +90,7 @@ struct rt_image *rt_image_of_file(const struct rt_mapping *mapping, const struct
         return image;
     }
     struct rt_elf_file file;
-    return rt_elf_file_open(&file, fd) ? add(&file, &key, mapping->path) : NULL;
+    return rt_elf_file_open(&file, fd) ? add(&file, &key, path) : NULL;
 }
 
 static bool is_constant(const Elf64_Phdr *segment)

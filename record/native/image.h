@@ -42,8 +42,9 @@ struct rt_image {
     struct rt_frame_cache frames;
 };
 
-/* They return a reference to release, or NULL if it isn't ELF or can't be read. */
-struct rt_image *rt_image_of_file(const struct rt_mapping *mapping, const struct rt_handle *process);
+/* They return a reference to release, or NULL if it isn't ELF or can't be read. The first takes over `fd`,
+ * which may be negative. */
+struct rt_image *rt_image_of_file(int fd, const char *path);
 /* For the vDSO and for a file that is out of reach, whose ELF header the process has at `header`. */
 struct rt_image *rt_image_of_memory(pid_t pid, uint64_t header, const char *path);
 void rt_image_release(struct rt_image *image);

@@ -6,6 +6,7 @@
 #include "units.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <string.h>
 
 enum {
@@ -94,7 +95,7 @@ static void identify(struct survey *survey, const struct rt_mapping *mapping, st
     if (is_vdso)
         image = rt_image_of_memory(process->member, mapping->range.start, mapping->path);
     else if (*mapping->path == '/')
-        image = rt_image_of_file(mapping, process);
+        image = rt_image_of_file(rt_mapping_open(mapping, process), mapping->path);
     if (!image && mapping->inode && mapping->inode == survey->header_inode)
         image = rt_image_of_memory(process->member, survey->header, mapping->path);
     image = image ? keep(survey->space, image) : NULL;
@@ -156,6 +157,35 @@ bool rt_space_refresh(struct rt_space *space)
     rt_free(space->regions.items);
     space->regions = survey.regions;
     return true;
+}
+
+void rt_space_add_mapping(struct rt_space *space, int root, const struct rt_mapping *mapping)
+{
+    struct rt_regions *regions = &space->regions;
+    const struct rt_region *old = rt_space_known_region(space, mapping->range.start);
+    if (old && old->image && !old->is_stale && old->inode == mapping->inode &&
+        old->range.start - old->offset == mapping->range.start - mapping->offset)
+        return;
+    if (RT_RESERVE(regions->items, regions->capacity, regions->count + 1))
+        return;
+    if (space->root < 0)
+        space->root = fcntl(root, F_DUPFD_CLOEXEC, 0);
+    struct rt_region added = {.range = mapping->range, .offset = mapping->offset, .inode = mapping->inode};
+    struct rt_image *image = rt_image_of_file(rt_mapping_open_in_root(mapping, root), mapping->path);
+    image = image ? keep(space, image) : NULL;
+    added.image = image && rt_image_bias(image, mapping, &added.bias) ? image : NULL;
+
+    size_t first = 0;
+    while (first < regions->count && regions->items[first].range.end <= added.range.start)
+        first++;
+    size_t end = first;
+    while (end < regions->count && regions->items[end].range.start < added.range.end)
+        end++;
+    size_t count = added.image ? 1 : 0;
+    memmove(regions->items + first + count, regions->items + end, (regions->count - end) * sizeof added);
+    regions->count += first + count - end;
+    if (count)
+        regions->items[first] = added;
 }
 
 static bool refresh_within_allowance(struct rt_space *space)

@@ -3,7 +3,7 @@
 #ifndef RT_NATIVE_SPACE_H
 #define RT_NATIVE_SPACE_H
 
-#include "target/process.h"
+#include "target/mappings.h"
 
 struct rt_space;
 /* One program or library. Equal files give equal pointers, which hold until the space is closed. */
@@ -16,6 +16,10 @@ void rt_space_close(struct rt_space *space);
 /* Reads the process's map, and opens the files that are new in it, so that their addresses can still be
  * named once the process is gone. If it is gone already, this changes nothing and returns false. */
 bool rt_space_refresh(struct rt_space *space);
+
+/* For a process that is gone: takes this for what it had at those addresses. The file is sought under `root`.
+ */
+void rt_space_add_mapping(struct rt_space *space, int root, const struct rt_mapping *mapping);
 
 /* NULL outside any file's code. */
 const struct rt_image *rt_space_image(struct rt_space *space, uint64_t address);

@@ -6,14 +6,11 @@
 #include "fail.h"
 #include "io.h"
 #include "machine/registers.h"
+#include "perf_ring.h"
 #include "sampler/timers.h"
 
 #include <fcntl.h>
-#include <linux/perf_event.h>
-#include <stdatomic.h>
 #include <sys/ioctl.h>
-#include <sys/mman.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 enum {
@@ -21,13 +18,6 @@ enum {
     ALL_RINGS = 8 << 20,           /* what a user may usually lock */
     LARGEST_RING = 4 << 20,
     SMALLEST_RING = 128 << 10,
-};
-
-struct ring {
-    int processor;
-    int fd;
-    struct perf_event_mmap_page *control;
-    size_t size; /* of the data, which follows that page */
 };
 
 /* One thread on one processor, and the threads that it starts. */
@@ -41,13 +31,12 @@ struct backend {
     uint64_t period;
     bool lacks_kernel; /* no sample is taken while a thread is in the kernel */
     bool is_old;       /* before Linux 5.13, counters pass to child processes too */
-    struct ring *rings;
+    struct rt_perf_ring *rings;
     size_t ring_count;
     size_t ring_capacity;
     struct counter *counters;
     size_t counter_count;
     size_t counter_capacity;
-    uint64_t record[(UINT16_MAX + 1) / 8]; /* one that wraps around its ring */
 };
 
 /* As the kernel lays them out for these attributes. The stack's bytes follow, and then how many it filled. */
@@ -84,25 +73,11 @@ static void close_backend(void *context)
     struct backend *backend = context;
     for (size_t index = 0; index < backend->counter_count; index++)
         close(backend->counters[index].fd);
-    for (size_t index = 0; index < backend->ring_count; index++) {
-        if (backend->rings[index].control)
-            munmap(backend->rings[index].control, backend->rings[index].size + (size_t)getpagesize());
-        rt_close(&backend->rings[index].fd);
-    }
+    for (size_t index = 0; index < backend->ring_count; index++)
+        rt_perf_ring_close(&backend->rings[index]);
     rt_free(backend->counters);
     rt_free(backend->rings);
     rt_free(backend);
-}
-
-/* Returns a descriptor or a negative errno. */
-static int open_event(struct perf_event_attr attributes, pid_t tid, int processor)
-{
-    attributes.type = PERF_TYPE_SOFTWARE;
-    attributes.size = sizeof attributes;
-    attributes.use_clockid = 1;
-    attributes.clockid = CLOCK_MONOTONIC;
-    int fd = (int)syscall(SYS_perf_event_open, &attributes, tid, processor, -1, PERF_FLAG_FD_CLOEXEC);
-    return fd < 0 ? rt_errno() : fd;
 }
 
 /* A ring belongs to an event of the recorder's own that counts nothing, and so outlasts any thread. */
@@ -111,28 +86,19 @@ static int add_ring(void *context, int processor)
     struct backend *backend = context;
     if (RT_RESERVE(backend->rings, backend->ring_capacity, backend->ring_count + 1))
         return -ENOMEM;
-    int fd = open_event((struct perf_event_attr){.config = PERF_COUNT_SW_DUMMY, .exclude_kernel = 1}, 0,
-                        processor);
+    int fd = rt_perf_open((struct perf_event_attr){.config = PERF_COUNT_SW_DUMMY, .exclude_kernel = 1}, 0,
+                          processor);
     if (fd >= 0)
-        backend->rings[backend->ring_count++] = (struct ring){processor, fd};
+        backend->rings[backend->ring_count++] = (struct rt_perf_ring){processor, fd};
     return fd >= 0 || fd == -ENODEV ? 0 : fd;
 }
 
-static int map_ring(struct ring *ring, size_t share)
+static int map_ring(struct rt_perf_ring *ring, size_t share)
 {
-    for (ring->size = LARGEST_RING; !ring->control; ring->size /= 2) {
-        if (ring->size > share && ring->size > SMALLEST_RING)
-            continue;
-        void *pages =
-            mmap(NULL, ring->size + (size_t)getpagesize(), PROT_READ | PROT_WRITE, MAP_SHARED, ring->fd, 0);
-        if (pages != MAP_FAILED) {
-            ring->control = pages;
-            break;
-        }
-        if (ring->size == SMALLEST_RING)
-            return -ENOBUFS;
-    }
-    return 0;
+    for (size_t size = LARGEST_RING; size >= SMALLEST_RING; size /= 2)
+        if ((size <= share || size == SMALLEST_RING) && rt_perf_ring_map(ring, size))
+            return 0;
+    return -ENOBUFS;
 }
 
 static int open_rings(struct backend *backend)
@@ -147,18 +113,18 @@ static int open_rings(struct backend *backend)
 static int open_counter(struct backend *backend, pid_t tid, int processor)
 {
     for (;;) {
-        int fd =
-            open_event((struct perf_event_attr){.config = PERF_COUNT_SW_TASK_CLOCK,
-                                                .sample_period = backend->period,
-                                                .sample_type = PERF_SAMPLE_TID | PERF_SAMPLE_TIME |
-                                                               PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER,
-                                                .inherit = 1,
-                                                .inherit_thread = !backend->is_old,
-                                                .remove_on_exec = !backend->is_old,
-                                                .exclude_kernel = backend->lacks_kernel,
-                                                .sample_regs_user = rt_machine_perf_registers(),
-                                                .sample_stack_user = STACK_BYTES},
-                       tid, processor);
+        int fd = rt_perf_open((struct perf_event_attr){.config = PERF_COUNT_SW_TASK_CLOCK,
+                                                       .sample_period = backend->period,
+                                                       .sample_type = PERF_SAMPLE_TID | PERF_SAMPLE_TIME |
+                                                                      PERF_SAMPLE_REGS_USER |
+                                                                      PERF_SAMPLE_STACK_USER,
+                                                       .inherit = 1,
+                                                       .inherit_thread = !backend->is_old,
+                                                       .remove_on_exec = !backend->is_old,
+                                                       .exclude_kernel = backend->lacks_kernel,
+                                                       .sample_regs_user = rt_machine_perf_registers(),
+                                                       .sample_stack_user = STACK_BYTES},
+                              tid, processor);
         if (fd == -EINVAL && !backend->is_old)
             backend->is_old = true;
         else if (fd == -EACCES && !backend->lacks_kernel)
@@ -180,7 +146,8 @@ static int add_task(void *context, pid_t tid)
     if (RT_RESERVE(backend->counters, backend->counter_capacity,
                    backend->counter_count + backend->ring_count))
         return -ENOMEM;
-    for (const struct ring *ring = backend->rings; ring < backend->rings + backend->ring_count; ring++) {
+    for (const struct rt_perf_ring *ring = backend->rings; ring < backend->rings + backend->ring_count;
+         ring++) {
         int fd = open_counter(backend, tid, ring->processor);
         if (fd < 0)
             return fd == -ESRCH ? 0 : fd;
@@ -239,8 +206,8 @@ static int add_watch(void *context, struct rt_watch *watch, struct rt_error *err
 
 static int admit(const struct rt_handle *process, struct rt_error *error)
 {
-    int fd = open_event((struct perf_event_attr){.config = PERF_COUNT_SW_DUMMY, .exclude_kernel = 1},
-                        process->pid, -1);
+    int fd = rt_perf_open((struct perf_event_attr){.config = PERF_COUNT_SW_DUMMY, .exclude_kernel = 1},
+                          process->pid, -1);
     int result = fd < 0 ? explain(fd, error) : 0;
     rt_close(&fd);
     return result;
@@ -271,40 +238,25 @@ static void take_sample(const struct backend *backend, const struct rt_watches *
     rt_watch_add_catch(watch, &caught);
 }
 
-static void take_record(struct backend *backend, const struct rt_watches *watches,
-                        const struct perf_event_header *header)
-{
-    if (header->type == PERF_RECORD_SAMPLE)
-        take_sample(backend, watches, (const struct sample *)header);
-    if (header->type == PERF_RECORD_LOST)
-        rt_watches_note_drops(watches, backend->journal, ((const struct loss *)header)->count);
-}
+struct collection {
+    const struct backend *backend;
+    const struct rt_watches *watches;
+};
 
-static void read_ring(struct backend *backend, const struct rt_watches *watches, const struct ring *ring)
+static void take_record(void *context, const struct perf_event_header *header)
 {
-    const char *data = (const char *)ring->control + getpagesize();
-    uint64_t head = atomic_load_explicit((_Atomic uint64_t *)&ring->control->data_head, memory_order_acquire);
-    for (uint64_t tail = ring->control->data_tail; tail < head;) {
-        size_t offset = tail % ring->size;
-        const struct perf_event_header *header = (const void *)(data + offset);
-        size_t size = header->size;
-        if (offset + size > ring->size) {
-            memcpy(backend->record, header, ring->size - offset);
-            memcpy((char *)backend->record + ring->size - offset, data, offset + size - ring->size);
-            header = (const void *)backend->record;
-        }
-        take_record(backend, watches, header);
-        tail += size;
-        atomic_store_explicit((_Atomic uint64_t *)&ring->control->data_tail, tail, memory_order_release);
-    }
+    const struct collection *into = context;
+    if (header->type == PERF_RECORD_SAMPLE)
+        take_sample(into->backend, into->watches, (const struct sample *)header);
+    if (header->type == PERF_RECORD_LOST)
+        rt_watches_note_drops(into->watches, into->backend->journal, ((const struct loss *)header)->count);
 }
 
 static void collect(void *context, const struct rt_watches *watches)
 {
-    struct backend *backend = context;
+    const struct backend *backend = context;
     for (size_t index = 0; index < backend->ring_count; index++)
-        if (backend->rings[index].control)
-            read_ring(backend, watches, &backend->rings[index]);
+        rt_perf_ring_read(&backend->rings[index], take_record, &(struct collection){backend, watches});
 }
 
 const struct rt_backend_type rt_perf_backend = {

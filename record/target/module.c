@@ -86,6 +86,11 @@ int rt_root_open_file(int root, const char *path)
     return open_if_regular(find_in_root(root, path), NULL);
 }
 
+int rt_mapping_open_in_root(const struct rt_mapping *mapping, int root)
+{
+    return open_if_regular(find_in_root(root, mapping->path), &mapping->inode);
+}
+
 int rt_mapping_open(const struct rt_mapping *mapping, const struct rt_handle *process)
 {
     char link[64];
@@ -96,7 +101,7 @@ int rt_mapping_open(const struct rt_mapping *mapping, const struct rt_handle *pr
         fd = open_if_regular(openat(process->member_directory, "exe", O_PATH | O_CLOEXEC), NULL);
     if (fd < 0) {
         int root = rt_root_open(process);
-        fd = open_if_regular(find_in_root(root, mapping->path), &mapping->inode);
+        fd = rt_mapping_open_in_root(mapping, root);
         rt_close(&root);
     }
     return fd < 0 ? -ENOENT : fd;

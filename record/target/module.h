@@ -38,6 +38,8 @@ int rt_module_each(const struct rt_handle *process, int (*visit)(void *context, 
 int rt_module_open(const struct rt_module *module, const struct rt_handle *process);
 /* The same for any mapping of a file. */
 int rt_mapping_open(const struct rt_mapping *mapping, const struct rt_handle *process);
+/* The same by its path alone, if the file there is the same. Returns -1 if not. */
+int rt_mapping_open_in_root(const struct rt_mapping *mapping, int root);
 bool rt_mapping_is_program(const struct rt_mapping *mapping, const struct rt_handle *process);
 
 /* A descriptor of the process's root directory, which outlasts the process; or -1. */
