@@ -21,6 +21,7 @@ struct program {
     pid_t pid;
     struct rt_target view; /* its handle is of no process if it was gone too soon */
     struct rt_stacker stacker;
+    struct rt_start_signs signs;
     bool awaits_ruby;
     bool is_outsider;
     uint64_t met_at;
@@ -64,7 +65,7 @@ static void describe(struct rt_programs *programs, struct program *program)
 static void schedule(struct rt_programs *programs, struct program *program, uint64_t now)
 {
     uint64_t age = now - program->met_at;
-    uint64_t wait = first_look_interval + (program->awaits_ruby ? age / 32 : age / 2);
+    uint64_t wait = first_look_interval + (program->awaits_ruby ? age / 64 : age / 2);
     /* Any program may load a Ruby one day, but there are too many outsiders to keep asking. */
     bool is_settled =
         program->view.ruby || (program->is_outsider && !program->awaits_ruby && age > time_to_become_ruby);
@@ -76,7 +77,11 @@ static void look_for_ruby(struct rt_programs *programs, struct program *program,
 {
     struct rt_target *view = &program->view;
     struct rt_error cause;
-    int result = rt_ruby_discover(&view->handle, programs->tree->layout, &view->ruby, &cause);
+    if (program->awaits_ruby && !program->signs.pid)
+        program->signs = rt_ruby_start_signs(&view->handle);
+    int result = program->awaits_ruby && !rt_ruby_may_have_started(&program->signs)
+                     ? -EAGAIN
+                     : rt_ruby_discover(&view->handle, programs->tree->layout, &view->ruby, &cause);
     if (!rt_handle_is_same_program(&view->handle)) {
         rt_ruby_free(view->ruby);
         view->ruby = NULL;

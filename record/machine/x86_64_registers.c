@@ -85,6 +85,9 @@ void rt_machine_state_from_kernel(const void *saved, struct rt_frame_state *stat
 {
     struct user_regs_struct from;
     memcpy(&from, saved, offsetof(struct user_regs_struct, ss));
+    /* That call is the last instruction of a signal's trampoline, and what follows is no part of it. */
+    if (from.orig_rax == SYS_rt_sigreturn)
+        from.rip--;
     *state = (struct rt_frame_state){{from.rax, from.rdx, from.rcx, from.rbx, from.rsi, from.rdi, from.rbp,
                                       from.rsp, from.r8, from.r9, from.r10, from.r11, from.r12, from.r13,
                                       from.r14, from.r15, from.rip},

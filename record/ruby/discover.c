@@ -203,15 +203,31 @@ static const char *try_candidate(struct search *search, struct rt_ruby *ruby, co
 
 /* Ruby defines these as it starts, after the VM and the main thread. Any one will do: a program that embeds
  * Ruby gets its own copy of a variable that it uses, and the library's then stays 0. */
-static bool has_started(const struct search *search)
+static struct rt_start_signs find_start_signs(const struct search *search)
 {
-    static const char *const names[] = {"rb_cComplex", "rb_cRational", "rb_mProcess"};
-    for (size_t index = 0; index < RT_COUNT(names); index++) {
-        uint64_t variable = rt_module_symbol(&search->module, names[index]);
-        if (!variable || rt_memory_word(search->module.pid, variable))
+    return (struct rt_start_signs){search->module.pid,
+                                   {rt_module_symbol(&search->module, "rb_cComplex"),
+                                    rt_module_symbol(&search->module, "rb_cRational"),
+                                    rt_module_symbol(&search->module, "rb_mProcess")}};
+}
+
+bool rt_ruby_may_have_started(const struct rt_start_signs *signs)
+{
+    for (size_t index = 0; index < RT_COUNT(signs->variables); index++)
+        if (!signs->variables[index] || rt_memory_word(signs->pid, signs->variables[index]))
             return true;
-    }
     return false;
+}
+
+struct rt_start_signs rt_ruby_start_signs(const struct rt_handle *process)
+{
+    struct search search = {.process = process};
+    find_interpreter(&search);
+    if (!search.is_found)
+        return (struct rt_start_signs){0};
+    struct rt_start_signs signs = find_start_signs(&search);
+    rt_module_free(&search.module);
+    return signs;
 }
 
 static bool is_same_file(const struct stat *one, const struct stat *other)
@@ -310,7 +326,8 @@ static int examine(struct search *search, struct rt_ruby *ruby, struct rt_error 
         return rt_fail(error, -ENOTSUP, "process %d runs %s; rtrace records CRuby only", ruby->pid, engine);
     if (!read_text(search, "ruby_version", ruby->version, sizeof ruby->version))
         return rt_fail(error, -EAGAIN, "process %d runs a Ruby that doesn't give its version", ruby->pid);
-    if (!has_started(search))
+    struct rt_start_signs signs = find_start_signs(search);
+    if (!rt_ruby_may_have_started(&signs))
         return rt_fail(error, -EAGAIN, "process %d has loaded Ruby %s, but hasn't started it", ruby->pid,
                        ruby->version);
     ruby->hides_internal_frames = strverscmp(ruby->version, "4.0") >= 0;

@@ -16,4 +16,14 @@ int rt_ruby_discover(const struct rt_handle *process, const struct rt_layout *gi
 void rt_ruby_list_shortfalls(const struct rt_ruby *ruby, void (*tell)(void *context, const char *sentence),
                              void *context);
 
+/* For waiting on a Ruby that is starting, at a hundredth of the cost of asking rt_ruby_discover. Zeroed, as
+ * when the interpreter isn't loaded yet, it says that Ruby may have started. */
+struct rt_start_signs {
+    pid_t pid;
+    uint64_t variables[3];
+};
+
+struct rt_start_signs rt_ruby_start_signs(const struct rt_handle *process);
+bool rt_ruby_may_have_started(const struct rt_start_signs *signs);
+
 #endif
