@@ -183,6 +183,7 @@ static int open_hits(void **opened, const struct rt_settings *settings, struct r
     }
     /* Even for a Ruby: its first native child would otherwise hold up the naming of its own stacks. */
     rt_warm_up(&hits->warm_up);
+    rt_layout_prepare();
     *opened = hits;
     return 0;
 }

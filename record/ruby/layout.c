@@ -153,14 +153,26 @@ static bool is_same_series(const char *one, const char *other)
     return series_size(one) == series_size(other) && memcmp(one, other, series_size(one)) == 0;
 }
 
+/* Parsing takes a millisecond, which is long to a Ruby that has just started. One that is faulty has no
+ * version. */
+static struct rt_layout parsed_tables[RT_COUNT(tables)];
+
+void rt_layout_prepare(void)
+{
+    for (size_t index = 0; index < RT_COUNT(tables); index++)
+        if (!*parsed_tables[index].version && rt_layout_parse(tables[index], &parsed_tables[index], NULL))
+            *parsed_tables[index].version = '\0';
+}
+
 size_t rt_layout_built_in(const char *version, struct rt_layout *layouts, size_t most)
 {
     /* A change made in one patch release stays in the later ones, so the newest table that isn't newer than
      * the version goes first, and the newer ones last. */
     size_t count = 0;
+    rt_layout_prepare();
     for (size_t index = 0; index < RT_COUNT(tables) && count < most; index++) {
-        struct rt_layout layout;
-        if (rt_layout_parse(tables[index], &layout, NULL) || !is_same_series(layout.version, version))
+        const struct rt_layout layout = parsed_tables[index];
+        if (!*layout.version || !is_same_series(layout.version, version))
             continue;
         size_t place = strverscmp(layout.version, version) <= 0 ? 0 : count;
         memmove(layouts + place + 1, layouts + place, (count++ - place) * sizeof *layouts);

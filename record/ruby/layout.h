@@ -54,5 +54,7 @@ void rt_layout_print(const struct rt_layout *layout, struct rt_buffer *out);
 size_t rt_layout_built_in(const char *version, struct rt_layout *layouts, size_t most);
 /* Appends the series that have a table: "3.1, 3.2". */
 void rt_layout_list_series(struct rt_buffer *out);
+/* Does now what the first rt_layout_built_in would have to. */
+void rt_layout_prepare(void);
 
 #endif
