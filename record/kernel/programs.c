@@ -249,6 +249,7 @@ uint32_t rt_programs_name_stack(struct rt_programs *programs, uint32_t serial,
 {
     struct program *program = rt_serials_find(&programs->all, serial);
     struct rt_glimpse glimpse = rt_bpf_glimpse(sample);
+    glimpse.ruby.is_between_steps = true;
     bool knew_ruby = sample->flags & RT_SAMPLE_KNOWS_RUBY;
     *is_lost = !program || (knew_ruby && !program->view.ruby);
     if (*is_lost)

@@ -333,7 +333,8 @@ static void add_frame(struct rt_stack_reader *reader, const struct rt_stack_copy
              has_pc ? rt_lines_find(&code->lines, (frame->pc - code->instructions.start) / 8) : 0);
     } else if (frame->presence == CUT_OUT) {
         push(reader, reader->truncated, 0);
-    } else if (!is_leaf || rt_ruby_read_gc(reader->cache.ruby).count != copy->gc.count ||
+    } else if (!is_leaf || copy->is_between_steps ||
+               rt_ruby_read_gc(reader->cache.ruby).count != copy->gc.count ||
                rt_ruby_is_collecting(reader->cache.ruby, copy->gc)) {
         push(reader, reader->unknown, 0);
         reader->has_unknown = true;

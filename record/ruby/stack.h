@@ -12,6 +12,7 @@ struct rt_stack_copy {
     const uint8_t *frames;
     const uint8_t *values;
     struct rt_gc_state gc;
+    bool is_between_steps; /* it wasn't taken at an arbitrary instruction, so no frame is half pushed */
 };
 
 struct rt_site {
