@@ -139,17 +139,36 @@ uint32_t rt_dictionary_stack(struct rt_dictionary *dictionary, uint32_t parent, 
     return admit(dictionary, RT_TABLE_STACKS, id, 8);
 }
 
-uint32_t rt_dictionary_copy_string(struct rt_dictionary *to, const struct rt_dictionary *from, uint32_t id)
+struct rt_text rt_dictionary_get_string(const struct rt_dictionary *dictionary, uint32_t id)
 {
-    if (!id)
-        return 0;
-    struct rt_text text = {0};
+    struct rt_text text = {""};
     uint32_t encoding;
     size_t size;
-    text.bytes = get_string(from, id, &text.size, &encoding);
+    if (!id || id > dictionary->sizes[RT_TABLE_STRINGS])
+        return text;
+    text.bytes = get_string(dictionary, id, &text.size, &encoding);
     if (encoding)
-        text.encoding = get_string(from, encoding, &size, &encoding);
-    return rt_dictionary_string(to, text);
+        text.encoding = get_string(dictionary, encoding, &size, &encoding);
+    return text;
+}
+
+struct rt_method rt_dictionary_get_method(const struct rt_dictionary *dictionary, uint32_t id)
+{
+    struct method_entry entry = {0};
+    if (id && id <= dictionary->sizes[RT_TABLE_METHODS])
+        entry = get_method(dictionary, id);
+    return (struct rt_method){.name = rt_dictionary_get_string(dictionary, entry.name),
+                              .file = rt_dictionary_get_string(dictionary, entry.file),
+                              .line = entry.line,
+                              .kind = (enum rt_method_kind)entry.kind,
+                              .module = rt_dictionary_get_string(dictionary, entry.module),
+                              .build_id = rt_dictionary_get_string(dictionary, entry.build_id),
+                              .offset = entry.offset};
+}
+
+uint32_t rt_dictionary_copy_string(struct rt_dictionary *to, const struct rt_dictionary *from, uint32_t id)
+{
+    return rt_dictionary_string(to, rt_dictionary_get_string(from, id));
 }
 
 uint32_t rt_dictionary_copy_method(struct rt_dictionary *to, const struct rt_dictionary *from, uint32_t id)

@@ -30,6 +30,10 @@ uint32_t rt_dictionary_method(struct rt_dictionary *dictionary, const struct rt_
 uint32_t rt_dictionary_frame(struct rt_dictionary *dictionary, uint32_t method, int32_t line);
 uint32_t rt_dictionary_stack(struct rt_dictionary *dictionary, uint32_t parent, uint32_t frame);
 
+/* The text lasts until the next entry is added. An id that isn't defined gives an empty entry. */
+struct rt_text rt_dictionary_get_string(const struct rt_dictionary *dictionary, uint32_t id);
+struct rt_method rt_dictionary_get_method(const struct rt_dictionary *dictionary, uint32_t id);
+
 /* Intern an entry of another dictionary, with all that it refers to. */
 uint32_t rt_dictionary_copy_string(struct rt_dictionary *to, const struct rt_dictionary *from, uint32_t id);
 uint32_t rt_dictionary_copy_method(struct rt_dictionary *to, const struct rt_dictionary *from, uint32_t id);

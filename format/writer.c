@@ -3,6 +3,7 @@
 #include "budget.h"
 #include "fail.h"
 #include "io.h"
+#include "kernel_gather.h"
 #include "packer.h"
 #include "roster.h"
 #include "units.h"
@@ -267,6 +268,15 @@ static uint64_t add_code(struct rt_writer *writer, struct rt_stream_lane *lane, 
     return units * unit;
 }
 
+/* Makes an event that may be late, and has the time that it is stored at, tell the moment of `given`. */
+static void round_moment(struct rt_event *event, const struct rt_event *given, uint32_t unit)
+{
+    uint64_t moment = rt_event_moment(given) / unit * unit;
+    event->probe.late = event->time - moment;
+    if (event->kind != RT_EVENT_PROBE)
+        event->syscall.duration = RT_MIN(event->syscall.duration, moment);
+}
+
 /* Adds an event other than a call or a return. */
 static int add_event(struct rt_writer *writer, struct rt_member *thread, const struct rt_event *given)
 {
@@ -291,10 +301,7 @@ static int add_event(struct rt_writer *writer, struct rt_member *thread, const s
     } else if (event.kind == RT_EVENT_SPAN_BEGIN) {
         event.span_begin.earlier = RT_MIN(event.span_begin.earlier, event.time);
     } else if (rt_event_may_be_late(event.kind)) {
-        uint64_t moment = rt_event_moment(given) / writer->options.time_unit * writer->options.time_unit;
-        event.probe.late = event.time - moment;
-        if (event.kind != RT_EVENT_PROBE)
-            event.syscall.duration = RT_MIN(event.syscall.duration, moment);
+        round_moment(&event, given, writer->options.time_unit);
     }
     writer->gathered_samples += event.kind == RT_EVENT_SAMPLE;
     rt_event_extent(&event, &first, &last);
@@ -539,6 +546,22 @@ int rt_writer_next_piece(struct rt_writer *writer)
     rt_roster_start_piece(&writer->roster, writer->header.last_time);
     writer->header.flags = RT_CHUNK_STARTS_PIECE;
     return begin_epoch(writer, writer->header.last_time);
+}
+
+void rt_writer_print_kernel_stack(const struct rt_writer *writer, const struct rt_event *events, size_t count,
+                                  uint32_t pid, uint32_t tid, struct rt_buffer *out)
+{
+    if (!count || events->kind != RT_EVENT_KERNEL_STACK)
+        return;
+    struct rt_kernel_source source = {.dictionary = &writer->dictionary};
+    struct rt_kernel_group group = {.origin_unix = writer->roster.run[0], .pid = pid, .tid = tid};
+    struct rt_event head = *events;
+    round_moment(&head, events, writer->options.time_unit);
+    rt_kernel_gather_begin(&group, &source, &head);
+    for (size_t index = 1; index < count; index++)
+        rt_kernel_gather_part(&group, &source, &events[index]);
+    rt_kernel_group_print(&group, out);
+    rt_kernel_group_free(&group);
 }
 
 uint32_t rt_writer_epoch(const struct rt_writer *writer)

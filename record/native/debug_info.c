@@ -24,6 +24,7 @@ struct unit {
 
 struct rt_debug_info {
     Dwarf *dwarf;
+    bool is_borrowed;
     struct rt_elf_file shared_file;
     Dwarf *shared;
     bool is_indexed;
@@ -101,6 +102,14 @@ struct rt_debug_info *rt_debug_info_open(const struct rt_elf_file *file, const c
     return NULL;
 }
 
+struct rt_debug_info *rt_debug_info_borrow(Dwarf *dwarf)
+{
+    struct rt_debug_info *info = rt_allocate(1, sizeof *info);
+    if (info)
+        *info = (struct rt_debug_info){.dwarf = dwarf, .is_borrowed = true};
+    return info;
+}
+
 void rt_debug_info_close(struct rt_debug_info *info)
 {
     if (!info)
@@ -109,7 +118,8 @@ void rt_debug_info_close(struct rt_debug_info *info)
         rt_extents_free(&info->units[index].functions);
     rt_free(info->units);
     rt_extents_free(&info->unit_extents);
-    dwarf_end(info->dwarf);
+    if (!info->is_borrowed)
+        dwarf_end(info->dwarf);
     dwarf_end(info->shared);
     rt_elf_file_close(&info->shared_file);
     rt_free(info);
@@ -290,4 +300,26 @@ size_t rt_debug_info_frames(struct rt_debug_info *info, uint64_t address,
     if (row && !dwarf_lineno(row, &line))
         place(&frames[count - 1], dwarf_linesrc(row, NULL, NULL), line);
     return count;
+}
+
+void rt_debug_info_functions(struct rt_debug_info *info, rt_function_visitor *visitor, void *context)
+{
+    if (!info->is_indexed)
+        index_units(info);
+    struct rt_extents parts = {0};
+    for (struct unit *unit = info->units; unit < info->units + info->unit_count; unit++) {
+        Dwarf_Die die;
+        info->visits_left = VISIT_LIMIT;
+        for (int end = dwarf_child(&unit->die, &die); !end; end = dwarf_siblingof(&die, &die)) {
+            parts.count = 0;
+            if (dwarf_tag(&die) == DW_TAG_subprogram)
+                add_ranges(info, &parts, &die, 0);
+            if (!parts.count)
+                continue;
+            struct rt_source_frame function = describe(&die, unit);
+            for (size_t index = 0; index < parts.count; index++)
+                visitor(&function, parts.items[index].start, context);
+        }
+    }
+    rt_extents_free(&parts);
 }

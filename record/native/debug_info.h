@@ -28,11 +28,17 @@ struct rt_debug_info;
 /* NULL if the file has no DWARF, or too much. The file must outlive it. `path` and `root` are as for
  * rt_debug_file_open. */
 struct rt_debug_info *rt_debug_info_open(const struct rt_elf_file *file, const char *path, int root);
+/* The same for trusted DWARF of any size, which stays the caller's. NULL when out of memory. */
+struct rt_debug_info *rt_debug_info_borrow(Dwarf *dwarf);
 void rt_debug_info_close(struct rt_debug_info *info);
 
 /* The function at the address, and then those inlined there, each into the one before. Returns how many. */
 size_t rt_debug_info_frames(struct rt_debug_info *info, uint64_t address,
                             struct rt_source_frame frames[RT_INLINE_LIMIT]);
+/* `function` has no `line`. `start` is where its code, or one part of that, begins. */
+typedef void rt_function_visitor(const struct rt_source_frame *function, uint64_t start, void *context);
+/* Gives every C function that has code of its own. It reads all units, which for a kernel takes seconds. */
+void rt_debug_info_functions(struct rt_debug_info *info, rt_function_visitor *visitor, void *context);
 /* .debug_frame, or NULL. */
 Dwarf_CFI *rt_debug_info_unwinding(struct rt_debug_info *info);
 

@@ -1,11 +1,11 @@
-#include "native/naming.h"
+#include "native/kernel_names.h"
 
 #include "budget.h"
 #include "fail.h"
 #include "io.h"
 #include "native/demangle.h"
 #include "native/frame_cache.h"
-#include "native/symbols.h"
+#include "native/naming.h"
 
 #include <fcntl.h>
 #include <stdlib.h>
@@ -16,11 +16,10 @@ enum {
     /* The list has no sizes. Code further than this from a symbol was loaded since, or is hidden. */
     FUNCTION_LIMIT = 64 << 10,
     TEXT_DEPTH_LIMIT = 128,
-    NAME_LIMIT = 512,
 };
 
 struct rt_kernel_names {
-    struct rt_symbols symbols; /* a name is followed by a tab and its [module], if it has one */
+    struct rt_symbols symbols;
     struct rt_frame_cache frames;
 };
 
@@ -37,14 +36,10 @@ static void add_line(struct rt_symbols *symbols, const char *line)
     rt_symbols_add(symbols, start, start + FUNCTION_LIMIT, is_code ? name : "", rank);
 }
 
-int rt_kernel_names_open(struct rt_kernel_names **names, struct rt_error *error)
+int rt_kernel_symbols_read(struct rt_symbols *symbols, const char *path, struct rt_error *error)
 {
-    *names = rt_allocate(1, sizeof **names);
-    if (!*names)
-        return rt_fail_memory(error);
-    struct rt_symbols *symbols = &(*names)->symbols;
     struct rt_buffer text = {0};
-    int result = rt_read_file(AT_FDCWD, "/proc/kallsyms", FILE_LIMIT, &text);
+    int result = rt_read_file(AT_FDCWD, path, FILE_LIMIT, &text);
     rt_buffer_put_byte(&text, 0);
     char *rest = result || text.failed ? NULL : text.bytes;
     for (char *line; (line = strsep(&rest, "\n"));)
@@ -53,13 +48,39 @@ int rt_kernel_names_open(struct rt_kernel_names **names, struct rt_error *error)
     rt_extents_sort(&symbols->extents);
     if (symbols->extents.count)
         return 0;
-    rt_kernel_names_close(*names);
-    *names = NULL;
     if (result)
-        return rt_fail(error, result, "can't read /proc/kallsyms: %s", strerror(-result));
+        return rt_fail(error, result, "can't read %s: %s", path, strerror(-result));
     return rt_fail(error, -EPERM,
-                   "/proc/kallsyms hides the kernel's addresses; that takes root or CAP_SYSLOG, and "
-                   "kernel.kptr_restrict below 2");
+                   "%s hides the kernel's addresses; that takes root or CAP_SYSLOG, and "
+                   "kernel.kptr_restrict below 2",
+                   path);
+}
+
+static void copy_word(char *out, size_t room, const char *word, const char *ends)
+{
+    size_t length = RT_MIN(strcspn(word, ends), room - 1);
+    memcpy(out, word, length);
+    out[length] = '\0';
+}
+
+void rt_kernel_symbol_parse(struct rt_kernel_symbol *symbol, const char *line)
+{
+    const char *bracket = line + strcspn(line, "[\n");
+    copy_word(symbol->name, sizeof symbol->name, line, "+\t \n");
+    copy_word(symbol->module, sizeof symbol->module, *bracket == '[' ? bracket : RT_KERNEL_ITSELF, " \n");
+}
+
+int rt_kernel_names_open(struct rt_kernel_names **names, struct rt_error *error)
+{
+    *names = rt_allocate(1, sizeof **names);
+    if (!*names)
+        return rt_fail_memory(error);
+    int result = rt_kernel_symbols_read(&(*names)->symbols, "/proc/kallsyms", error);
+    if (result) {
+        rt_kernel_names_close(*names);
+        *names = NULL;
+    }
+    return result;
 }
 
 void rt_kernel_names_close(struct rt_kernel_names *names)
@@ -71,27 +92,18 @@ void rt_kernel_names_close(struct rt_kernel_names *names)
     rt_free(names);
 }
 
-/* From a line that starts with a name, and may end with a [module]. */
 static uint32_t frame_of(struct rt_writer *writer, const char *line)
 {
-    char symbol[NAME_LIMIT] = {0};
-    char module[NAME_LIMIT] = "[kernel]";
-    size_t length = strcspn(line, "+\t \n");
-    memcpy(symbol, line, RT_MIN(length, sizeof symbol - 1));
-    const char *bracket = line + strcspn(line, "[\n");
-    if (*bracket == '[') {
-        length = RT_MIN(strcspn(bracket, " \n"), sizeof module - 1);
-        memcpy(module, bracket, length);
-        module[length] = '\0';
-    }
+    struct rt_kernel_symbol symbol;
+    rt_kernel_symbol_parse(&symbol, line);
     struct rt_buffer name = {0};
-    rt_demangle(&name, symbol);
+    rt_demangle(&name, symbol.name);
     struct rt_method method = {.name = rt_text_of("[unknown]"), .kind = RT_METHOD_MARKER};
-    if (name.size && !name.failed && strncmp(symbol, "0x", 2) != 0)
+    if (name.size && !name.failed && strncmp(symbol.name, "0x", 2) != 0)
         method = (struct rt_method){.name = rt_text_of(rt_buffer_string(&name)),
-                                    .file = rt_text_of(module),
+                                    .file = rt_text_of(symbol.module),
                                     .kind = RT_METHOD_KERNEL,
-                                    .module = rt_text_of(module)};
+                                    .module = rt_text_of(symbol.module)};
     uint32_t frame = rt_writer_frame(writer, rt_writer_method(writer, &method), 0);
     rt_buffer_free(&name);
     return frame;

@@ -1,9 +1,9 @@
-#include "table.h"
+#include "text_table.h"
 
 #include "budget.h"
 
-#include <errno.h>
 #include <inttypes.h>
+#include <stdio.h>
 #include <string.h>
 
 /* A longer cell is shown whole, but pushes only its own row out of line. */
@@ -21,6 +21,7 @@ void rt_text_table_add(struct rt_text_table *table, const char *cell)
 {
     size_t column = table->cell_count++ % strlen(table->alignment);
     size_t width = width_of(cell);
+    table->is_used[column] |= width != 0;
     if (width <= WIDEST)
         table->widths[column] = RT_MAX(table->widths[column], width);
     rt_buffer_put(&table->cells, cell, strlen(cell) + 1);
@@ -46,28 +47,25 @@ void rt_text_table_add_number(struct rt_text_table *table, uint64_t number)
     rt_text_table_add(table, digits);
 }
 
-int rt_text_table_finish(struct rt_text_table *table, struct rt_output *output)
+bool rt_text_table_put_row(struct rt_text_table *table, struct rt_buffer *out)
 {
-    size_t columns = strlen(table->alignment);
-    const char *cell = table->cells.bytes;
-    size_t owed = 0; /* spaces, which are written only if something follows them */
-    int result = table->cells.failed ? -ENOMEM : 0;
-    for (size_t index = 0; !result && index < table->cell_count; index++, cell += strlen(cell) + 1) {
-        size_t column = index % columns;
+    if (table->cells.failed || table->bytes_put == table->cells.size)
+        return false;
+    size_t owed = table->indent; /* spaces, which are written only if something follows them */
+    for (size_t column = 0; table->alignment[column] && table->bytes_put < table->cells.size; column++) {
+        const char *cell = table->cells.bytes + table->bytes_put;
+        table->bytes_put += strlen(cell) + 1;
+        if (!table->is_used[column])
+            continue;
         size_t padding = table->widths[column] - RT_MIN(width_of(cell), table->widths[column]);
         bool is_right = table->alignment[column] == 'r';
         owed += is_right ? padding : 0;
         if (*cell) {
-            rt_buffer_printf(&output->buffer, "%*s%s", (int)owed, "", cell);
+            rt_buffer_printf(out, "%*s%s", (int)owed, "", cell);
             owed = 0;
         }
         owed += is_right ? 2 : padding + 2;
-        if (column + 1 == columns) {
-            rt_buffer_put_byte(&output->buffer, '\n');
-            owed = 0;
-            result = rt_output_drain(output);
-        }
     }
-    rt_buffer_free(&table->cells);
-    return result;
+    rt_buffer_put_byte(out, '\n');
+    return true;
 }
