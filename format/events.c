@@ -53,7 +53,7 @@ const struct rt_kind rt_kinds[RT_KIND_COUNT] = {
         {FIELD(TIME, leaked.bytes), FIELD(TIME, leaked.count), FIELD(32, leaked.samples),
          FIELD(STACK, leaked.stack), FIELD(32, leaked.process), FIELD(32, leaked.thread)}},
     [RT_EVENT_SYSCALL] = {"syscall", RT_LANE_KERNEL, RT_OWNER_THREAD,
-        {FIELD(TIME, syscall.late), FIELD(TIME, syscall.duration), FIELD(64, syscall.result),
+        {FIELD(TIME, syscall.late), FIELD(TIME, syscall.duration), FIELD(SIGNED, syscall.result),
          FIELD(STRING, syscall.name), FIELD(STRING, syscall.error), FIELD(STACK, syscall.stack),
          FIELD(FLAG, syscall.unfinished)}},
     [RT_EVENT_PROBE] = {"probe", RT_LANE_KERNEL, RT_OWNER_THREAD,
@@ -64,7 +64,7 @@ const struct rt_kind rt_kinds[RT_KIND_COUNT] = {
          FIELD(STRING, kernel_stack.command), FIELD(STRING, kernel_stack.error), FIELD(32, kernel_stack.frames),
          FIELD(32, kernel_stack.calls), FIELD(32, kernel_stack.branches), FIELD(32, kernel_stack.omitted)}},
     [RT_EVENT_KERNEL_CALL] = {"kernel_call", RT_LANE_KERNEL, RT_OWNER_THREAD,
-        {FIELD(TIME, kernel_call.lead), FIELD(TIME, kernel_call.duration), FIELD(64, kernel_call.result),
+        {FIELD(TIME, kernel_call.lead), FIELD(TIME, kernel_call.duration), FIELD(SIGNED, kernel_call.result),
          FIELD(32, kernel_call.result_kind), FIELD(STRING, kernel_call.error), FIELD(STACK, kernel_call.place),
          FIELD(32, kernel_call.offset), FIELD(32, kernel_call.depth), FIELD(STRING, kernel_call.arguments)}},
     [RT_EVENT_BRANCH] = {"branch", RT_LANE_KERNEL, RT_OWNER_THREAD,
@@ -109,10 +109,10 @@ bool rt_event_extent(const struct rt_event *event, uint64_t *first, uint64_t *la
     } else if (event->kind == RT_EVENT_SPAN_BEGIN && event->span_begin.earlier > event->time) {
         return false;
     } else if (rt_event_may_be_late(event->kind)) {
+        /* Readers take a chunk's first time for the end of a gap, which one long call must not move. */
         uint64_t span = event->probe.late + (event->kind == RT_EVENT_PROBE ? 0 : event->syscall.duration);
         if (span > event->time)
             return false;
-        *first -= span;
     }
     return *last <= RT_MAX_TIME;
 }

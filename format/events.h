@@ -39,6 +39,7 @@ enum rt_field_type {
     RT_FIELD_64,
     RT_FIELD_TIME,
     RT_FIELD_DOUBLE, /* stored with its bytes reversed, so that a round number is a short varint */
+    RT_FIELD_SIGNED, /* 64 bits, stored so that a small negative number is a short varint */
     RT_FIELD_UNUSED, /* only keeps the place of a column, which is neither written nor read */
     RT_FIELD_32,     /* this and the following are uint32_t */
     RT_FIELD_FLAG,
@@ -79,6 +80,7 @@ static inline uint64_t rt_field_limit(struct rt_field field, const uint32_t size
     switch (field.type) {
     case RT_FIELD_64:
     case RT_FIELD_DOUBLE:
+    case RT_FIELD_SIGNED:
         return UINT64_MAX;
     case RT_FIELD_TIME:
         return RT_MAX_TIME;
@@ -106,6 +108,8 @@ static inline uint64_t rt_field_get(const struct rt_event *event, struct rt_fiel
         return 0;
     if (field.type < RT_FIELD_32) {
         memcpy(&wide, at, sizeof wide);
+        if (field.type == RT_FIELD_SIGNED)
+            return wide << 1 ^ -(wide >> 63);
         return field.type == RT_FIELD_DOUBLE ? __builtin_bswap64(wide) : wide;
     }
     memcpy(&narrow, at, sizeof narrow);
@@ -120,6 +124,8 @@ static inline void rt_field_set(struct rt_event *event, struct rt_field field, u
         return;
     if (field.type == RT_FIELD_DOUBLE)
         value = __builtin_bswap64(value);
+    else if (field.type == RT_FIELD_SIGNED)
+        value = value >> 1 ^ -(value & 1);
     if (field.type < RT_FIELD_32)
         memcpy(at, &value, sizeof value);
     else
@@ -133,7 +139,14 @@ static inline bool rt_alloc_is_valid(uint64_t weight, uint64_t class_name, uint6
     return weight <= RT_MAX_TIME && class_name <= sizes[RT_TABLE_STRINGS] && stack <= sizes[RT_TABLE_STACKS];
 }
 
-/* The span of time that an event covers. False if its fields contradict each other. */
+/* Code that takes any kind that may be late reads `late` through `probe`, and `duration` through `syscall`.
+ */
+#define RT_SAME_PLACE(one, other) (offsetof(struct rt_event, one) == offsetof(struct rt_event, other))
+_Static_assert(RT_SAME_PLACE(probe.late, syscall.late) && RT_SAME_PLACE(probe.late, kernel_stack.late),
+               "`late` comes first");
+_Static_assert(RT_SAME_PLACE(syscall.duration, kernel_stack.duration), "`duration` comes second");
+
+/* The span of time that an event needs its chunk to cover. False if its fields contradict each other. */
 bool rt_event_extent(const struct rt_event *event, uint64_t *first, uint64_t *last);
 
 #endif

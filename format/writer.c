@@ -13,11 +13,13 @@
 enum {
     FULL_BYTES = 4 << 20,      /* worth a chunk of its own */
     OVERFULL_BYTES = 32 << 20, /* written unasked, to stay within RT_MAX_PAYLOAD */
-    EPOCH_ENTRIES = 1 << 19,   /* tables this large end the epoch, which bounds the writer's memory */
-    CODE_BYTES = 8,            /* about the most that an event's code and time take */
-    MEMBER_BYTES = 256,        /* the most that a thread's row and block headers take */
-    CALLS_AT_ONCE = 1024,      /* room is made for this many before their sizes are known */
-    BUSY_EVENTS = 1 << 16,     /* in one chunk, samples apart: they make it part of a trace */
+    GROUP_BYTES =
+        8 << 20, /* how far past either a kernel stack may go, to stay in one chunk with its parts */
+    EPOCH_ENTRIES = 1 << 19, /* tables this large end the epoch, which bounds the writer's memory */
+    CODE_BYTES = 8,          /* about the most that an event's code and time take */
+    MEMBER_BYTES = 256,      /* the most that a thread's row and block headers take */
+    CALLS_AT_ONCE = 1024,    /* room is made for this many before their sizes are known */
+    BUSY_EVENTS = 1 << 16,   /* in one chunk, samples apart: they make it part of a trace */
 };
 
 struct rt_writer {
@@ -31,6 +33,7 @@ struct rt_writer {
     size_t gathered_bytes;
     size_t gathered_events;
     size_t gathered_samples;
+    uint64_t parts_due; /* of the kernel stack that is being written */
     uint64_t epoch_start;
     uint64_t epoch_events;
 
@@ -92,6 +95,7 @@ static int write_chunk(struct rt_writer *writer)
                    rt_fail(&writer->error, result, "can't write the capture: %s", strerror(-result));
     writer->bytes_written += chunk->size;
     writer->gathered_bytes = writer->gathered_events = writer->gathered_samples = 0;
+    writer->parts_due = 0;
     writer->header.sequence++;
     writer->header.flags = 0;
     writer->header.first_time = writer->header.last_time;
@@ -103,12 +107,17 @@ static size_t unwritten_bytes(const struct rt_writer *writer)
     return writer->gathered_bytes + writer->dictionary.unwritten_bytes;
 }
 
+static bool has_passed(const struct rt_writer *writer, size_t bytes)
+{
+    return unwritten_bytes(writer) > bytes + (writer->parts_due ? GROUP_BYTES : 0);
+}
+
 /* The start of every call that adds something. */
 static int make_room(struct rt_writer *writer)
 {
     if (!writer->failure && writer->is_finished)
         writer->failure = rt_fail(&writer->error, -EINVAL, "the capture is already finished");
-    if (!writer->failure && unwritten_bytes(writer) > OVERFULL_BYTES)
+    if (!writer->failure && has_passed(writer, OVERFULL_BYTES))
         write_chunk(writer);
     return writer->failure;
 }
@@ -375,6 +384,14 @@ static int add_alloc(struct rt_writer *writer, struct rt_member *thread, const s
     return 0;
 }
 
+static uint64_t parts_due_after(const struct rt_event *event, uint64_t before)
+{
+    if (event->kind == RT_EVENT_KERNEL_STACK)
+        return (uint64_t)event->kernel_stack.frames + event->kernel_stack.calls +
+               event->kernel_stack.branches;
+    return before && (event->kind == RT_EVENT_KERNEL_CALL || event->kind == RT_EVENT_BRANCH) ? before - 1 : 0;
+}
+
 static int add_any(struct rt_writer *writer, const struct rt_event *event)
 {
     struct rt_member *thread = writer->recent;
@@ -383,6 +400,7 @@ static int add_any(struct rt_writer *writer, const struct rt_event *event)
     if (!thread || event->time > RT_MAX_TIME)
         return -EINVAL;
     writer->recent = thread;
+    writer->parts_due = parts_due_after(event, writer->parts_due);
     if (event->kind == RT_EVENT_CALL || event->kind == RT_EVENT_RETURN)
         return event->thread ? add_call_or_return(writer, thread, event) : -EINVAL;
     if (event->kind == RT_EVENT_ALLOC)
@@ -501,7 +519,7 @@ static int begin_epoch(struct rt_writer *writer, uint64_t time)
 
 bool rt_writer_is_full(const struct rt_writer *writer)
 {
-    return unwritten_bytes(writer) > FULL_BYTES;
+    return has_passed(writer, FULL_BYTES);
 }
 
 static int flush(struct rt_writer *writer, uint64_t through)

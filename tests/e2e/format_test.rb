@@ -183,6 +183,24 @@ class FormatTest < ToolTest
     t0 2600 end done
   TEXT
 
+  # A paragraph for each chunk of kernel.rtf.
+  KERNEL = <<~TEXT.split(/\n+/).freeze
+    t1 100 syscall 0 33 -2 openat ENOENT (<main>:9) 0
+    t1 200 syscall 0 7 #{(2**63) - 1} lseek "" () 0
+    t1 300 probe 0 ruby:raise class="KeyError" (<main>:9)
+    t1 900 sample 0 900 (<main>:9) 0 1
+
+    t1 900 kernel_stack 50 500 (<main>:9) ruby ENOMEM 3 2 1 4
+    t1 900 kernel_call 0 0 0 0 "" (do_syscall_64:0) 85 0 ""
+    t1 900 kernel_call 500 500 -12 2 ENOMEM (may_open:40 < vfs_open:12) 31 0 ""
+    t1 900 kernel_call 300 100 0 5 NULL (btrfs_lookup:0) 0 0 ""
+    t1 900 kernel_call 500 500 -12 2 ENOMEM (vfs_open:12) 0 0 flags=2
+    t1 900 kernel_call 450 20 #{0xffff888000001000 - (2**64)} 5 "" (btrfs_lookup:0) 0 1 ""
+    t1 900 branch (btrfs_lookup:0) 48 (may_open:40 < vfs_open:12) 31
+    t1 2500 syscall 0 1500 0 futex "" (<main>:9) 1
+    t0 2600 end done
+  TEXT
+
   def golden(name, version = "1.0")
     File.binread(File.join(GOLDEN, version, "#{name}.rtf"))
   end
@@ -216,6 +234,7 @@ class FormatTest < ToolTest
   def test_the_older_kinds_read_the_same_in_a_later_version
     assert_equal read(golden("events")), read(golden("events", "1.1"))
     %w[events traced].each { |name| assert_equal read(golden(name, "1.1")), read(golden(name, "1.2")) }
+    %w[events traced native].each { |name| assert_equal read(golden(name, "1.2")), read(golden(name, "1.3")) }
   end
 
   def test_native_methods_and_memory
@@ -232,6 +251,16 @@ class FormatTest < ToolTest
     assert_equal ["last [vdso] 0 3 [vdso] \"\" #{(2**64) - 1}",
                   "libz.so.1+0x1a2b0 /lib/libz.so.1 0 3 /lib/libz.so.1 \"\" 107184",
                   "main /src/app.c 3 3 /bin/app c0ffee01 4400"], run.functions
+  end
+
+  def test_the_kinds_from_the_kernel
+    bytes = golden("kernel", "1.3")
+    run, = read(bytes)
+    assert_equal KERNEL, run.events
+    assert_equal ["<main> app.rb 1 0", 'btrfs_lookup [btrfs] 0 4 [btrfs] "" 0',
+                  'do_syscall_64 [kernel] 0 4 [kernel] "" 0', 'may_open fs/namei.c 3 4 [kernel] "" 0',
+                  'vfs_open fs/open.c 3 4 [kernel] "" 0'], run.functions
+    assert_equal([[3, 0], [3, 900]], CaptureReader.parse(bytes).chunks.map { |it| [it.minor, it.first_time] })
   end
 
   def test_the_kinds_of_exact_tracing
@@ -364,7 +393,7 @@ class FormatTest < ToolTest
   # The bytes may differ, because they depend on the release of zstd.
   def test_the_writer_still_says_the_same
     tool!("write_golden")
-    [%w[events], %w[names], %w[deep], %w[joined], %w[traced 1.1], %w[native 1.2]]
+    [%w[events], %w[names], %w[deep], %w[joined], %w[traced 1.1], %w[native 1.2], %w[kernel 1.3]]
       .each do |name, *version|
       assert_equal read(golden(name, *version)), read(File.binread(path("#{name}.rtf"))), name
     end

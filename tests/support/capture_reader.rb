@@ -59,6 +59,11 @@ module CaptureReader
     def stack
       fields.fetch(:stack)
     end
+
+    # When it happened.
+    def moment
+      time - fields.fetch(:late, 0)
+    end
   end
 
   KINDS = {
@@ -83,13 +88,22 @@ module CaptureReader
     19 => %i[counter value name],
     20 => %i[malloc bytes count samples stack],
     21 => %i[free bytes count samples],
-    22 => %i[leaked bytes count samples stack process thread]
+    22 => %i[leaked bytes count samples stack process thread],
+    23 => %i[syscall late duration result name error stack unfinished],
+    24 => %i[probe late name arguments stack],
+    25 => %i[kernel_stack late duration stack command error frames calls branches omitted],
+    26 => %i[kernel_call lead duration result result_kind error place offset depth arguments],
+    27 => %i[branch from from_offset to to_offset]
   }.freeze
   STATES = %i[cpu gc gvl_wait blocked runnable].freeze
   METHOD_KINDS = %i[ruby c marker native kernel].freeze
   LOST = "[lost]"
   LOST_METHOD = Function.new(LOST, "", 0, :marker, "", "", 0).freeze
   LOST_FRAME = Frame.new(LOST_METHOD, 0).freeze
+
+  def self.signed(value)
+    value.even? ? value / 2 : -(value + 1) / 2
+  end
 
   def self.read(path)
     parse(File.binread(path))
@@ -195,14 +209,14 @@ module CaptureReader
 
     def add_methods(block)
       block.each_row(7) do |name, file, line, kind, *native|
-        known = Function.new(string(name), string(file), signed(line), METHOD_KINDS.fetch(kind, :other),
+        known = Function.new(string(name), string(file), CaptureReader.signed(line), METHOD_KINDS.fetch(kind, :other),
                              string(native[0]), string(native[1]), native[2])
         @methods << (known.name.equal?(LOST) ? LOST_METHOD : known)
       end
     end
 
     def add_frames(block)
-      block.each_row(2) { |id, line| @frames << Frame.new(function(id), signed(line)) }
+      block.each_row(2) { |id, line| @frames << Frame.new(function(id), CaptureReader.signed(line)) }
     end
 
     def add_stacks(block)
@@ -237,10 +251,6 @@ module CaptureReader
 
     def entry(table, id)
       (id < table.size && table[id]) or raise Malformed, "no entry #{id}"
-    end
-
-    def signed(value)
-      value.even? ? value / 2 : -(value + 1) / 2
     end
 
     def find_encoding(id)
@@ -356,9 +366,10 @@ module CaptureReader
 
     def resolve_by_name(name, value)
       case name
-      when :stack then @tables.stack(value)
+      when :stack, :place, :from, :to then @tables.stack(value)
       when :state then STATES.fetch(value) { raise Malformed, "no such state" }
-      when :reason, :text, :class, :name then @tables.string(value)
+      when :reason, :text, :class, :name, :error, :arguments, :command then @tables.string(value)
+      when :result then CaptureReader.signed(value)
       when :restated, :unknown, :unfinished then !value.zero?
       else value
       end

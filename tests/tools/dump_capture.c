@@ -67,6 +67,51 @@ static void put_string(struct rt_buffer *line, const struct rt_reader *reader, u
     put_text(line, " ", rt_reader_string(reader, id));
 }
 
+static void put_kernel(struct rt_buffer *line, const struct rt_reader *reader, const struct rt_event *event)
+{
+    switch (event->kind) {
+    case RT_EVENT_SYSCALL:
+        PUT_NUMBERS(line, event->syscall.late, event->syscall.duration);
+        rt_buffer_printf(line, " %" PRId64, (int64_t)event->syscall.result);
+        put_string(line, reader, event->syscall.name);
+        put_string(line, reader, event->syscall.error);
+        put_stack(line, reader, event->syscall.stack);
+        PUT_NUMBERS(line, event->syscall.unfinished);
+        break;
+    case RT_EVENT_PROBE:
+        PUT_NUMBERS(line, event->probe.late);
+        put_string(line, reader, event->probe.name);
+        put_string(line, reader, event->probe.arguments);
+        put_stack(line, reader, event->probe.stack);
+        break;
+    case RT_EVENT_KERNEL_STACK:
+        PUT_NUMBERS(line, event->kernel_stack.late, event->kernel_stack.duration);
+        put_stack(line, reader, event->kernel_stack.stack);
+        put_string(line, reader, event->kernel_stack.command);
+        put_string(line, reader, event->kernel_stack.error);
+        PUT_NUMBERS(line, event->kernel_stack.frames, event->kernel_stack.calls, event->kernel_stack.branches,
+                    event->kernel_stack.omitted);
+        break;
+    case RT_EVENT_KERNEL_CALL:
+        PUT_NUMBERS(line, event->kernel_call.lead, event->kernel_call.duration);
+        rt_buffer_printf(line, " %" PRId64, (int64_t)event->kernel_call.result);
+        PUT_NUMBERS(line, event->kernel_call.result_kind);
+        put_string(line, reader, event->kernel_call.error);
+        put_stack(line, reader, event->kernel_call.place);
+        PUT_NUMBERS(line, event->kernel_call.offset, event->kernel_call.depth);
+        put_string(line, reader, event->kernel_call.arguments);
+        break;
+    case RT_EVENT_BRANCH:
+        put_stack(line, reader, event->branch.from);
+        PUT_NUMBERS(line, event->branch.from_offset);
+        put_stack(line, reader, event->branch.to);
+        PUT_NUMBERS(line, event->branch.to_offset);
+        break;
+    default:
+        break;
+    }
+}
+
 /* The events that only the agent makes. A counter's value is shown as its bits, which is exact. */
 static void put_traced(struct rt_buffer *line, const struct rt_reader *reader, const struct rt_event *event)
 {
@@ -120,7 +165,7 @@ static void put_traced(struct rt_buffer *line, const struct rt_reader *reader, c
         put_string(line, reader, event->counter.name);
         break;
     default:
-        break;
+        put_kernel(line, reader, event);
     }
 }
 

@@ -219,6 +219,47 @@ static void write_native(void)
     save("native.rtf");
 }
 
+static uint32_t push_kernel(uint32_t parent, const char *name, const char *source, const char *module,
+                            int32_t line)
+{
+    struct rt_method entry = {rt_text_of(name), rt_text_of(source ? source : module), source ? 3 : 0,
+                              RT_METHOD_KERNEL, rt_text_of(module)};
+    return push_method(parent, entry, line);
+}
+
+/* What version 1.3 added. */
+static void write_kernel(void)
+{
+    begin(0x13, 10, 0);
+    uint32_t top = push(0, "<main>", 9);
+    EMIT(1, 105, SYSCALL, .syscall = {0, 33, (uint64_t)-2, string("openat"), string("ENOENT"), top});
+    EMIT(1, 200, SYSCALL, .syscall = {0, 7, INT64_MAX, string("lseek")});
+    EMIT(1, 300, PROBE, .probe = {0, string("ruby:raise"), string("class=\"KeyError\""), top});
+    EMIT(1, 900, SAMPLE, .sample = {0, 900, top, RT_STATE_CPU, 1});
+    rt_writer_flush(writer, 2000);
+
+    /* It ended before the sample that has been written, so it is stored late. */
+    top = push(0, "<main>", 9);
+    uint32_t entry = push_kernel(0, "do_syscall_64", NULL, "[kernel]", 0);
+    uint32_t opening = push_kernel(0, "vfs_open", "fs/open.c", "[kernel]", 12);
+    uint32_t inlined = push_kernel(opening, "may_open", "fs/namei.c", "[kernel]", 40);
+    uint32_t finding = push_kernel(0, "btrfs_lookup", NULL, "[btrfs]", 0);
+    EMIT(1, 850, KERNEL_STACK, .kernel_stack = {0, 500, top, string("ruby"), string("ENOMEM"), 3, 2, 1, 4});
+    EMIT(1, 850, KERNEL_CALL, .kernel_call = {.place = entry, .offset = 0x55});
+    EMIT(1, 850, KERNEL_CALL,
+         .kernel_call = {500, 500, (uint64_t)-12, RT_RESULT_SIGNED, string("ENOMEM"), inlined, 0x1f});
+    EMIT(1, 850, KERNEL_CALL, .kernel_call = {300, 100, 0, RT_RESULT_POINTER, string("NULL"), finding});
+    EMIT(1, 850, KERNEL_CALL,
+         .kernel_call = {500, 500, (uint64_t)-12, RT_RESULT_SIGNED, string("ENOMEM"), opening, 0, 0,
+                         string("flags=2")});
+    EMIT(1, 850, KERNEL_CALL,
+         .kernel_call = {450, 20, UINT64_C(0xffff888000001000), RT_RESULT_POINTER, 0, finding, 0, 1});
+    EMIT(1, 850, BRANCH, .branch = {finding, 0x30, inlined, 0x1f});
+    EMIT(1, 2500, SYSCALL, .syscall = {0, 1500, 0, string("futex"), 0, top, 1});
+    finish(2600, "done");
+    save("kernel.rtf");
+}
+
 static void write_names(void)
 {
     begin(0xa2, 1, 0);
@@ -326,6 +367,7 @@ int main(void)
     write_events();
     write_traced();
     write_native();
+    write_kernel();
     write_names();
     write_damaged();
     write_foreign("newer-minor.rtf", (struct rt_header){.major = 1, .minor = 999}, 12);

@@ -39,9 +39,9 @@ struct fact {
     enum rt_event_kind kind;
     uint32_t thread;
     uint64_t time;
-    uint64_t values[8]; /* its fields, with 0 for each id */
-    char names[96];     /* its strings and method, then its frames from the innermost, each ended by ';' */
-    size_t chunk;       /* the sequence number */
+    uint64_t values[RT_MAX_FIELDS]; /* its fields, with 0 for each id */
+    char names[96]; /* its strings and method, then its frames from the innermost, each ended by ';' */
+    size_t chunk;   /* the sequence number */
 };
 
 /* All but the names and the chunk. */

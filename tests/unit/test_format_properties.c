@@ -120,6 +120,32 @@ static struct rt_event invent_point(uint32_t key, uint64_t time, char *names)
                    : *EVENT(key, time, ALLOC, .alloc = {time << 20, text, stack});
 }
 
+/* The reader doesn't mind that kernel stacks and their parts come in any order. */
+static struct rt_event invent_kernel(uint32_t key, uint64_t time, char *names)
+{
+    char letters[DEPTH];
+    size_t depth;
+    uint64_t late = pick(2) * pick(time);
+    uint64_t duration = pick(time - late + 1);
+    uint64_t result = (pick(2) ? time : -time) << pick(64);
+    uint64_t kind = pick(5);
+    uint32_t first = kind < 2 || kind == 3 ? random_string(names) : 0;
+    sprintf(names + strlen(names), "%s", kind < 2 ? ";" : "");
+    uint32_t stack = random_stack(letters, &depth, names);
+    uint32_t second = kind == 2 || kind == 3 ? random_string(names + strlen(names)) : 0;
+    sprintf(names + strlen(names), "%s", kind == 2 ? ";" : "");
+    const struct rt_event *events[] = {
+        EVENT(key, time, SYSCALL, .syscall = {late, duration, result, first, 0, stack, pick(2)}),
+        EVENT(key, time, PROBE, .probe = {late, first, 0, stack}),
+        EVENT(key, time, KERNEL_STACK,
+              .kernel_stack = {late, duration, stack, second, 0, 1, UINT32_MAX, 3, 4}),
+        EVENT(key, time, KERNEL_CALL,
+              .kernel_call = {late, duration, result, pick(9), first, stack, 5, 6, second}),
+        EVENT(key, time, BRANCH, .branch = {0, UINT32_MAX, stack, 7}),
+    };
+    return *events[kind];
+}
+
 static struct rt_event invent(uint32_t key, uint64_t time, char *names)
 {
     struct model *model = &story.threads[key];
@@ -131,6 +157,8 @@ static struct rt_event invent(uint32_t key, uint64_t time, char *names)
     if (!key)
         return pick(2) ? *EVENT(0, time, NOTICE, .notice = {random_string(names)})
                        : *EVENT(0, time, LOST, .lost = {time << 30, random_string(names)});
+    if (!pick(6))
+        return invent_kernel(key, time, names);
     switch (pick(11)) {
     case 0:
     case 1: {

@@ -8,7 +8,7 @@
 #include <stdint.h>
 
 #define RT_FORMAT_MAJOR 1
-#define RT_FORMAT_MINOR 2
+#define RT_FORMAT_MINOR 3
 
 /* Limits. A writer stays within them and a reader refuses a file that doesn't. */
 #define RT_MAX_PAYLOAD (UINT32_C(64) << 20) /* bytes in a chunk, compressed or not */

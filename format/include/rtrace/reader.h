@@ -3,8 +3,8 @@
  * Every id that the reader hands out is valid in its tables, and every enum is in range. Damage is an event,
  * not an error: reading goes on with all that survives. Each thread's events come in time order; threads
  * are interleaved a chunk at a time. Not checked, so a crafted file can break them: that a thread or process
- * key was defined, that calls balance, that times keep rising from one events block to the next, and that
- * samples of different lanes or blocks don't overlap. */
+ * key was defined, that calls balance, that a kernel stack has the parts that it promises, that times keep
+ * rising from one events block to the next, and that samples of different lanes or blocks don't overlap. */
 #ifndef RTRACE_READER_H
 #define RTRACE_READER_H
 

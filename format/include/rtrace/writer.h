@@ -44,13 +44,16 @@ uint32_t rt_writer_stack(struct rt_writer *writer, uint32_t parent, uint32_t fra
 uint32_t rt_writer_process(struct rt_writer *writer, const struct rt_process *process);
 uint32_t rt_writer_thread(struct rt_writer *writer, const struct rt_thread *thread);
 
-/* A thread's events come in four lanes, each in time order. On a tie, a reader gets them in this order:
+/* A thread's events come in five lanes, each in time order. On a tie, a reader gets them in this order:
  *   1. start and state
  *   2. calls, returns, fibers, call stacks and losses
  *   3. GC, raises, allocations, spans, marks, logs and counters
- *   4. samples and exit
+ *   4. system calls, probe hits, and kernel stacks with their calls and branches
+ *   5. samples and exit
  * Between flushes the lanes may lag each other. An event that would be out of order is moved up to the time
- * of the one it must follow. */
+ * of the one it must follow; one that has `late` keeps its moment there.
+ * Write a kernel stack's parts right after it, at its time. The writer then neither flushes nor is full
+ * before the last of them, unless they take megabytes. */
 int rt_writer_event(struct rt_writer *writer, const struct rt_event *event);
 /* The same as rt_writer_event for each of them, and several times as fast. */
 int rt_writer_calls(struct rt_writer *writer, uint32_t thread, const struct rt_call *calls, size_t count);
