@@ -38,8 +38,7 @@ __noinline int rt_survey_stacks(struct stack_note *note)
     }
     sample->time = bpf_ktime_get_ns();
     scratch->user = member->serial;
-    scratch->hash =
-        mix(mix(sample->time >> RT_HASH_LIFETIME_BITS, sample->thread), sample->flags & RT_SAMPLE_KNOWS_RUBY);
+    scratch->hash = mix(mix(1, sample->thread), sample->flags & RT_SAMPLE_KNOWS_RUBY);
     int is_unique = sample->bounds.start && hash_ruby(scratch, target, sample);
     if (!target->id || target->main_stack_top) {
         __u64 top = task->mm->start_stack;
@@ -88,13 +87,14 @@ static __always_inline __u16 rt_note_stack(void *context, struct rt_member *memb
     if (context && state->wants_kernel)
         note.hash = 0;
     __u64 slot = wrap(note.hash >> 32, RT_SLOT_COUNT);
-    if (note.hash && member->slots[slot] == note.hash)
+    if (note.hash && member->slots[slot].hash == note.hash &&
+        note.sample.time - member->slots[slot].time < RT_SLOT_LIFETIME)
         return slot;
     note.preface.head = (struct rt_hit_head){note.sample.time, member->serial, slot, RT_HIT_STACK};
     if ((!member->is_introduced && rt_introduce()) ||
         (context ? send_stacks(context, state, &note) : rt_send_user_stacks(&note)))
         return RT_SLOT_LOST;
-    member->slots[slot] = note.hash;
+    member->slots[slot] = (struct rt_member_slot){note.hash, note.sample.time};
     return slot;
 }
 

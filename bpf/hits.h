@@ -25,9 +25,9 @@ enum rt_hit_kind {
  * slots, on both sides of the ring, and hits name the slot. */
 enum {
     RT_SLOT_COUNT = 64,
-    RT_HASH_LIFETIME_BITS = 30, /* of nanoseconds: libraries and JIT code change, and classes get names */
-    RT_SLOT_NONE = 0xffff,      /* no stack was asked for, or the task has no user side */
-    RT_SLOT_LOST = 0xfffe,      /* the ring had no room */
+    RT_SLOT_LIFETIME = 1000000000, /* nanoseconds: libraries and JIT code change, and classes get names */
+    RT_SLOT_NONE = 0xffff,         /* no stack was asked for, or the task has no user side */
+    RT_SLOT_LOST = 0xfffe,         /* the ring had no room */
 };
 
 /* Every record begins with this. */
@@ -83,6 +83,11 @@ enum rt_call_state {
     RT_CALL_INSIDE_UNREPORTED,
 };
 
+struct rt_member_slot {
+    __u64 hash; /* of its stack, or 0 */
+    __u64 time;
+};
+
 /* One recorded thread. It hangs on the kernel's own task, and a new task gets it from its parent. The
  * recorder writes only those of the main threads of processes that were there before. */
 struct rt_member {
@@ -99,7 +104,7 @@ struct rt_member {
     __u8 call_state;    /* these two are for system calls */
     __u64 exec_began;
     struct rt_bpf_target target; /* how to copy its stacks; `id` is the program that it was written for */
-    __u64 slots[RT_SLOT_COUNT];  /* the hash of the stack in each, or 0 */
+    struct rt_member_slot slots[RT_SLOT_COUNT];
 };
 
 /* The one entry of a map that the recorder has in its own memory too. */

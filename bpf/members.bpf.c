@@ -31,7 +31,7 @@ static __always_inline void bequeath_stack(struct rt_member *child)
     __u64 slot = wrap(record.head.slot, RT_SLOT_COUNT);
     if (slot == record.head.slot && has_room(state, ring_used(), sizeof record) &&
         !bpf_ringbuf_output(&hit_ring, &record, sizeof record, BPF_RB_NO_WAKEUP))
-        child->slots[slot] = parent->slots[slot];
+        child->slots[slot] = (struct rt_member_slot){parent->slots[slot].hash, record.head.time};
     rt_member_leave(parent);
 }
 
@@ -78,7 +78,8 @@ int follow_exec(__u64 *arguments)
     member->is_seen_whole = 1;
     member->is_introduced = 0;
     __builtin_memset(&member->target, 0, sizeof member->target);
-    __builtin_memset(member->slots, 0, sizeof member->slots);
+    for (int slot = 0; slot < RT_SLOT_COUNT; slot++)
+        member->slots[slot].hash = 0;
     if (!member->is_outsider || rt_is_in_reach())
         rt_introduce();
     return 0;

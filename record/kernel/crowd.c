@@ -123,7 +123,7 @@ void rt_crowd_take_stack(struct rt_crowd *crowd, struct rt_crowd_thread *thread,
     const struct rt_settings *settings = crowd->programs->ring->settings;
     const struct rt_bpf_sample *sample = (const void *)(record + 1);
     struct rt_hit_slot *slot = &thread->slots[record->head.slot % RT_SLOT_COUNT];
-    slot->expiry = time + (UINT64_C(3) << RT_HASH_LIFETIME_BITS);
+    slot->expiry = time + UINT64_C(4) * RT_SLOT_LIFETIME;
     slot->stack = rt_programs_name_stack(crowd->programs, thread->program, sample, &slot->is_lost);
     /* Only the other sources see Ruby's threads end. Without them, a thread is the kernel's. Nor is a child
      * of vfork the Ruby thread whose memory it borrows. */
