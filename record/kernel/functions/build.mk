@@ -1,0 +1,1 @@
+$(BUILD)/objects/record/kernel/functions/programs.o: $(RECORD_GENERATED)/functions.bpf.inc
