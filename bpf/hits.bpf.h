@@ -76,6 +76,17 @@ __noinline int rt_send_user_stacks(struct stack_note *note)
     return note && state ? send_stacks(0, state, note) : -1;
 }
 
+/* A stack has a place in each half of the slots, so that two that take turns needn't push each other out. */
+static __always_inline __u64 choose_slot(const struct rt_member *member, __u64 hash)
+{
+    __u64 one = wrap(hash >> 32, RT_SLOT_COUNT / 2);
+    __u64 other = wrap(hash >> 48, RT_SLOT_COUNT / 2) + RT_SLOT_COUNT / 2;
+    if (member->slots[one].hash == hash)
+        return one;
+    return member->slots[other].hash == hash || member->slots[other].time < member->slots[one].time ? other
+                                                                                                    : one;
+}
+
 /* Has the current thread's user stack in one of its slots, and returns which. With a context, --kernel-stacks
  * puts the kernel's frames on it. */
 static __always_inline __u16 rt_note_stack(void *context, struct rt_member *member)
@@ -86,7 +97,7 @@ static __always_inline __u16 rt_note_stack(void *context, struct rt_member *memb
         return RT_SLOT_NONE;
     if (context && state->wants_kernel)
         note.hash = 0;
-    __u64 slot = wrap(note.hash >> 32, RT_SLOT_COUNT);
+    __u64 slot = wrap(choose_slot(member, note.hash), RT_SLOT_COUNT);
     if (note.hash && member->slots[slot].hash == note.hash &&
         note.sample.time - member->slots[slot].time < RT_SLOT_LIFETIME)
         return slot;

@@ -91,17 +91,18 @@ static struct rt_roll_entry *find_tenant(const struct rt_roll *roll, pid_t names
 }
 
 /* A kernel thread makes its first calls before it is a Ruby thread. Both should be one thread to a reader. */
-static void take_over_task(struct rt_roll *roll, struct rt_roll_entry *entry, pid_t namespace_tid,
-                           uint64_t time)
+static void take_over_task(struct rt_roll *roll, struct rt_roll_entry *entry)
 {
-    struct rt_roll_entry *task = find(roll, rt_roll_task_address(namespace_tid));
+    struct rt_roll_entry *task =
+        rt_is_pointer(entry->address) ? find(roll, rt_roll_task_address(entry->namespace_tid)) : NULL;
     if (!task || task->holders || task->dead_by != UINT64_MAX)
         return;
-    rt_roll_note_death(task, time);
+    rt_roll_note_death(task, task->end);
     if (entry->key || !task->key)
         return;
     entry->key = task->key;
     entry->start = task->start;
+    entry->end = RT_MAX(entry->end, task->end);
     entry->is_described = false;
     task->key = 0;
     task->namespace_tid = 0;
@@ -120,8 +121,7 @@ struct rt_roll_entry *rt_roll_visit(struct rt_roll *roll, uint64_t address, pid_
         return NULL;
     if (!entry->namespace_tid)
         rt_roll_place(entry, tid, namespace_tid);
-    if (rt_is_pointer(entry->address))
-        take_over_task(roll, entry, namespace_tid, time);
+    take_over_task(roll, entry);
     return entry;
 }
 
@@ -173,6 +173,7 @@ uint32_t rt_roll_key(struct rt_roll *roll, struct rt_roll_entry *entry)
     if (entry->is_described)
         return entry->key;
     struct rt_journal *journal = roll->journal;
+    take_over_task(roll, entry);
     bool is_new = !entry->key;
     struct rt_thread thread = {
         entry->key,

@@ -172,7 +172,7 @@ uint32_t rt_crowd_key(struct rt_crowd *crowd, struct rt_crowd_thread *thread, ui
     if (thread->process->is_paused)
         return 0;
     struct rt_roll_entry *entry = thread->entry;
-    if (!entry || (thread->ruby_thread && entry->address != thread->ruby_thread) ||
+    if (!entry || !entry->namespace_tid || (thread->ruby_thread && entry->address != thread->ruby_thread) ||
         !rt_roll_was_alive(entry, time)) {
         thread->roll = roll_of(crowd, thread->process);
         entry = rt_roll_visit(thread->roll, thread->ruby_thread, thread->tid, thread->namespace_tid, time);

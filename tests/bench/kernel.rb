@@ -1,7 +1,7 @@
 # frozen_string_literal: true
 
-# What --syscalls adds to a call that it records, with its stack, beside `strace -f` without one; and to a call
-# that it doesn't record.
+# What --syscalls adds to a call that it records, with its stack, beside `strace -f` without one; and to a
+# call that it doesn't record.
 
 require_relative "common"
 
@@ -41,7 +41,8 @@ end
 def compare(name, command)
   plain = time_calls(*command)
   ours = time_calls(*recorder("getppid"), *command) - plain
-  peer = time_calls("strace", "-f", "-o", File::NULL, "-e", "trace=getppid", *command, count: CALLS / 10) - plain
+  strace = ["strace", "-f", "-o", File::NULL, "-e", "trace=getppid"]
+  peer = time_calls(*strace, *command, count: CALLS / 10) - plain
   info = JSON.parse(IO.popen(["#{BIN}/rt-analyze", "info", "app.rtf", "--json"], &:read))
   is_whole = info["events"]["syscall"] >= ROUNDS * CALLS && info["lost"].keys.grep(/kernel/).empty?
   row("#{name}#{' (some were lost)' unless is_whole}", nanoseconds(ours), nanoseconds(peer),
