@@ -33,7 +33,7 @@ const struct rt_loss_reason rt_loss_reasons[RT_LOSS_COUNT] = {
          "them: [lost] if the recorder fell behind, [unknown] if the code was gone before it was read"},
     [RT_LOSS_HIT_MISSED] =
         {"kernel_event_missed",
-         "the kernel skipped that many hits, because they interrupted another or it had no memory for them"},
+         "the kernel skipped that many hits, because they interrupted another or it had no room for them"},
 };
 
 void rt_journal_free(struct rt_journal *journal)

@@ -230,6 +230,8 @@ static int prepare(struct recording *recording, struct rt_error *error)
     struct rt_outlet *outlet = &recording->outlet;
     int result = open_targets(recording, error);
     result = result ? result : open_sources(recording, error);
+    if (!result)
+        FOR_EACH_SOURCE(recording, survey, &recording->tree);
     result = result ? result : rt_privileges_set_aside(error);
     if (result)
         return result;
@@ -241,10 +243,9 @@ static int prepare(struct recording *recording, struct rt_error *error)
     /* Only now: opening a named pipe waits for a reader, and Ctrl-C must be able to end that. */
     rt_signals_take();
     result = result ? result : open_writer(recording, error);
-    result = result ? result : rt_outlet_place(outlet, error);
     if (!result)
-        FOR_EACH_SOURCE(recording, start, &recording->tree);
-    return result;
+        FOR_EACH_SOURCE(recording, start);
+    return result ? result : rt_outlet_place(outlet, error);
 }
 
 /* Returns the time up to which all has been written. */

@@ -38,6 +38,7 @@ static struct rt_roll_entry *hold(struct rt_roll_entry *entry, enum rt_holder ho
 {
     if (entry) {
         entry->holders |= holder;
+        entry->was_held |= entry->holders != 0;
         entry->start = entry->key ? entry->start : RT_MIN(entry->start, time);
     }
     return entry;
@@ -95,7 +96,7 @@ static void take_over_task(struct rt_roll *roll, struct rt_roll_entry *entry)
 {
     struct rt_roll_entry *task =
         rt_is_pointer(entry->address) ? find(roll, rt_roll_task_address(entry->namespace_tid)) : NULL;
-    if (!task || task->holders || task->dead_by != UINT64_MAX)
+    if (!task || task->was_held || task->dead_by != UINT64_MAX)
         return;
     rt_roll_note_death(task, task->end);
     if (entry->key || !task->key)

@@ -16,6 +16,7 @@ enum rt_holder {
 struct rt_roll_entry {
     uint64_t address; /* of Ruby's thread; or from rt_roll_task_address; or 0 */
     unsigned holders;
+    bool was_held;
     uint64_t start;
     uint64_t end;           /* the latest that it is known to have lived */
     uint64_t dead_by;       /* UINT64_MAX until it is known to be dead */

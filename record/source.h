@@ -16,12 +16,14 @@ struct rt_source_type {
                 struct rt_error *error);
     /* For each process that is there before the clock starts. Says why not, if it can't serve its Ruby. */
     int (*admit)(void *source, struct rt_target *target, struct rt_error *error);
+    /* After those, for what else takes time or privileges. */
+    void (*survey)(void *source, struct rt_tree *tree);
     /* For the capture's metadata: a key, and this source's value for it. */
     struct rt_meta (*describe)(const void *source);
     void (*close)(void *source);
 
-    /* The clock has started, and a launched command is about to. */
-    void (*start)(void *source, struct rt_tree *tree);
+    /* The clock has started. The file is about to appear, and a launched command to run. */
+    void (*start)(void *source);
     /* The recording ends, and every process is about to be left. */
     void (*stop)(void *source);
 

@@ -204,13 +204,18 @@ static int admit(void *source, struct rt_target *target, struct rt_error *error)
     return result;
 }
 
-static void start(void *source, struct rt_tree *tree)
+static void survey(void *source, struct rt_tree *tree)
 {
     struct rt_hits *hits = source;
     hits->programs.tree = tree;
-    hits->can_be_woken = rt_signals_watch(hits->ring.fd);
     if (rt_kernel_is_system_wide(&hits->context.settings->kernel))
         rt_outsiders_admit_rubies(&hits->programs);
+}
+
+static void start(void *source)
+{
+    struct rt_hits *hits = source;
+    hits->can_be_woken = rt_signals_watch(hits->ring.fd);
     hits->is_on = true;
     hits->ring.state->is_asleep = hits->ring.state->is_on = 1;
 }
@@ -321,6 +326,7 @@ static void conclude(void *source)
 const struct rt_source_type rt_hits_source = {
     .open = open_hits,
     .admit = admit,
+    .survey = survey,
     .close = close_hits,
     .start = start,
     .stop = stop,
