@@ -88,6 +88,7 @@ static void note_traced(struct reading *reading, const struct rt_run *run)
 {
     struct rt_analysis *analysis = reading->analysis;
     analysis->traces_gc |= rt_run_traces(run, "gc");
+    analysis->traces_kernel |= rt_run_has_option(run, "--kernel");
     analysis->traces_c_calls |= rt_run_traces(run, "c-calls");
     for (enum rt_profile_kind kind = RT_PROFILE_CALLS; kind < RT_PROFILE_KIND_COUNT; kind++) {
         /* One word asks for both profiles of memory, and a run without a list doesn't say that nothing
@@ -188,8 +189,9 @@ static int take_calls(struct reading *reading)
     return failure_of(reading, 0);
 }
 
-static int explain(int failure, struct rt_error *error)
+static int explain(const struct reading *reading, int failure, struct rt_error *error)
 {
+    const char *spooled = reading->request->needs.write_group ? "list of stacks" : "timeline";
     switch (failure) {
     case 0:
         return 0;
@@ -199,12 +201,12 @@ static int explain(int failure, struct rt_error *error)
         return rt_fail(error, failure,
                        "its times or counts add up to more than 2^63, which no real capture's do");
     case -E2BIG:
-        return rt_fail(
-            error, failure,
-            "the timeline is far too large for a capture of this size; choose a part with --since and "
-            "--until, or allow more with --max-memory");
+        return rt_fail(error, failure,
+                       "the %s is far too large for a capture of this size; choose a part with --since and "
+                       "--until, or allow more with --max-memory",
+                       spooled);
     default:
-        return rt_fail(error, failure, "can't keep the timeline in %s: %s; set TMPDIR to another folder",
+        return rt_fail(error, failure, "can't keep the %s in %s: %s; set TMPDIR to another folder", spooled,
                        rt_spool_directory(), strerror(-failure));
     }
 }
@@ -220,7 +222,7 @@ static int read_events(struct reading *reading, int fd, struct rt_error *error)
         if (!result && (event.kind == RT_EVENT_CALL || event.kind == RT_EVENT_RETURN))
             result = take_calls(reading);
         if (result) {
-            explain(result, error);
+            explain(reading, result, error);
             break;
         }
     }
@@ -271,6 +273,7 @@ static void list_recorded(struct rt_analysis *analysis)
     recorded[RT_PROFILE_SYSCALLS] |= events[RT_EVENT_SYSCALL] != 0;
     recorded[RT_PROFILE_PROBES] |= events[RT_EVENT_PROBE] != 0;
     analysis->traces_gc |= events[RT_EVENT_GC] != 0;
+    analysis->traces_kernel |= events[RT_EVENT_KERNEL_STACK] != 0;
 }
 
 static int finish(struct reading *reading)
@@ -282,6 +285,7 @@ static int finish(struct reading *reading)
     if (profile->kind == RT_PROFILE_DEFAULT)
         profile->kind = RT_PROFILE_CPU;
     list_recorded(analysis);
+    rt_sorter_finish(&analysis->kernel_stacks);
     int result = failure_of(reading, 0);
     if (!result)
         result = rt_summary_finish(&analysis->summary, &analysis->selection);
@@ -329,7 +333,7 @@ static int run(struct reading *reading, struct rt_error *error)
     int result = rt_replay_init(&reading->replay, analysis, &needs, error);
     for (size_t index = 0; !result && index < request->input_count; index++)
         result = read_input(reading, &request->inputs[index], error);
-    return result ? result : explain(finish(reading), error);
+    return result ? result : explain(reading, finish(reading), error);
 }
 
 int rt_analyze(const struct rt_request *request, struct rt_analysis **analysis, struct rt_error *error)
@@ -358,6 +362,7 @@ void rt_analysis_free(struct rt_analysis *analysis)
     rt_pauses_free(&analysis->pauses);
     rt_span_sums_free(&analysis->spans);
     rt_hits_free(&analysis->hits);
+    rt_sorter_free(&analysis->kernel_stacks);
     rt_free(analysis);
 }
 

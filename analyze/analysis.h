@@ -6,8 +6,13 @@
 #include "hit_sums.h"
 #include "pauses.h"
 #include "profile.h"
+#include "sorter.h"
 #include "span_sums.h"
 #include "timeline.h"
+
+#include <rtrace/kernel_group.h>
+
+typedef void rt_group_writer(const struct rt_kernel_group *group, struct rt_buffer *out);
 
 enum rt_timeline_need {
     RT_TIMELINE_NONE,
@@ -30,11 +35,14 @@ struct rt_needs {
     bool lines;    /* even without --lines */
     size_t steps;  /* the step_limit of a profile of samples */
     enum rt_timeline_need timeline;
+    /* If set: the kernel stacks as this writes them, their sums in `hits`, and no profile. */
+    rt_group_writer *write_group;
+    uint64_t limit; /* if set, kernel stacks that can't be among the first so many may be left out */
 };
 
 static inline bool rt_needs_profile(const struct rt_needs *needs)
 {
-    return !needs->summary_only && !needs->pauses && !needs->spans && !needs->hits;
+    return !needs->summary_only && !needs->pauses && !needs->spans && !needs->hits && !needs->write_group;
 }
 
 static inline bool rt_has_labels(enum rt_profile_kind kind)
@@ -71,6 +79,11 @@ struct rt_analysis {
     struct rt_pauses pauses;
     struct rt_span_sums spans;
     struct rt_hits hits;
+    struct rt_sorter
+        kernel_stacks; /* by their ends on the wall clock; a tag is a thread, which may not be selected */
+    uint64_t incomplete_kernel_stacks; /* these three come with them, whatever the selection */
+    uint64_t stray_kernel_parts;
+    uint64_t failed_syscalls;
     struct rt_tallies requests;   /* by thread: the finished spans that began outside any other */
     uint64_t spans_without_begin; /* ends of spans that were never seen to begin, whatever the selection */
     uint64_t spans_without_name;  /* those that became "[other spans]" */
@@ -78,6 +91,7 @@ struct rt_analysis {
     bool recorded[RT_PROFILE_KIND_COUNT]; /* it was traced, or there are events for it */
     bool is_estimated;                    /* a profile of native memory, from a sample of the blocks */
     bool traces_gc;
+    bool traces_kernel;
     bool traces_c_calls;
 };
 

@@ -175,24 +175,26 @@ static void await_entry(struct rt_replay *replay, struct rt_thread_replay *threa
         show_kernel_stack(replay, thread, replay->unknown);
 }
 
-/* The entry function is the outermost that was traced: those above it were only on the kernel's stack. */
-static void take_frame(struct rt_replay *replay, struct rt_thread_replay *thread,
-                       const struct rt_event *event)
+uint32_t rt_hits_entry_function(struct rt_replay *replay, const struct rt_event *frame)
 {
     const struct rt_reader *reader = replay->resolver.reader;
-    uint32_t place = event->kernel_call.place;
-    if (!thread->entry.frames || thread->entry.chunk != replay->analysis->summary.chunks)
-        return;
-    if (event->kernel_call.result_kind == RT_RESULT_UNKNOWN || !place) {
-        if (!--thread->entry.frames)
-            show_kernel_stack(replay, thread, replay->unknown);
-        return;
-    }
+    uint32_t place = frame->kernel_call.place;
+    if (frame->kernel_call.result_kind == RT_RESULT_UNKNOWN || !place)
+        return 0;
     for (int step = 0; step < MOST_INLINED && rt_reader_stack(reader, place).parent; step++)
         place = rt_reader_stack(reader, place).parent;
     uint32_t node = rt_resolver_call_stack(&replay->resolver, place);
-    if (node)
-        show_kernel_stack(replay, thread, replay->analysis->stacks.nodes[node].location);
+    return node ? replay->analysis->stacks.nodes[node].location : 0;
+}
+
+static void take_frame(struct rt_replay *replay, struct rt_thread_replay *thread,
+                       const struct rt_event *event)
+{
+    if (!thread->entry.frames || thread->entry.chunk != replay->analysis->summary.chunks)
+        return;
+    uint32_t entry = rt_hits_entry_function(replay, event);
+    if (entry || !--thread->entry.frames)
+        show_kernel_stack(replay, thread, entry ? entry : replay->unknown);
 }
 
 void rt_hits_event(struct rt_replay *replay, struct rt_thread_replay *thread, const struct rt_event *event)

@@ -48,6 +48,7 @@ int rt_replay_init(struct rt_replay *replay, struct rt_analysis *analysis, const
 
 void rt_replay_free(struct rt_replay *replay)
 {
+    rt_kernel_stacks_free(replay);
     for (size_t index = 0; index < replay->thread_capacity; index++) {
         rt_calls_free(&replay->threads[index].calls);
         rt_spans_free(&replay->threads[index].spans);
@@ -96,6 +97,7 @@ static void take_restatement(struct rt_replay *replay, struct rt_thread_replay *
 
 void rt_replay_end_run(struct rt_replay *replay)
 {
+    rt_kernel_stacks_close(replay);
     const struct rt_summary *summary = &replay->analysis->summary;
     size_t count = RT_MIN(summary->thread_count - replay->first_thread, replay->thread_capacity);
     for (size_t index = 0; index < count; index++) {
@@ -239,6 +241,10 @@ void rt_replay_event(struct rt_replay *replay, const struct rt_event *event)
         thread = find_thread(replay, event->thread);
     if (!thread || replay->needs.summary_only)
         return;
+    if (replay->needs.write_group) {
+        rt_kernel_stacks_event(replay, thread, event);
+        return;
+    }
     switch (event->kind) {
     case RT_EVENT_THREAD_EXIT:
         stop_thread(replay, thread, event->time);

@@ -1,8 +1,8 @@
 /* Inside the analysis: follows each thread through its events, and reduces most of them to one thing, the
  * stretch: a thread spent this interval in this stack. The profile and the timeline are both made of
  * stretches. states.c gets them from samples and changes of state, and calls.c from calls. The other events
- * go to objects.c, collector.c, spans.c, hits.c and remarks.c. Failures are kept in `failure`, or in the
- * names' `failed`, for the reading loop to find. */
+ * go to objects.c, collector.c, spans.c, hits.c, kernel_stacks.c and remarks.c. Failures are kept in
+ * `failure`, or in the names' `failed`, for the reading loop to find. */
 #ifndef RT_REPLAY_H
 #define RT_REPLAY_H
 
@@ -86,7 +86,8 @@ struct rt_replay {
 
     struct rt_pauses *pauses; /* by thread if the selection picks threads, else all in the first */
     size_t pause_capacity;
-    struct rt_hit_sums hit_sums; /* likewise */
+    struct rt_hit_sums hit_sums;     /* likewise */
+    struct rt_kernel_replay *kernel; /* made on first use */
 
     struct rt_sweep *sweep; /* NULL unless spans are to be added up */
     uint64_t span_count;
@@ -220,6 +221,17 @@ void rt_remarks_probe(struct rt_replay *replay, struct rt_thread_replay *thread,
                       uint32_t caller);
 /* Takes a system call, a probe hit, or a kernel stack or one of its parts. */
 void rt_hits_event(struct rt_replay *replay, struct rt_thread_replay *thread, const struct rt_event *event);
+/* The location of a frame's function if that was traced, else 0. The first such frame is the entry function:
+ * those above it were only on the kernel's stack. */
+uint32_t rt_hits_entry_function(struct rt_replay *replay, const struct rt_event *frame);
+
+/* If kernel stacks are to be written, takes every event of a thread. */
+void rt_kernel_stacks_event(struct rt_replay *replay, const struct rt_thread_replay *thread,
+                            const struct rt_event *event);
+/* No more parts of the last one will come. */
+void rt_kernel_stacks_close(struct rt_replay *replay);
+void rt_kernel_stacks_free(struct rt_replay *replay);
+
 /* `thread` is an index in the summary. */
 void rt_objects_event(struct rt_replay *replay, uint32_t thread, const struct rt_event *event);
 void rt_blocks_event(struct rt_replay *replay, uint32_t thread, const struct rt_event *event);

@@ -31,8 +31,15 @@ const char *rt_spool_directory(void)
     return directory && *directory ? directory : "/tmp";
 }
 
-static int open_file(struct rt_spool *spool)
+bool rt_spool_has_room(uint64_t bytes)
 {
+    return bytes / DISK_FACTOR <= rt_budget_limit();
+}
+
+int rt_spool_open(struct rt_spool *spool)
+{
+    if (spool->is_open)
+        return 0;
     struct rt_buffer path = {0};
     rt_buffer_printf(&path, "%s/rtrace-XXXXXX", rt_spool_directory());
     rt_buffer_put_byte(&path, 0);
@@ -49,12 +56,11 @@ static int open_file(struct rt_spool *spool)
 static int spill(struct rt_spool *spool, struct rt_slice_list *list)
 {
     size_t position = (size_t)(list->count / RT_SPOOL_BLOCK);
-    if (spool->block_count == UINT32_MAX ||
-        (uint64_t)spool->block_count * BLOCK_BYTES / DISK_FACTOR > rt_budget_limit())
+    if (spool->block_count == UINT32_MAX || !rt_spool_has_room((uint64_t)spool->block_count * BLOCK_BYTES))
         return -E2BIG;
     if (RT_RESERVE(list->blocks, list->block_capacity, position + 1))
         return -ENOMEM;
-    int result = spool->is_open ? 0 : open_file(spool);
+    int result = rt_spool_open(spool);
     if (!result)
         result = rt_write_all(spool->fd, list->tail, BLOCK_BYTES);
     if (!result)

@@ -31,6 +31,10 @@ struct rt_slice_list {
     size_t tail_capacity;
 };
 
+/* Makes the file, unless it is there. */
+int rt_spool_open(struct rt_spool *spool);
+/* Whether a file of this size is still in proportion to the memory budget. */
+bool rt_spool_has_room(uint64_t bytes);
 void rt_spool_close(struct rt_spool *spool);
 void rt_slice_list_free(struct rt_slice_list *list);
 

@@ -27,6 +27,7 @@ struct rt_command {
     struct rt_needs needs;
     uint64_t usual_limit;
     bool fails_on_damage;
+    rt_group_writer *write_group_json; /* takes the place of the needs' `write_group` */
     rt_report_writer *write_text;
     rt_report_writer *write_json;
 };
@@ -40,6 +41,9 @@ extern const struct rt_command rt_gc_command;
 extern const struct rt_command rt_spans_command;
 extern const struct rt_command rt_syscalls_command;
 extern const struct rt_command rt_probes_command;
+extern const struct rt_command rt_errors_command;
+
+rt_group_writer rt_put_kernel_group_json;
 
 /* Appends what comes before an item of a JSON array that has an item to a line. */
 static inline void rt_json_next_item(struct rt_buffer *out, size_t index)
@@ -60,6 +64,9 @@ void rt_put_location_json(struct rt_buffer *out, const struct rt_analysis *analy
 void rt_put_profile_json(struct rt_buffer *out, const struct rt_profile *profile);
 /* The members "p50_ns", "p99_ns" and "longest_ns". */
 void rt_put_percentiles_json(struct rt_buffer *out, const struct rt_distribution *durations);
+/* What was lost of the events from the kernel, if anything; and the member "lost". */
+void rt_put_hit_losses_text(struct rt_buffer *out, const struct rt_analysis *analysis);
+void rt_put_hit_losses_json(struct rt_buffer *out, const struct rt_analysis *analysis);
 /* Says how many of `count` rows aren't listed, if any. */
 void rt_put_rest_text(const struct rt_report *report, size_t count);
 

@@ -299,10 +299,11 @@ static void explain_emptiness(const struct rt_analysis *analysis, const struct r
         rt_say("warning: nothing matches --since %s: the capture lasts %s",
                rt_format_duration(selection->since).text, rt_format_duration(longest).text);
     else if (!rt_needs_profile(needs))
-        rt_say("warning: no %s matches the selection", needs->hits == RT_PROFILE_SYSCALLS ? "system call"
-                                                       : needs->hits                      ? "probe hit"
-                                                       : needs->spans                     ? "span"
-                                                                                          : "pause");
+        rt_say("warning: no %s matches the selection", needs->write_group                   ? "kernel stack"
+                                                       : needs->hits == RT_PROFILE_SYSCALLS ? "system call"
+                                                       : needs->hits                        ? "probe hit"
+                                                       : needs->spans                       ? "span"
+                                                                                            : "pause");
     else
         rt_say("warning: nothing in the %s profile matches the selection%s%s",
                rt_profile_type(analysis->profile.kind)->name,
@@ -319,6 +320,8 @@ static bool finds_nothing(const struct rt_analysis *analysis, const struct rt_ne
         return analysis->summary.events[RT_EVENT_GC] && !analysis->pauses.all.pauses;
     if (needs->spans)
         return analysis->summary.events[RT_EVENT_SPAN_BEGIN] && !analysis->spans.count;
+    if (needs->write_group)
+        return analysis->summary.events[RT_EVENT_KERNEL_STACK] && !analysis->hits.all.count;
     if (needs->hits)
         return analysis->recorded[needs->hits] && !analysis->hits.all.count;
     return rt_profile_is_empty(&analysis->profile);

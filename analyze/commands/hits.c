@@ -131,14 +131,14 @@ static int list_text(const struct rt_report *report, enum listing listing, bool 
     return result;
 }
 
-static void put_losses_text(const struct rt_report *report)
+void rt_put_hit_losses_text(struct rt_buffer *out, const struct rt_analysis *analysis)
 {
     const char *heading = "\nOf all the capture's system calls, probe hits and kernel stacks:\n";
     for (size_t index = 0; index < RT_COUNT(losses); index++) {
-        uint64_t count = count_lost(report->analysis, losses[index].reason);
+        uint64_t count = count_lost(analysis, losses[index].reason);
         if (!count)
             continue;
-        rt_buffer_printf(&report->output->buffer, "%s  %s %s %s\n", heading, rt_format_count(count).text,
+        rt_buffer_printf(out, "%s  %s %s %s\n", heading, rt_format_count(count).text,
                          count == 1 ? "was" : "were", losses[index].meaning);
         heading = "";
     }
@@ -176,7 +176,7 @@ static int write_text(const struct rt_report *report, enum rt_profile_kind kind)
             "[other arguments],\nand the other rows may lack some of those; a narrower selection "
             "keeps more.\n",
             rt_format_count(folded).text);
-    put_losses_text(report);
+    rt_put_hit_losses_text(out, analysis);
     return result;
 }
 
@@ -224,21 +224,27 @@ static void list_json(const struct rt_report *report, const char *key, enum list
     rt_buffer_free(&label);
 }
 
-static void start_json(const struct rt_report *report, enum rt_profile_kind kind)
+void rt_put_hit_losses_json(struct rt_buffer *out, const struct rt_analysis *analysis)
 {
-    struct rt_buffer *out = &report->output->buffer;
     const char *separator = "";
-    rt_buffer_printf(out, "{\n  \"traced\": %s,\n  ", report->analysis->recorded[kind] ? "true" : "false");
-    put_figures_json(out, &report->analysis->hits.all, kind == RT_PROFILE_SYSCALLS);
-    rt_buffer_put_string(out, ",\n  \"lost\": {");
+    rt_buffer_put_string(out, "\"lost\": {");
     for (size_t index = 0; index < RT_COUNT(losses); index++) {
-        uint64_t count = count_lost(report->analysis, losses[index].reason);
+        uint64_t count = count_lost(analysis, losses[index].reason);
         if (!count)
             continue;
         rt_buffer_printf(out, "%s\"%s\": %" PRIu64, separator, losses[index].reason, count);
         separator = ", ";
     }
     rt_buffer_put_byte(out, '}');
+}
+
+static void start_json(const struct rt_report *report, enum rt_profile_kind kind)
+{
+    struct rt_buffer *out = &report->output->buffer;
+    rt_buffer_printf(out, "{\n  \"traced\": %s,\n  ", report->analysis->recorded[kind] ? "true" : "false");
+    put_figures_json(out, &report->analysis->hits.all, kind == RT_PROFILE_SYSCALLS);
+    rt_buffer_put_string(out, ",\n  ");
+    rt_put_hit_losses_json(out, report->analysis);
 }
 
 static int write_syscalls_text(const struct rt_report *report)

@@ -15,8 +15,9 @@ static const struct rt_command diff_command = {
     .description = "what grew and shrank between two captures, and whether that is a regression"};
 
 static const struct rt_command *const commands[] = {
-    &rt_info_command, &rt_verify_command, &rt_top_command,      &rt_tree_command,   &rt_threads_command,
-    &rt_gc_command,   &rt_spans_command,  &rt_syscalls_command, &rt_probes_command, &diff_command,
+    &rt_info_command,    &rt_verify_command, &rt_top_command,   &rt_tree_command,
+    &rt_threads_command, &rt_gc_command,     &rt_spans_command, &rt_syscalls_command,
+    &rt_probes_command,  &rt_errors_command, &diff_command,
 };
 
 struct settings {
@@ -31,7 +32,7 @@ struct settings {
 static const struct rt_option options[] = {
     {"json", 0, NULL, rt_option_flag, offsetof(struct settings, json), "print JSON instead of text"},
     {"limit", 'n', "N", rt_option_count, offsetof(struct settings, limit),
-     "list this many rows; 0 for all (default: 200 for tree, 10 for diff, else 20)"},
+     "list this many rows; 0 for all (default: 200 for tree, 10 for diff, all for errors, else 20)"},
     {"full", 0, NULL, rt_option_flag, offsetof(struct settings, full),
      "list all rows, and in a tree every level of recursion"},
     {0},
@@ -75,7 +76,13 @@ static int run(const struct rt_command *command, struct rt_frontend *frontend,
         rt_say("warning: %s covers the whole capture, whatever the selection", command->name);
         frontend->selection = (struct rt_selection){0};
     }
-    struct rt_analysis *analysis = rt_frontend_read(frontend, &command->needs);
+    struct rt_needs needs = command->needs;
+    needs.limit = settings->full                   ? 0
+                  : settings->limit == USUAL_LIMIT ? command->usual_limit
+                                                   : settings->limit;
+    if (settings->json)
+        needs.write_group = command->write_group_json;
+    struct rt_analysis *analysis = rt_frontend_read(frontend, &needs);
     if (!analysis)
         return RT_STATUS_ERROR;
     /* To the commands that report on the capture itself, what it lacks is the result. */
@@ -83,9 +90,7 @@ static int run(const struct rt_command *command, struct rt_frontend *frontend,
         rt_frontend_warn(analysis, &command->needs);
 
     struct rt_output output = rt_frontend_output(STDOUT_FILENO);
-    struct rt_report report = {analysis, &output, settings->full ? 0 : settings->limit, settings->full};
-    if (report.limit == USUAL_LIMIT)
-        report.limit = command->usual_limit;
+    struct rt_report report = {analysis, &output, needs.limit, settings->full};
     int result = settings->json ? command->write_json(&report) : command->write_text(&report);
     int status = rt_frontend_finish(&output, "standard output", result);
     if (status == RT_STATUS_DONE && command->fails_on_damage && analysis->summary.damage_count)

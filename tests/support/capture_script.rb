@@ -39,8 +39,8 @@ class CaptureScript
               offset)
   end
 
-  def kernel(name, file = "", line = 0)
-    Frame.new(name, file, line, 4)
+  def kernel(name, file = "", line = 0, inside: nil)
+    Frame.new(name, file, line, 4, inside)
   end
 
   def process(pid, command = "ruby app.rb", namespace_pid: pid)

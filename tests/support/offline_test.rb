@@ -9,7 +9,7 @@ class OfflineTest < ToolTest
   SUFFIXES = { "flamegraph" => ".svg", "folded" => ".folded", "pprof" => ".pb.gz", "chrome" => ".trace.json",
                "speedscope" => ".speedscope.json" }.freeze
   FORMATS = SUFFIXES.keys.freeze
-  COMMANDS = %w[info verify top tree threads gc spans syscalls probes].freeze
+  COMMANDS = %w[info verify top tree threads gc spans syscalls probes errors].freeze
 
   # Each name, and how every output should show it.
   HOSTILE_NAMES = {
