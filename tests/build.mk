@@ -56,8 +56,7 @@ test-attach:
 ## make test-kernel      the recorder on Debian's 6.1 and 6.12 kernels, under qemu; KERNELS=6.1 picks one,
 ##                       KERNEL_TESTS=FILE picks files of tests/kernel, and RT_THOROUGH=1 adds the slow ones
 KERNEL_TESTS ?= $(wildcard tests/kernel/*_test.rb)
-.PHONY: test-kernel test-guest
-test-guest: test-kernel
+.PHONY: test-kernel
 test-kernel:
 	@scripts/packages install build guest
 	@$(MAKE) --no-print-directory -s -j$$(nproc) all $(TEST_TOOLS)

@@ -14,18 +14,17 @@ class RecorderTest < KernelTest
     echo 1 >/proc/sys/kernel/yama/ptrace_scope
     su user -c 'echo $$ >pid; exec taskset -c 2 ruby /programs/spin.rb' &
     wait_until test -e spinning
-    # record NAME PATTERN OPTION...: until the capture has such a frame.
-    record() {
+    # sample NAME PATTERN OPTION...: until the capture has such a frame.
+    sample() {
         name=$1 pattern=$2
         shift 2
-        rt-record -q -o $name.rtf --flush 200ms --pid "$(cat pid)" "$@" &
-        wait_until sh -c "! kill -0 $! || rt-analyze top -n 0 $name.rtf 2>/dev/null | grep -q '$pattern'"
-        kill $!
-        wait $!
+        start_recorder $name --flush 200ms --pid "$(cat pid)" "$@"
+        wait_until shows tree $pattern
+        stop_recorder
     }
-    record bpf Object#spin --backend bpf
-    record attached Object#step -r 0 --trace calls
-    record native ruby_run_node --native-all --kernel-stacks
+    sample bpf 'block.in.Object#spin' --backend bpf
+    sample attached 'Object#step' -r 0 --trace calls
+    sample native 'block.in.Object#spin' --native-all --kernel-stacks
     attempt refused su user -c "rt-record -o refused.rtf -d 1 --pid $(cat pid)"
     kill "$(cat pid)"
     su user -c 'rt-record -q -o ptrace.rtf -- ruby /programs/spin.rb 1'

@@ -20,18 +20,19 @@ class KernelTest < ToolTest
   RESULTS = File.join(BUILD, "guest")
   SECOND = 1_000_000_000
 
+  Wait = Struct.new(:caller, :duration, :wall_time)
   Entry = Struct.new(:test, :version, :step)
   ENTRIES = [] # rubocop:disable Style/MutableConstant
   GUESTS = {} # rubocop:disable Style/MutableConstant
 
   class << self
-    # `thorough` is true, or the kernels on which the test is left to RT_THOROUGH=1. The other options are
-    # those of Guest::Step.
-    def guest(title, script, kernels: Guest::VERSIONS, thorough: [], **options, &block)
+    # `thorough` is true, false, or the kernels on which the test is left to RT_THOROUGH=1. The other
+    # options are those of Guest::Step.
+    def guest(title, script, kernels: Guest::VERSIONS, thorough: false, **options, &block)
       @step = Guest::Step.new(name: "#{name.delete_suffix('Test')} #{title}".downcase.gsub(/\W+/, "_"),
                               script: script, **options)
       @versions = KERNELS & kernels
-      @versions -= thorough == true ? kernels : thorough unless THOROUGH
+      @versions -= thorough == true ? kernels : thorough if thorough && !THOROUGH
       check(title, &block) if block
     end
 
@@ -86,7 +87,27 @@ class KernelTest < ToolTest
   end
 
   def capture(name = "app.rtf")
-    CaptureReader.read(path(name)).tap { |capture| assert_empty capture.damage, name }
+    @captures ||= {}
+    @captures[name] ||= CaptureReader.read(path(name)).tap { |capture| assert_empty capture.damage, name }
+  end
+
+  def tally(items)
+    items.group_by(&:itself).transform_values(&:size)
+  end
+
+  # The sum of a profile's stacks whose folded form matches.
+  def count_of(file, profile, pattern)
+    folded(file, "--profile", profile).sum { |stack, count| stack.join(";").match?(pattern) ? count : 0 }
+  end
+
+  # The waits of programs/failures.rb. One lasts at least its timeout, and at most what the program measured.
+  def waits(name)
+    timeouts = { "Turnstile#wait_long" => 300_000_000, "Turnstile#wait_briefly" => 40_000_000 }
+    found = read("#{name}.times").lines.map(&:split).map do |label, *times|
+      before, after, wall_before, wall_after = times.map(&:to_i)
+      Wait.new(label, timeouts.fetch(label)..(after - before), wall_before..wall_after)
+    end
+    found.tap { assert_equal timeouts.keys, found.map(&:caller) }
   end
 
   private
