@@ -66,7 +66,7 @@ static bool means_file(const struct rt_probe_catalog *catalog, size_t index, con
     if (!spec->library)
         return spec->kind == RT_PROBE_USDT;
     if (rt_probe_spec_names_path(spec))
-        return rt_glob_matches(spec->library, file->path) ||
+        return rt_probe_glob_matches(spec->library, file->path) ||
                rt_probe_files_are_twins(&catalog->named[index], &file->status);
     return rt_short_name_matches(spec->library, file->path) ||
            (alias && rt_short_name_matches(spec->library, alias));
@@ -109,9 +109,9 @@ static void search_for(struct rt_probe_catalog *catalog, size_t index, struct rt
     file->is_doubtful |= finding.is_doubtful;
     if (finding.has_match)
         file->matches |= BIT(index);
-    else if (spec->library
-                 ? rt_glob_is_plain(spec->library)
-                 : (finding.has_group && rt_glob_is_plain(spec->group)) || is_ruby_without_probes(spec, file))
+    else if (spec->library ? rt_probe_glob_is_plain(spec->library)
+                           : (finding.has_group && rt_probe_glob_is_plain(spec->group)) ||
+                                 is_ruby_without_probes(spec, file))
         file->near_misses |= BIT(index);
 }
 
@@ -159,7 +159,7 @@ static uint32_t add(struct rt_probe_catalog *catalog, int fd, const char *path, 
         rt_close(&fd);
         return number;
     }
-    size_t length = strlen(path) - (rt_glob_matches("*" DELETED, path) ? strlen(DELETED) : 0);
+    size_t length = strlen(path) - (rt_probe_glob_matches("*" DELETED, path) ? strlen(DELETED) : 0);
     char *copy = rt_duplicate(path, length);
     struct rt_probe_file *file = rt_allocate(1, sizeof *file);
     number = (uint32_t)catalog->file_count + 1;
@@ -229,7 +229,7 @@ uint64_t rt_probe_catalog_unmatched(const struct rt_probe_catalog *catalog, bool
     for (size_t index = 0; index < catalog->spec_count; index++) {
         const struct rt_probe_spec *spec = &catalog->specs[index];
         if (spec->kind != RT_PROBE_TRACEPOINT &&
-            !(may_yet_match && rt_probe_spec_names_path(spec) && rt_glob_is_plain(spec->library)))
+            !(may_yet_match && rt_probe_spec_names_path(spec) && rt_probe_glob_is_plain(spec->library)))
             specs |= BIT(index);
     }
     for (size_t index = 0; index < catalog->file_count; index++) {

@@ -269,7 +269,7 @@ void rt_foresee_guesses(struct rt_probe_catalog *catalog, char *const *command, 
     for (size_t entry = 0; read_cache(&walk, entry, &name, &path); entry++) {
         for (size_t index = 0; index < catalog->spec_count; index++) {
             const char *library = catalog->specs[index].library;
-            if ((unmatched >> index & 1) && library && rt_glob_is_plain(library) &&
+            if ((unmatched >> index & 1) && library && rt_probe_glob_is_plain(library) &&
                 rt_short_name_matches(library, name))
                 add_file(catalog, walk.root, path, false);
         }

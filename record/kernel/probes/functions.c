@@ -35,14 +35,14 @@ static bool matches(struct search *search, const struct rt_probe_symbol *symbol)
         return false;
     rt_buffer_clear(name);
     rt_buffer_printf(name, wants_version ? "%s@%s" : "%s", symbol->name, symbol->version);
-    bool is_match = rt_glob_matches(glob, rt_buffer_string(name));
+    bool is_match = rt_probe_glob_matches(glob, rt_buffer_string(name));
     if (is_mangled && !strchr(symbol->name, '.')) {
         char bare[1024];
         rt_buffer_clear(name);
         rt_demangle(name, symbol->name);
         const char *text = rt_buffer_string(name);
         snprintf(bare, sizeof bare, "%.*s", (int)strcspn(text, "("), text);
-        is_match = is_match || rt_glob_matches(glob, bare);
+        is_match = is_match || rt_probe_glob_matches(glob, bare);
     } else if (symbol->is_old && !wants_version) {
         rt_buffer_printf(name, "@%s", symbol->version);
     }
@@ -67,7 +67,7 @@ static void add_arguments(struct search *search, const struct rt_probe_symbol *s
 static int pass_over(struct search *search, const struct rt_probe_symbol *symbol)
 {
     search->finding->unprobeable += !search->takes_internal;
-    if (!rt_glob_is_plain(search->spec->name))
+    if (!rt_probe_glob_is_plain(search->spec->name))
         return 0;
     if (GELF_ST_TYPE(symbol->entry.st_info) != STT_GNU_IFUNC)
         return rt_fail(

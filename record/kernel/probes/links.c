@@ -82,7 +82,7 @@ static int load(struct rt_probe_links *links, const char *glob, uint32_t fixed_s
     struct bpf_program *program;
     bpf_object__for_each_program(program, object)
     {
-        bool is_wanted = rt_glob_matches(glob, bpf_program__name(program));
+        bool is_wanted = rt_probe_glob_matches(glob, bpf_program__name(program));
         bpf_program__set_autoload(program, is_wanted);
         first = !first && is_wanted ? program : first;
     }

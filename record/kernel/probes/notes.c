@@ -124,7 +124,7 @@ static void name_as_ruby_does(const struct note *note, struct rt_probe_site *sit
         size_t count = 0;
         while (count < RT_COUNT(ruby_probes->arguments) && names[count])
             count++;
-        if (count != site->plan.count || !rt_glob_matches(ruby_probes[row].names, note->name))
+        if (count != site->plan.count || !rt_probe_glob_matches(ruby_probes[row].names, note->name))
             continue;
         site->plan.gc_edge = ruby_probes[row].gc_edge;
         site->has_warm_strings = true;
@@ -205,10 +205,10 @@ int rt_probe_find_notes(struct rt_probe_binary *binary, const struct rt_probe_sp
         if (head.n_type != NOTE_TYPE || head.n_namesz != sizeof "stapsdt" ||
             memcmp(bytes + owner, "stapsdt", sizeof "stapsdt") != 0 ||
             !parse_note(bytes + value, head.n_descsz, base, &note) ||
-            !rt_glob_matches(spec->group, note.provider))
+            !rt_probe_glob_matches(spec->group, note.provider))
             continue;
         finding->has_group = true;
-        if (rt_glob_matches(spec->name, note.name))
+        if (rt_probe_glob_matches(spec->name, note.name))
             result = add_site(binary, spec, &note, finding, error);
     }
     return result;

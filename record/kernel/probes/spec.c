@@ -125,12 +125,12 @@ bool rt_probe_spec_names_path(const struct rt_probe_spec *spec)
     return spec->library && strchr(spec->library, '/');
 }
 
-bool rt_glob_is_plain(const char *glob)
+bool rt_probe_glob_is_plain(const char *glob)
 {
     return !strpbrk(glob, "*?[");
 }
 
-bool rt_glob_matches(const char *glob, const char *text)
+bool rt_probe_glob_matches(const char *glob, const char *text)
 {
     return fnmatch(glob, text, 0) == 0;
 }
@@ -152,6 +152,6 @@ static bool is_stem(const char *name, const char *file)
 bool rt_short_name_matches(const char *name, const char *path)
 {
     const char *file = strrchr(path, '/') ? strrchr(path, '/') + 1 : path;
-    return rt_glob_matches(name, file) || is_stem(name, file) ||
+    return rt_probe_glob_matches(name, file) || is_stem(name, file) ||
            (strncmp(file, "lib", 3) == 0 && is_stem(name, file + 3));
 }

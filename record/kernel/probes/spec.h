@@ -27,8 +27,8 @@ int rt_probe_spec_parse(struct rt_probe_spec *spec, const char *text, struct rt_
 void rt_probe_spec_free(struct rt_probe_spec *spec);
 
 bool rt_probe_spec_names_path(const struct rt_probe_spec *spec);
-bool rt_glob_is_plain(const char *glob);
-bool rt_glob_matches(const char *glob, const char *text);
+bool rt_probe_glob_is_plain(const char *glob);
+bool rt_probe_glob_matches(const char *glob, const char *text);
 /* Whether a short name such as "libc", "c" or "ruby" means the file at this path. */
 bool rt_short_name_matches(const char *name, const char *path);
 

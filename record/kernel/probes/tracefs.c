@@ -35,7 +35,7 @@ static DIR *open_folder(int at, const char *path)
 static const char *next_match(DIR *folder, const char *glob)
 {
     for (const struct dirent *entry; folder && (entry = readdir(folder));)
-        if (entry->d_type == DT_DIR && *entry->d_name != '.' && rt_glob_matches(glob, entry->d_name))
+        if (entry->d_type == DT_DIR && *entry->d_name != '.' && rt_probe_glob_matches(glob, entry->d_name))
             return entry->d_name;
     return NULL;
 }
@@ -99,7 +99,7 @@ static void add_field(char *type, bool is_syscall, struct rt_probe_site *site)
     if (bracket)
         *bracket = '\0';
     char *name = strrchr(type, ' ');
-    if (!name || !size || offset > UINT16_MAX || rt_glob_matches(" common_*", name) ||
+    if (!name || !size || offset > UINT16_MAX || rt_probe_glob_matches(" common_*", name) ||
         strcmp(name, " __syscall_nr") == 0)
         return;
     *name++ = '\0';
@@ -143,7 +143,7 @@ int rt_tracefs_describe(int events, const char *path, struct rt_probe_site *site
     int result = rt_read_file(events, file, FORMAT_LIMIT, &format);
     rt_buffer_put_byte(&format, 0);
     if (!result && !format.failed)
-        rt_tracefs_parse_format(format.bytes, rt_glob_matches("syscalls/*", path), site);
+        rt_tracefs_parse_format(format.bytes, rt_probe_glob_matches("syscalls/*", path), site);
     rt_buffer_free(&format);
     if (!site->event_id)
         return rt_fail(error, -EIO, "can't read tracefs's %s: %s", file, strerror(result ? -result : EINVAL));

@@ -204,8 +204,9 @@ static int add_event(void *context, const char *path)
 static bool is_meant(const struct rt_probe_spec *spec, const char *name)
 {
     char glob[256];
-    snprintf(glob, sizeof glob, "%s_*", spec->group && !rt_glob_is_plain(spec->name) ? spec->group : "");
-    return rt_glob_matches(spec->name, name) && (*glob == '_' || rt_glob_matches(glob, name));
+    snprintf(glob, sizeof glob, "%s_*",
+             spec->group && !rt_probe_glob_is_plain(spec->name) ? spec->group : "");
+    return rt_probe_glob_matches(spec->name, name) && (*glob == '_' || rt_probe_glob_matches(glob, name));
 }
 
 static int search_types(struct search *search)
@@ -233,7 +234,7 @@ static int explain_absence(const struct search *search)
 {
     if (search->events >= 0)
         return rt_fail(search->error, -ENOENT, "the kernel has no such tracepoint; --probe list names them");
-    bool is_syscall = rt_glob_matches("sys_e[nx]*_*", search->spec->name) ||
+    bool is_syscall = rt_probe_glob_matches("sys_e[nx]*_*", search->spec->name) ||
                       (search->spec->group && strcmp(search->spec->group, "syscalls") == 0);
     return rt_fail(search->error, -ENOENT,
                    "%s tracefs, which is not mounted or not readable. Mount it with: "
