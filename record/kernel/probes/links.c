@@ -27,6 +27,19 @@ enum {
     KERNEL_ENOTSUPP = 524,
 };
 
+enum program {
+    HIT_UPROBE,
+    TOUCH_STRINGS,
+    HIT_RAW,
+    HIT_EVENT,
+    TELL_OF_FORK,
+    TELL_OF_EXEC,
+    PROGRAM_COUNT,
+};
+
+static const char *const program_names[PROGRAM_COUNT] = {"hit_uprobe", "touch_strings", "hit_raw",
+                                                         "hit_event",  "tell_of_fork",  "tell_of_exec"};
+
 /* Two members of union bpf_attr, as kernels newer than our headers have them. */
 struct multiple_uprobes {
     uint32_t program, target, attach_type, flags;
@@ -66,8 +79,13 @@ static int share_maps(const struct rt_probe_links *links, struct bpf_object *obj
     return result;
 }
 
-/* Loads a copy of the object with only the programs that the glob names, and returns the first of those. */
-static int load(struct rt_probe_links *links, const char *glob, uint32_t fixed_site, struct rt_error *error)
+static struct bpf_program *find_program(const struct bpf_object *object, enum program program)
+{
+    return bpf_object__find_program_by_name(object, program_names[program]);
+}
+
+/* Loads a copy of the object, with only the programs whose bits are in `wanted`. */
+static int load(struct rt_probe_links *links, unsigned wanted, uint32_t fixed_site, struct rt_error *error)
 {
     struct bpf_object *object = NULL;
     if (RT_RESERVE(links->objects, links->object_capacity, links->object_count + 1))
@@ -78,16 +96,12 @@ static int load(struct rt_probe_links *links, const char *glob, uint32_t fixed_s
     links->object_count += object != NULL;
     if (result)
         return result;
-    struct bpf_program *first = NULL;
-    struct bpf_program *program;
-    bpf_object__for_each_program(program, object)
-    {
-        bool is_wanted = rt_probe_glob_matches(glob, bpf_program__name(program));
-        bpf_program__set_autoload(program, is_wanted);
-        first = !first && is_wanted ? program : first;
+    for (enum program program = 0; program < PROGRAM_COUNT; program++) {
+        bpf_program__set_autoload(find_program(object, program), wanted >> program & 1);
+        if ((program == HIT_UPROBE || program == TOUCH_STRINGS) && rt_probe_links_are_multiple())
+            bpf_program__set_expected_attach_type(find_program(object, program),
+                                                  (enum bpf_attach_type)ATTACH_UPROBE_MULTI);
     }
-    if (bpf_program__type(first) == BPF_PROG_TYPE_KPROBE && rt_probe_links_are_multiple())
-        bpf_program__set_expected_attach_type(first, (enum bpf_attach_type)ATTACH_UPROBE_MULTI);
     int processors = libbpf_num_possible_cpus();
     struct rt_probe_choice choice = {fixed_site, RT_PROBE_DESKS_PER_CPU * (uint32_t)RT_MAX(processors, 2)};
     result = share_maps(links, object, choice.desk_count);
@@ -95,12 +109,13 @@ static int load(struct rt_probe_links *links, const char *glob, uint32_t fixed_s
         result = bpf_map__set_initial_value(bpf_object__find_map_by_name(object, ".rodata.choice"), &choice,
                                             sizeof choice);
     result = result ? result : bpf_object__load(object);
-    if (result)
-        return rt_bpf_explain(result, "load the BPF program that sees probes", error);
-    links->plans = bpf_object__find_map_fd_by_name(links->objects[0], "probe_plans");
-    links->news = bpf_object__find_map_fd_by_name(links->objects[0], "probe_news");
-    links->members = bpf_object__find_map_fd_by_name(links->objects[0], "hit_members");
-    return bpf_program__fd(first);
+    return result ? rt_bpf_explain(result, "load the BPF program that sees probes", error) : 0;
+}
+
+/* Its descriptor, or a negative errno if it wasn't loaded. */
+static int program_of(const struct rt_probe_links *links, size_t object, enum program program)
+{
+    return bpf_program__fd(find_program(links->objects[object], program));
 }
 
 static int send_plans(struct rt_probe_links *links, struct rt_error *error)
@@ -148,50 +163,36 @@ static int link_event(struct perf_event_attr *attributes, pid_t pid, int program
     return link;
 }
 
-/* `programs` are those for raw tracepoints and for events, or 0 until they are loaded. */
-static int attach_tracepoint(struct rt_probe_links *links, uint32_t number, int programs[2],
-                             struct rt_error *error)
+static int attach_tracepoint(struct rt_probe_links *links, uint32_t number, struct rt_error *error)
 {
     const struct rt_probe_site *site = &links->sites->list[number];
+    /* Without a cookie, each takes a program of its own. */
     bool has_cookie = site->event_id || rt_probe_links_are_multiple();
-    int *program = &programs[site->event_id != 0];
-    if (!*program || !has_cookie)
-        *program = load(links, site->event_id ? "hit_event" : "hit_raw", has_cookie ? 0 : number + 1, error);
-    int result = *program < 0 ? *program : send_plans(links, error);
+    int result = has_cookie || !number ? 0 : load(links, 1 << HIT_RAW, number + 1, error);
     if (result)
         return result;
+    int program = program_of(links, has_cookie || !number ? 0 : links->object_count - 1,
+                             site->event_id ? HIT_EVENT : HIT_RAW);
     /* An event's program runs for every task, whichever the event is for. */
     struct perf_event_attr event = {.type = PERF_TYPE_TRACEPOINT, .config = site->event_id};
-    struct raw_tracepoint raw = {(uintptr_t)(site->name + sizeof RT_TRACEPOINT_GROUP), (uint32_t)*program,
+    struct raw_tracepoint raw = {(uintptr_t)(site->name + sizeof RT_TRACEPOINT_GROUP), (uint32_t)program,
                                  .cookie = has_cookie ? number : 0};
-    result = keep(&links->tracepoints, site->event_id ? link_event(&event, 0, *program, number)
+    result = keep(&links->tracepoints, site->event_id ? link_event(&event, 0, program, number)
                                                       : call_bpf(BPF_RAW_TRACEPOINT_OPEN, &raw, sizeof raw));
     return result
                ? rt_fail(error, result, "the kernel refuses to attach %s: %s", site->name, strerror(-result))
                : 0;
 }
 
-static int prepare_uprobes(struct rt_probe_links *links, struct rt_error *error)
+static unsigned choose_programs(const struct rt_probe_catalog *catalog)
 {
-    if (access("/sys/bus/event_source/devices/uprobe", F_OK))
-        return rt_fail(error, -ENOTSUP,
-                       "this kernel has no uprobes (CONFIG_UPROBE_EVENTS), which USDT probes take too");
-    int result = links->uprobe_program = load(links, "hit_uprobe", 0, error);
-    if (result >= 0 && is_kernel_since(6, 1))
-        result = links->touching_program = load(links, "touch_strings", 0, error);
-    if (result >= 0)
-        result = load(links, "tell_of_*", 0, error);
-    if (result < 0)
-        return result;
-    static const char *const tellers[] = {"tell_of_fork", "tell_of_exec"};
-    for (size_t index = 0; index < RT_COUNT(tellers); index++) {
-        const struct bpf_program *program =
-            bpf_object__find_program_by_name(links->objects[links->object_count - 1], tellers[index]);
-        result = keep(&links->tracepoints, bpf_raw_tracepoint_open(NULL, bpf_program__fd(program)));
-        if (result)
-            return rt_bpf_explain(result, "attach the BPF programs that follow processes", error);
-    }
-    return 0;
+    unsigned wanted = 0;
+    if (catalog->wants_files)
+        wanted =
+            1 << HIT_UPROBE | 1 << TELL_OF_FORK | 1 << TELL_OF_EXEC | is_kernel_since(6, 1) << TOUCH_STRINGS;
+    for (size_t number = 0; number < catalog->tracepoint_count; number++)
+        wanted |= 1 << (catalog->sites.list[number].event_id ? HIT_EVENT : HIT_RAW);
+    return wanted;
 }
 
 int rt_probe_links_open(struct rt_probe_links *links, const struct rt_probe_catalog *catalog,
@@ -201,10 +202,22 @@ int rt_probe_links_open(struct rt_probe_links *links, const struct rt_probe_cata
         return rt_fail(error, -E2BIG,
                        "--probe matches %zu tracepoints, and there may be %d at most; name fewer",
                        catalog->tracepoint_count, TRACEPOINT_LIMIT);
-    int programs[2] = {0};
-    int result = catalog->wants_files ? prepare_uprobes(links, error) : 0;
+    if (catalog->wants_files && access("/sys/bus/event_source/devices/uprobe", F_OK))
+        return rt_fail(error, -ENOTSUP,
+                       "this kernel has no uprobes (CONFIG_UPROBE_EVENTS), which USDT probes take too");
+    int result = load(links, choose_programs(catalog), rt_probe_links_are_multiple() ? 0 : 1, error);
+    if (result)
+        return result;
+    links->plans = bpf_object__find_map_fd_by_name(links->objects[0], "probe_plans");
+    links->news = bpf_object__find_map_fd_by_name(links->objects[0], "probe_news");
+    links->members = bpf_object__find_map_fd_by_name(links->objects[0], "hit_members");
+    for (enum program program = TELL_OF_FORK; catalog->wants_files && program <= TELL_OF_EXEC; program++)
+        if ((result =
+                 keep(&links->tracepoints, bpf_raw_tracepoint_open(NULL, program_of(links, 0, program)))))
+            return rt_bpf_explain(result, "attach the BPF programs that follow processes", error);
+    result = send_plans(links, error);
     for (uint32_t number = 0; !result && number < catalog->tracepoint_count; number++)
-        result = attach_tracepoint(links, number, programs, error);
+        result = attach_tracepoint(links, number, error);
     return result;
 }
 
@@ -311,7 +324,7 @@ int rt_probe_links_attach(struct rt_probe_links *links, const struct rt_probe_fi
     /* The very file that was read, wherever it is mounted and whatever has its name by now. */
     char path[32];
     snprintf(path, sizeof path, "/proc/self/fd/%d", file->fd);
-    struct batch batch = {links->sites->list, path, pid, links->uprobe_program,
+    struct batch batch = {links->sites->list, path, pid, program_of(links, 0, HIT_UPROBE),
                           rt_allocate(3 * file->site_count, sizeof *batch.numbers)};
     if (!batch.numbers)
         return rt_fail_memory(error);
@@ -320,9 +333,9 @@ int rt_probe_links_attach(struct rt_probe_links *links, const struct rt_probe_fi
     result = link_batch(&batch, file, attached, error);
 
     /* What is attached last runs first. Without it, a string is at worst marked as unreadable. */
-    batch.program = links->touching_program;
+    batch.program = program_of(links, 0, TOUCH_STRINGS);
     batch.count = 0;
-    for (size_t number = file->first_site; batch.program && number < file->first_site + file->site_count;
+    for (size_t number = file->first_site; batch.program >= 0 && number < file->first_site + file->site_count;
          number++)
         if (needs_touching(&batch.sites[number]))
             batch.numbers[batch.count++] = number;
@@ -342,7 +355,7 @@ uint64_t rt_probe_links_skipped(const struct rt_probe_links *links)
     for (size_t index = 0; index < links->object_count; index++) {
         struct bpf_prog_info info = {0};
         uint32_t size = sizeof info;
-        int program = bpf_program__fd(bpf_object__find_program_by_name(links->objects[index], "hit_raw"));
+        int program = program_of(links, index, HIT_RAW);
         if (program >= 0 && bpf_obj_get_info_by_fd(program, &info, &size) == 0)
             count += info.recursion_misses;
     }

@@ -21,9 +21,7 @@ struct rt_probe_links {
     struct bpf_object **objects; /* the first has the maps */
     size_t object_count;
     size_t object_capacity;
-    int uprobe_program;
-    int touching_program; /* 0 if the kernel is too old for it */
-    int plans;            /* these three are maps */
+    int plans; /* these three are maps */
     int news;
     int members;
     size_t planned; /* sites that the kernel knows */
