@@ -4,6 +4,8 @@
 #include "events.h"
 
 #include <rtrace/kernel_group.h>
+#include <stdio.h>
+#include <unistd.h>
 
 enum {
     LATE,
@@ -150,6 +152,65 @@ static void the_printer_survives_undefined_ids_and_no_memory(void **state)
     rt_buffer_free(&file);
 }
 
+/* Returns how many stacks there were. */
+static size_t print_all(const struct rt_buffer *file)
+{
+    FILE *stream = tmpfile();
+    struct rt_reader *reader;
+    struct rt_kernel_group group = {.origin_unix = UINT64_MAX - 5};
+    struct rt_buffer text = {0};
+    struct rt_event event;
+    size_t count = 0;
+    assert_non_null(stream);
+    assert_int_equal(pwrite(fileno(stream), file->bytes, file->size, 0), file->size);
+    assert_int_equal(rt_reader_new(fileno(stream), &reader, NULL), 0);
+    while (rt_reader_next(reader, &event, NULL) > 0) {
+        if (event.kind == RT_EVENT_KERNEL_STACK)
+            rt_kernel_group_begin(&group, reader, NULL, &event);
+        else
+            rt_kernel_group_add(&group, reader, NULL, &event);
+        count += event.kind == RT_EVENT_KERNEL_STACK;
+        rt_kernel_group_print(&group, &text);
+    }
+    for (size_t index = 0; index < text.size; index++)
+        assert_true(text.bytes[index] == '\n' || (uint8_t)text.bytes[index] >= ' ');
+    rt_kernel_group_free(&group);
+    rt_buffer_free(&text);
+    rt_reader_free(reader);
+    fclose(stream);
+    return count;
+}
+
+static void a_mutated_stack_prints_as_plain_text(void **state)
+{
+    (void)state;
+    struct rt_buffer whole = {0};
+    struct rt_buffer file = {0};
+    struct rt_buffer payload = {0};
+    struct rt_writer *writer = start_capture(&whole);
+    uint32_t place = push_frame(writer, push_frame(writer, 0, "outer", 3), "inner", 4);
+    uint32_t error = rt_writer_string(writer, rt_text_of("EIO"));
+    rt_writer_event(writer, EVENT(1, 90, KERNEL_STACK, .kernel_stack = {1, 50, place, error, error, 2, 2, 1, 1}));
+    for (uint32_t index = 1; index <= 4; index++)
+        rt_writer_event(writer, EVENT(1, 90, KERNEL_CALL, .kernel_call = {40, 9, 1, index, error, place, 1, index, error}));
+    rt_writer_event(writer, EVENT(1, 90, BRANCH, .branch = {place, 1, place, 2}));
+    rt_writer_finish(writer, 100, "done");
+    rt_writer_free(writer);
+    size_t printed = 0;
+    for (uint64_t round = 0, seed = 1; round < 2000; round++) {
+        rt_buffer_clear(&payload);
+        rt_buffer_clear(&file);
+        struct rt_header header = unpack_chunk(whole.bytes, &payload);
+        mutate_payload(&seed, &payload);
+        append_chunk(&file, header, &payload);
+        printed += print_all(&file);
+    }
+    assert_true(printed > 100);
+    rt_buffer_free(&whole);
+    rt_buffer_free(&file);
+    rt_buffer_free(&payload);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -159,6 +220,7 @@ int main(void)
         cmocka_unit_test(an_error_is_as_short_as_a_count),
         cmocka_unit_test(the_writer_does_not_part_a_stack_from_its_calls),
         cmocka_unit_test(the_printer_survives_undefined_ids_and_no_memory),
+        cmocka_unit_test(a_mutated_stack_prints_as_plain_text),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

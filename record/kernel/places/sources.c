@@ -144,6 +144,12 @@ const char *rt_kernel_source_path(struct rt_buffer *out, const struct rt_source_
     put_steps(out, frame->file ? frame->file : "");
     if (!drop_folder(out, folder.bytes, folder.size))
         drop_folder(out, tree, strlen(tree));
+    /* A build that shortens its paths may do so for the compiler but not for the assembler. Then the build
+     * folder is whole too, and lies in the tree. */
+    const char *path = rt_buffer_string(out);
+    const char *architecture = *path == '/' ? strstr(path, "/arch/") : NULL;
+    if (architecture && strncmp(path, rt_buffer_string(&folder), (size_t)(architecture + 1 - path)) == 0)
+        drop_folder(out, path, (size_t)(architecture - path));
     rt_buffer_free(&folder);
     return rt_buffer_string(out);
 }
