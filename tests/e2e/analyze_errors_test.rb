@@ -106,16 +106,20 @@ class AnalyzeErrorsTest < OfflineTest
 
   def test_the_json
     report = analyze("errors", whole_capture)
-    assert_equal [true, 1, 1, { "kernel_ring_full" => 3 }], report.values_at("traced", "count", "error_count", "lost")
+    assert_equal [true, 1, 1, { "kernel_ring_full" => 3 }],
+                 report.values_at("traced", "count", "error_count", "lost")
     stack, = report["stacks"]
     assert_equal [100, 101, "ruby", "ENOMEM", 1000 * MS, 12 * MS, 1_700_000_001_000 * MS, 2, 0],
-                 stack.values_at(*%w[pid tid command error begin_ns duration_ns begin_unix_ns omitted missing])
-    assert_equal [["<main>", "app.rb", 9, nil], ["File.open", nil, 0, nil], ["open64", nil, 0, "/lib/libc.so.6"]],
+                 stack.values_at("pid", "tid", "command", "error", "begin_ns", "duration_ns", "begin_unix_ns",
+                                 "omitted", "missing")
+    assert_equal [["<main>", "app.rb", 9, nil], ["File.open", nil, 0, nil],
+                  ["open64", nil, 0, "/lib/libc.so.6"]],
                  pluck(stack["user_stack"], "name", "file", "line", "module")
     assert_equal [["do_syscall_64", 0x55, nil, nil, nil], ["vfs_open", 0x1f, -12, "ENOMEM", 12 * MS],
                   ["btrfs_lookup", 0, "0x0", "NULL", MS / 2]],
                  pluck(stack["frames"], "name", "offset", "result", "error", "duration_ns")
-    assert_equal [["may_open", "fs/namei.c", 40]], pluck(stack["frames"][1]["inlined"], "name", "file", "line")
+    assert_equal [["may_open", "fs/namei.c", 40]],
+                 pluck(stack["frames"][1]["inlined"], "name", "file", "line")
     assert_equal [[0, 1000 * MS, "flags=2"], [1, 1002 * MS, nil], [2, nil, nil]],
                  pluck(stack["calls"], "depth", "begin_ns", "arguments")
     assert_equal %w[btrfs_lookup vfs_open], pluck(stack["branches"][0].values_at("from", "to"), "name")
@@ -128,8 +132,8 @@ class AnalyzeErrorsTest < OfflineTest
       results.each { |kind, value| kernel_call(1, [kernel("f")], kind: kind, result: value) }
       finish(1)
     end
-    assert_equal ["void", "-5", "18446744073709551615", "false", "true", "NULL", "0xffff888000001000", "raw 0xff",
-                  "raw 0x1"], text("app.rtf").scan(/\[(.*)\]/).flatten
+    assert_equal ["void", "-5", "18446744073709551615", "false", "true", "NULL", "0xffff888000001000",
+                  "raw 0xff", "raw 0x1"], text("app.rtf").scan(/\[(.*)\]/).flatten
     assert_equal [nil, -5, (2**64) - 1, false, true, "0x0", "0xffff888000001000", "0xff", "0x1"],
                  pluck(analyze("errors", "app.rtf")["stacks"][0]["frames"], "result")
   end
@@ -152,12 +156,13 @@ class AnalyzeErrorsTest < OfflineTest
     { %w[-n 2] => [1, 2], %w[--pid 200] => [2, 4, 6], %w[--pid 200 -n 2] => [2, 4],
       ["--thread", "named late"] => [1, 3, 5], %w[--since 3ms --until 4.5ms] => [3, 4],
       %w[--focus Log#] => [3], %w[--focus ^vfs_read$] => [3, 4], %w[--focus vfs_read -n 1] => [3],
-      %w[--focus main --ignore vfs_open] => [3, 4], %w[--focus vfs_read --ignore Log#] => [4] }.each do |options, times|
+      %w[--focus main --ignore vfs_open] => [3, 4],
+      %w[--focus vfs_read --ignore Log#] => [4] }.each do |options, times|
       assert_equal times, ends("busy.rtf", *options), options.join(" ")
     end
     assert_equal 3, analyze("errors", "busy.rtf", "--pid", 200)["count"]
     assert_equal [1012], ends(whole_capture, "--focus", "may_open", "--ignore", "schedule")
-    assert_match(/no kernel stack matches the selection/, tool!("rt-analyze", "errors", "busy.rtf", "--focus", "x").err)
+    assert_match(/no kernel stack matches the selection/, errors("busy.rtf", "--focus", "x").err)
   end
 
   def test_says_why_there_is_nothing
@@ -191,7 +196,8 @@ class AnalyzeErrorsTest < OfflineTest
     assert_equal [["[unknown]", 4], ["own", 1]], pluck(report["functions"], "name", "count")
     shown = text("app.rtf")
     refute_includes shown, "stray"
-    assert_match(/cut by an epoch.*own\n  \(1 row missing from the capture.*5 incomplete kernel stacks, and 6 rows/m, shown)
+    assert_match(/cut by an epoch.*own\n  \(1 row missing from the capture/m, shown)
+    assert_includes shown, "5 incomplete kernel stacks, and 6 rows outside any stack"
   end
 
   def test_hostile_text_stays_text

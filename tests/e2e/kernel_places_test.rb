@@ -97,11 +97,13 @@ class KernelPlacesTest < ToolTest
   end
 
   def test_without_dwarf_there_are_names_offsets_and_modules
-    addresses = [address_of("vfs_open") + 5, address_of("my_mount") + 3, 4096, address_of("vfs_open") + 0x8000]
-    assert_equal([["vfs_open", 5, nil, nil], ["my_mount", 3, "[my_fs]", nil], *[["[unknown]", 0, nil, nil]] * 2],
-                 frames("return", addresses, given: "").map { |it| it.values_at("name", "offset", "module", "file") })
-    assert_equal(kernel.symbols.sort.map { |at, name, inside| "#{at.to_s(16)} #{name} #{inside || '[kernel]'}" },
-                 name_places("symbols", given: "").out.lines(chomp: true))
+    opening = address_of("vfs_open")
+    named = frames("return", [opening + 5, address_of("my_mount") + 3, 4096, opening + 0x8000], given: "")
+    unknown = ["[unknown]", 0, nil, nil]
+    assert_equal([["vfs_open", 5, nil, nil], ["my_mount", 3, "[my_fs]", nil], unknown, unknown],
+                 named.map { |it| it.values_at("name", "offset", "module", "file") })
+    listed = kernel.symbols.sort.map { |at, name, inside| "#{at.to_s(16)} #{name} #{inside || '[kernel]'}" }
+    assert_equal listed, name_places("symbols", given: "").out.lines(chomp: true)
     result = name_places("source:fs/*.c", given: "")
     assert_equal 2, result.status
     assert_match(/takes the kernel's DWARF.*linux-image-#{RELEASE}-dbg.*--vmlinux/, result.err)
@@ -109,7 +111,8 @@ class KernelPlacesTest < ToolTest
 
   def test_a_whole_function_is_at_its_definition
     frame, = frames("function", [address_of("vfs_open") + 9])
-    assert_equal ["vfs_open", "fs/open.c", 3, 0, []], frame.values_at("name", "file", "line", "offset", "inlined")
+    assert_equal ["vfs_open", "fs/open.c", 3, 0, []],
+                 frame.values_at("name", "file", "line", "offset", "inlined")
   end
 
   def test_functions_by_their_source_file
@@ -144,7 +147,7 @@ class KernelPlacesTest < ToolTest
     assert_refused(/can't open --vmlinux absent: No such file/, "absent")
     assert_refused(/has no DWARF/, "stripped")
     assert_refused(/--vmlinux cut /, "cut")
-    %w[root/proc/kallsyms root pipe].each { |name| assert_refused(/is not an ELF file.*not the vmlinuz/, name) }
+    %w[root/proc/kallsyms root pipe].each { |name| assert_refused(/not an ELF file.*the vmlinuz/, name) }
     File.write(path("root/proc/kallsyms"), "0000000000000000 T vfs_open\n")
     assert_refused(/hides the kernel's addresses.*kptr_restrict/, "")
   end
@@ -155,8 +158,8 @@ class KernelPlacesTest < ToolTest
     from, to = [address_of("vfs_open") + offset, address_of("my_mount")].map { |address| address.to_s(16) }
     printed = name_places("exact:#{to}", "branch:#{from}:#{to}", "branch:#{to}:401000").out
     assert_equal printed, tool!("rt-analyze", "errors", "places.rtf").out[/.*(?=^Kernel stacks:)/m]
-    assert_match(%r{vfs_open\+0x#{offset.to_s(16)} \. check_mode +include/linux/check\.h:[56] +-> my_mount \[my_fs\]\n},
-                 printed)
+    inlined = %r{vfs_open\+0x#{offset.to_s(16)} \. check_mode +include/linux/check\.h:[56]}
+    assert_match(/#{inlined} +-> my_mount \[my_fs\]\n/, printed)
     assert_match(/^    my_mount \[my_fs\] +-> \[unknown\]\n/, printed)
   end
 end

@@ -209,8 +209,9 @@ module CaptureReader
 
     def add_methods(block)
       block.each_row(7) do |name, file, line, kind, *native|
-        known = Function.new(string(name), string(file), CaptureReader.signed(line), METHOD_KINDS.fetch(kind, :other),
-                             string(native[0]), string(native[1]), native[2])
+        known = Function.new(string(name), string(file), CaptureReader.signed(line),
+                             METHOD_KINDS.fetch(kind, :other), string(native[0]), string(native[1]),
+                             native[2])
         @methods << (known.name.equal?(LOST) ? LOST_METHOD : known)
       end
     end

@@ -79,7 +79,8 @@ class ModelKernel
     lines = symbols.map do |address, name, inside|
       "#{format('%016x', address)} t #{name}#{"\t#{inside}" if inside}\n"
     end
-    write("proc/kallsyms", "#{lines.join}#{(symbols.reject(&:last).max.first + 64).to_s(16)} T _etext\n", root)
+    lines << "#{(symbols.reject(&:last).max.first + 64).to_s(16)} T _etext\n"
+    write("proc/kallsyms", lines.join, root)
     write("proc/sys/kernel/osrelease", "#{RELEASE}\n", root)
     write("sys/kernel/notes", [4, 3, 6].pack("V3") + "Xen\0abc\0".b + note("vmlinux"), root)
     write("sys/module/my_fs/notes/.note.gnu.build-id", note("my-fs.ko"), root)
@@ -88,7 +89,9 @@ class ModelKernel
   # [address, name, module or nil] for each function, as it is running.
   def symbols
     @symbols ||= functions("vmlinux").map { |at, _, _, name| [at + SLIDE, name, nil] } +
-                 functions("my-fs.ko").map { |at, section, _, name| [at + MODULE_SECTIONS[section], name, "[my_fs]"] }
+                 functions("my-fs.ko").map do |at, section, _, name|
+                   [at + MODULE_SECTIONS[section], name, "[my_fs]"]
+                 end
   end
 
   # [offset, section, size, name], by objdump.
@@ -126,8 +129,8 @@ class ModelKernel
 
   # addr2line mistakes the files of DWARF 5 in some releases.
   def compile(output, *arguments)
-    run("gcc", "-O2", "-gdwarf-4", "-fno-pie", "-no-pie", "-nostdlib", "-Wl,--build-id", "-I", file("linux/include"),
-        *arguments, "-o", output)
+    run("gcc", "-O2", "-gdwarf-4", "-fno-pie", "-no-pie", "-nostdlib", "-Wl,--build-id",
+        "-I", file("linux/include"), *arguments, "-o", output)
   end
 
   def note(binary)

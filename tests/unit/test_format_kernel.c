@@ -190,9 +190,11 @@ static void a_mutated_stack_prints_as_plain_text(void **state)
     struct rt_writer *writer = start_capture(&whole);
     uint32_t place = push_frame(writer, push_frame(writer, 0, "outer", 3), "inner", 4);
     uint32_t error = rt_writer_string(writer, rt_text_of("EIO"));
-    rt_writer_event(writer, EVENT(1, 90, KERNEL_STACK, .kernel_stack = {1, 50, place, error, error, 2, 2, 1, 1}));
+    rt_writer_event(writer,
+                    EVENT(1, 90, KERNEL_STACK, .kernel_stack = {1, 50, place, error, error, 2, 2, 1, 1}));
     for (uint32_t index = 1; index <= 4; index++)
-        rt_writer_event(writer, EVENT(1, 90, KERNEL_CALL, .kernel_call = {40, 9, 1, index, error, place, 1, index, error}));
+        rt_writer_event(writer, EVENT(1, 90, KERNEL_CALL,
+                                      .kernel_call = {40, 9, 1, index, error, place, 1, index, error}));
     rt_writer_event(writer, EVENT(1, 90, BRANCH, .branch = {place, 1, place, 2}));
     rt_writer_finish(writer, 100, "done");
     rt_writer_free(writer);
