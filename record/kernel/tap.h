@@ -60,6 +60,8 @@ struct rt_tap_type {
 /* In record/kernel/taps.c. It ends in NULL. */
 extern const struct rt_tap_type *const rt_tap_types[];
 extern const struct rt_tap_type rt_syscalls_tap;
+extern const struct rt_tap_type rt_functions_tap;
+extern const struct rt_tap_type rt_probes_tap;
 
 /* Opens a BPF object whose maps from bpf/hits.bpf.h are the shared ones. The tap sets its constants, loads
  * it, and closes it. */

@@ -4,9 +4,9 @@
 #include "fail.h"
 #include "kernel/tap.h"
 
-extern const struct rt_tap_type rt_functions_tap;
 const struct rt_tap_type *const rt_tap_types[] = {
     &rt_syscalls_tap,
+    &rt_probes_tap,
     &rt_functions_tap,
     NULL,
 };

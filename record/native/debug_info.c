@@ -265,22 +265,34 @@ static bool is_own_part(Dwarf_Die *inlined, const struct rt_source_frame *frame,
            line_of(inlined, DW_AT_call_column) == line_of(inlined, DW_AT_decl_column);
 }
 
-size_t rt_debug_info_frames(struct rt_debug_info *info, uint64_t address,
-                            struct rt_source_frame frames[RT_INLINE_LIMIT])
+static struct unit *find_unit(struct rt_debug_info *info, uint64_t address)
 {
     if (!info->is_indexed)
         index_units(info);
     const struct rt_extent *found = rt_extents_find(&info->unit_extents, address);
-    if (!found)
-        return 0;
-    struct unit *unit = &info->units[found->value];
-    if (!unit->is_indexed)
+    struct unit *unit = found ? &info->units[found->value] : NULL;
+    if (unit && !unit->is_indexed)
         index_functions(info, unit);
+    return unit;
+}
+
+bool rt_debug_info_entry(struct rt_debug_info *info, uint64_t address, Dwarf_Die *function)
+{
+    const struct unit *unit = find_unit(info, address);
+    const struct rt_extent *found = unit ? rt_extents_find(&unit->functions, address) : NULL;
+    return found && dwarf_offdie(info->dwarf, found->value, function);
+}
+
+size_t rt_debug_info_frames(struct rt_debug_info *info, uint64_t address,
+                            struct rt_source_frame frames[RT_INLINE_LIMIT])
+{
+    struct unit *unit = find_unit(info, address);
+    if (!unit)
+        return 0;
 
     size_t count = 1;
     Dwarf_Die scope;
-    found = rt_extents_find(&unit->functions, address);
-    bool has_function = found && dwarf_offdie(info->dwarf, found->value, &scope);
+    bool has_function = rt_debug_info_entry(info, address, &scope);
     frames[0] = has_function ? describe(&scope, unit)
                              : (struct rt_source_frame){.folder = string_of(&unit->die, DW_AT_comp_dir)};
     info->visits_left = VISIT_LIMIT;

@@ -39,6 +39,8 @@ size_t rt_debug_info_frames(struct rt_debug_info *info, uint64_t address,
 typedef void rt_function_visitor(const struct rt_source_frame *function, uint64_t start, void *context);
 /* Gives every C function that has code of its own. It reads all units, which for a kernel takes seconds. */
 void rt_debug_info_functions(struct rt_debug_info *info, rt_function_visitor *visitor, void *context);
+/* The entry of the function that holds the address, whatever is inlined there. */
+bool rt_debug_info_entry(struct rt_debug_info *info, uint64_t address, Dwarf_Die *function);
 /* .debug_frame, or NULL. */
 Dwarf_CFI *rt_debug_info_unwinding(struct rt_debug_info *info);
 
