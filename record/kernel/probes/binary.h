@@ -57,5 +57,8 @@ int rt_probe_find_notes(struct rt_probe_binary *binary, const struct rt_probe_sp
                         struct rt_probe_finding *finding, struct rt_error *error);
 int rt_probe_find_functions(struct rt_probe_binary *binary, const struct rt_probe_spec *spec, size_t limit,
                             struct rt_probe_finding *finding, struct rt_error *error);
+/* In parameters.c. Gives a function's site the arguments that DWARF names. False if it can't be trusted to.
+ */
+bool rt_probe_add_parameters(struct rt_debug_info *info, uint64_t address, struct rt_probe_site *site);
 
 #endif

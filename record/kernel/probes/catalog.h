@@ -23,7 +23,7 @@ struct rt_probe_file {
     uint64_t near_misses; /* those that mean this file, and found nothing */
     char *refusal;        /* why a spec that matches has no sites; or NULL */
     char *caveat;         /* or NULL */
-    bool is_doubtful;     /* a semaphore may stay unset if it is attached before it is loaded */
+    bool is_doubtful;     /* a semaphore would stay unset if it were attached before it is loaded */
     bool is_used;         /* it is, or will surely be, in a recorded process */
     bool was_reported;
 };

@@ -205,7 +205,8 @@ static void seek_needs(struct walk *walk, const struct rt_elf_file *file)
 
 static bool find_program(const char *command, char path[PATH_MAX])
 {
-    const char *folder = strchr(command, '/') ? "" : getenv("PATH") ? getenv("PATH") : "/bin:/usr/bin";
+    const char *folder = strchr(command, '/') ? "" : getenv("PATH");
+    folder = folder ? folder : "/bin:/usr/bin";
     for (size_t length;; folder += length + 1) {
         struct stat status;
         length = strcspn(folder, ":");

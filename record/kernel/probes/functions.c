@@ -57,7 +57,11 @@ static void add_arguments(struct search *search, const struct rt_probe_symbol *s
         rt_probe_site_add_argument(site, spec->declared[index], rt_machine_argument(index));
     if (spec->has_declaration)
         return;
-    (void)symbol;
+    struct rt_debug_info *info =
+        strchr(symbol->name, '.') ? NULL : rt_probe_binary_debug_info(search->binary);
+    if (info && rt_probe_add_parameters(info, symbol->entry.st_value, site))
+        return;
+    site->plan.count = 0;
     for (unsigned index = 0; index < RT_MACHINE_ARGUMENT_REGISTERS; index++)
         rt_probe_site_add_argument(site,
                                    rt_probe_argument_of(rt_machine_argument_register(index), RT_FORM_WORD, 8),

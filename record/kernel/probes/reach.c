@@ -23,6 +23,7 @@ static const uint64_t last_look_interval = 50 * RT_MILLISECOND;
 /* Its map is read when the size of its code has changed, and this often in case one library replaced another.
  */
 static const uint64_t scan_interval = 2 * RT_SECOND;
+static const uint64_t time_to_load = 20 * RT_MILLISECOND;
 /* There are too many outsiders to keep looking at. */
 static const uint64_t time_for_outsiders = 2 * RT_SECOND;
 
@@ -36,6 +37,7 @@ struct process {
     uint64_t program_start;
     uint64_t next_look;
     uint64_t next_scan;
+    uint64_t loaded_by; /* 0 unless a file waits for that */
     bool awaits_exec;
     bool is_outsider;
     bool is_newborn; /* it began during the recording, and hasn't been looked at */
@@ -56,13 +58,25 @@ static void tell_of_late_child(const struct rt_probe_reach *reach)
                           "first hits may be missing, or all if it is short-lived");
 }
 
+static struct rt_probe_cover *cover_of(struct rt_probe_reach *reach, struct process *process)
+{
+    return is_system_wide(reach) ? &reach->everyone : &process->cover;
+}
+
+static bool is_covered(const struct rt_probe_cover *cover, const struct rt_probe_file *file)
+{
+    for (size_t index = 0; index < cover->file_count; index++)
+        if (rt_probe_files_are_twins(&cover->files[index]->status, &file->status))
+            return true;
+    return false;
+}
+
 /* Returns whether it wasn't attached before. */
 static bool attach(struct rt_probe_reach *reach, struct process *process, const struct rt_probe_file *file)
 {
-    struct rt_probe_cover *cover = is_system_wide(reach) ? &reach->everyone : &process->cover;
-    for (size_t index = 0; index < cover->file_count; index++)
-        if (rt_probe_files_are_twins(&cover->files[index]->status, &file->status))
-            return false;
+    struct rt_probe_cover *cover = cover_of(reach, process);
+    if (is_covered(cover, file))
+        return false;
     if (RT_RESERVE(cover->files, cover->file_capacity, cover->file_count + 1)) {
         reach->context->journal->is_out_of_memory = true;
         return false;
@@ -125,15 +139,30 @@ struct visit {
     bool is_late;
 };
 
+/* Until the loader has made the first of two segments read-only, the kernel would set a semaphore there. */
+static bool must_wait(const struct visit *visit, const struct rt_probe_file *file)
+{
+    struct process *process = visit->process;
+    if (!file->is_doubtful || !visit->is_late || is_covered(cover_of(visit->reach, process), file))
+        return false;
+    uint64_t now = rt_journal_now(visit->reach->context->journal);
+    if (!process->loaded_by)
+        process->loaded_by = now + time_to_load;
+    return now < process->loaded_by;
+}
+
 static void take_mapped_file(void *context, struct rt_probe_file *file)
 {
     const struct visit *visit = context;
     visit->process->maps_sites = true;
-    if (attach(visit->reach, visit->process, file) && visit->is_late)
+    bool is_waiting = must_wait(visit, file);
+    if ((is_waiting || attach(visit->reach, visit->process, file)) && visit->is_late)
         rt_journal_notice(visit->reach->context->journal,
                           "%s got its probes a moment after it was loaded, so its first hits may be missing; "
-                          "to have them all, name it by its path in --probe",
-                          file->path);
+                          "to have them all, %s",
+                          file->path,
+                          file->is_doubtful ? "link it with -z separate-loadable-segments"
+                                            : "name it by its path in --probe");
 }
 
 static int scan(struct rt_probe_reach *reach, struct process *process, bool is_late)
@@ -148,7 +177,7 @@ static int scan(struct rt_probe_reach *reach, struct process *process, bool is_l
 static int attach_foreseen(struct rt_probe_reach *reach, struct process *process, struct rt_error *error)
 {
     for (size_t index = 0; index < reach->catalog->file_count; index++)
-        if (reach->catalog->files[index]->site_count)
+        if (reach->catalog->files[index]->site_count && !reach->catalog->files[index]->is_doubtful)
             attach(reach, process, reach->catalog->files[index]);
     return reach->failure ? rt_fail(error, reach->failure, "%s", reach->cause.message) : 0;
 }
@@ -160,6 +189,7 @@ int rt_probe_reach_admit(struct rt_probe_reach *reach, pid_t pid, struct rt_erro
     if (!process)
         return -ESRCH;
     process->awaits_exec = process->is_watched = command != NULL;
+    reach->command_pid = command ? process->pid : 0;
     int root = command ? -1 : rt_root_open(&process->handle);
     rt_foresee_named_files(reach->catalog, root);
     if (command)
@@ -244,7 +274,8 @@ static bool look(struct rt_probe_reach *reach, struct process *process, uint64_t
     else
         return true;
     process->code_size = code_size;
-    process->next_scan = now + scan_interval;
+    process->loaded_by = now < process->loaded_by ? process->loaded_by : 0;
+    process->next_scan = process->loaded_by ? process->loaded_by : now + scan_interval;
     return true;
 }
 
@@ -295,7 +326,8 @@ static void start_afresh(struct rt_probe_reach *reach, struct process *process)
 static void take_news(struct rt_probe_reach *reach, const struct rt_probe_news *news, uint64_t now)
 {
     struct process *process = meet(reach, (pid_t)news->pid, now);
-    if (!process && news->kind == RT_NEWS_FORK)
+    /* The program that a child ran may have had other files than those foreseen. */
+    if (!process && news->pid != reach->command_pid)
         tell_of_late_child(reach);
     if (!process)
         return;
@@ -324,12 +356,6 @@ static void report_troubles(struct rt_probe_reach *reach)
             rt_journal_notice(journal, "%s", file->refusal);
         if (file->caveat)
             rt_journal_notice(journal, "%s", file->caveat);
-        if (file->is_doubtful && reach->context->settings->command)
-            rt_journal_notice(journal,
-                              "%s is laid out so that the kernel may not turn on its USDT probes while it is "
-                              "being loaded; if they don't fire, use --pid, or link it with -z "
-                              "separate-loadable-segments",
-                              file->path);
     }
 }
 

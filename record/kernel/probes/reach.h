@@ -21,6 +21,7 @@ struct rt_probe_reach {
     struct rt_probe_links *links;
     struct rt_serials processes;    /* by pid */
     struct rt_probe_cover everyone; /* under --all-processes and --comm, the only one */
+    uint32_t command_pid;           /* of a launched one */
     uint64_t next_look;
     int failure; /* the first to attach, until it has been reported */
     struct rt_error cause;
