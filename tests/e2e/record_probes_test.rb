@@ -8,7 +8,8 @@ class RecordProbesTest < ProbingTest
     record!(*probes("usdt:shop:operands", SALE, "uprobe:shop:weigh", "uprobe:#{shop}:take_*",
                     "uprobe:shop:count_eight(long,long,long,long,long,u8 sixth,int seventh,str eighth)"),
             "--", shop, "operands", "strings")
-    assert_equal %w[-7 255 -1 -2 20 30 40 0.5 [unreadable]], hits("shop:operands").join.scan(/=([^,]*)/).flatten
+    assert_equal %w[-7 255 -1 -2 20 30 40 0.5 [unreadable]],
+                 hits("shop:operands").join.scan(/=([^,]*)/).flatten
     assert_equal ['arg0=1, arg1=2, arg2=3, arg3=4, arg4=5, sixth=6, seventh=-7, eighth="eighth"'],
                  hits("shop:count_eight")
     assert_match(/\Alabel="net", tare=-3, is_wet=true, price=\[unreadable\], bytes=0x\h+, size=2\z/,

@@ -12,7 +12,11 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#ifdef __clang__
+#define PROBED __attribute__((noinline, optnone))
+#else
 #define PROBED __attribute__((noipa))
+#endif
 
 SEMAPHORE(sale_is_watched);
 long stock[4] = {10, 20, 30, 40};
