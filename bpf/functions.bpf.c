@@ -5,11 +5,20 @@
 enum {
     CALLS_OFFSET = RT_FUNCTION_PATH_SIZE, /* of the call trace, in the run */
     LAST_ERRNO = RT_FAILURE_NULL - 1,
+    SERVES_INTERRUPT = 0xff0100, /* in the preempt count: an NMI, a hard interrupt or a soft one */
 };
 
 struct task_struct___stack {
     void *stack;
 } __attribute__((preserve_access_index));
+
+/* From Linux 6.2 to 6.14 the preempt count is in this struct. */
+struct pcpu_hot___counts {
+    int preempt_count;
+} __attribute__((preserve_access_index));
+
+extern const struct pcpu_hot___counts pcpu_hot __ksym __weak;
+extern const int __preempt_count __ksym __weak;
 
 /* With a call trace. It stays under 32K, since larger blocks are hard to get without sleeping. */
 struct long_shadow {
@@ -71,11 +80,20 @@ static __always_inline void set_busy(struct shadow *shadow, __u8 is_busy)
     asm volatile("" ::: "memory");
 }
 
-/* Interrupts have stacks of their own. */
+static __always_inline int read_preempt_count(void)
+{
+    if (&__preempt_count)
+        return *(const int *)bpf_this_cpu_ptr(&__preempt_count);
+    return &pcpu_hot ? ((const struct pcpu_hot___counts *)bpf_this_cpu_ptr(&pcpu_hot))->preempt_count : 0;
+}
+
+/* An interrupt of the kernel moves to another stack before the count shows it. One of user code never does.
+ */
 static __always_inline int is_in_interrupt(__u64 position)
 {
     struct task_struct *task = bpf_get_current_task_btf();
-    return position < (__u64)BPF_CORE_READ((struct task_struct___stack *)task, stack) ||
+    return (read_preempt_count() & SERVES_INTERRUPT) ||
+           position < (__u64)BPF_CORE_READ((struct task_struct___stack *)task, stack) ||
            position > (__u64)bpf_task_pt_regs(task);
 }
 

@@ -83,6 +83,11 @@ int rt_function_programs_open(struct rt_function_programs *programs, const struc
     if (result)
         return result;
     result = load(programs, choice, orders);
+    if (result == -ENOENT)
+        return rt_fail(
+            error, result,
+            "can't load the BPF programs that follow kernel functions: they need a variable of the "
+            "kernel's, which takes CONFIG_KALLSYMS_ALL; -v shows the kernel's reasons");
     if (result)
         return explain(result, choice->mode, "load the BPF programs that follow kernel functions", error);
     result = rt_links_attach(links, programs->object, choice);
