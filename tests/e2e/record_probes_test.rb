@@ -32,7 +32,7 @@ class RecordProbesTest < ProbingTest
       assert_equal %w[/bin/sh /bin/sleep /bin/true], programs.sort
       forks = hits("tracepoint:sched_process_fork")
       assert_equal 2, forks.size
-      forks.each { |hit| assert_match(/\.comm="sh", .*\.comm=\[other process\], \w+\.pid=\d+\z/, hit) }
+      forks.each { |hit| assert_match(/\.comm="sh", \w+\.pid=\d+(, [\w.]+=\[other process\]){2}\z/, hit) }
     end
   end
 

@@ -19,7 +19,7 @@ static const struct {
     bool is_private;
 } views[] = {
     {"task_struct", "comm", {"comm"}, true},
-    {"task_struct", "pid", {"pid"}},
+    {"task_struct", "pid", {"pid"}, true},
     {"linux_binprm", "filename", {"filename"}},
     {"dentry", "name", {"d_name", "name"}},
     {"inode", "ino", {"i_ino"}},

@@ -8,7 +8,7 @@
 #define RT_TRACEPOINT_GROUP "tracepoint"
 
 /* Adds the sites that the spec means and that aren't there yet. Fails if it means none. With `shows_all`, the
- * names of other processes are not kept back. */
+ * names and pids of other processes are not kept back. */
 int rt_tracepoints_find(struct rt_probe_sites *sites, const struct rt_probe_spec *spec, bool shows_all,
                         struct rt_error *error);
 
