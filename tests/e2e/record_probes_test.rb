@@ -46,7 +46,8 @@ class RecordProbesTest < ProbingTest
     assert_equal 0, finish(pid), recorder_log
     counts, *cycles = File.readlines(path("said"), chomp: true)
     first, last, majors = counts.split.map { |count| Integer(count) }
-    [events(:gc).select { |pause| pause[:cycle].between?(first + 1, last) }, last - first, majors, cycles]
+    pauses = events(:gc).select { |pause| pause[:cycle].between?(first + 1, last) }
+    [pauses.sort_by(&:time), last - first, majors, cycles]
   end
 
   def test_allocation_sites_and_pauses_of_ruby
@@ -58,6 +59,7 @@ class RecordProbesTest < ProbingTest
     starts = pauses.select { |pause| pause[:flags].anybits?(2) }
     assert_equal [count, majors], [starts.size, starts.count { |pause| pause[:flags].odd? }]
     assert_equal(cycles.map { |cycle| cycle.split(" ", 2).last }, starts.map { |pause| pause[:reason] })
+    assert_equal(starts.size, pauses.uniq { |pause| [pause[:cycle], pause[:reason], pause[:flags] & 1] }.size)
     # The profiler counts CPU time, so no load makes the last collection's pause shorter than that.
     assert_operator starts.last[:duration], :>, Float(cycles.last.split.first) * SECOND / 2
     assert(pauses.all? { |pause| pause[:mark] + pause[:sweep] <= pause[:duration] })

@@ -41,8 +41,7 @@ struct thread {
     uint64_t sweep_begin;
     uint64_t sweep;
     struct statistics at_begin;
-    size_t minor_place; /* among the words; 0 until it is found */
-    uint64_t cycle;     /* of its latest pause */
+    uint64_t cycle; /* of its latest pause */
 };
 
 static uint64_t cycle_of(const struct statistics *statistics)
@@ -58,14 +57,12 @@ static bool is_seconds(uint64_t word)
     return value > 1e-9 && value < 1e12;
 }
 
-/* Returns where the count of minor collections is, if one began between these two; or 0. */
-static size_t find_counts(const struct statistics *before, const struct statistics *after)
+/* Returns where the count of minor collections is, or 0. */
+static size_t find_counts(const struct statistics *statistics)
 {
-    const uint64_t *old = before->words;
-    const uint64_t *new = after->words;
-    for (size_t at = INFO_DISTANCE; before->is_known && after->is_known && at + 2 < RT_PROBE_GC_WORDS; at++)
-        if (is_seconds(new[at - 1]) && new[at] + new[at + 1] == cycle_of(after) &&
-            old[at] + old[at + 1] + 1 == cycle_of(after) && new[at] >= old[at] && new[at + 1] >= old[at + 1])
+    const uint64_t *words = statistics->words;
+    for (size_t at = INFO_DISTANCE; statistics->is_known && at + 2 < RT_PROBE_GC_WORDS; at++)
+        if (is_seconds(words[at - 1]) && words[at] + words[at + 1] == cycle_of(statistics))
             return at;
     return 0;
 }
@@ -81,27 +78,24 @@ static const char *name_cause(const struct cause *cause, uint32_t info)
 static bool describe_cycle(struct rt_probe_pauses *pauses, struct thread *thread,
                            const struct statistics *at_end, struct rt_event *event)
 {
-    size_t found = thread->is_marking ? find_counts(&thread->at_begin, at_end) : 0;
-    thread->minor_place = found ? found : thread->minor_place;
-    size_t place = thread->minor_place;
-    bool has_counts =
-        place && at_end->is_known && at_end->words[place] + at_end->words[place + 1] == cycle_of(at_end);
-    bool can_tell_start = has_counts && thread->at_begin.is_known;
-    if (found ||
-        (thread->is_marking && !can_tell_start && (!at_end->is_known || cycle_of(at_end) != thread->cycle)))
+    const uint64_t *before = thread->at_begin.words;
+    size_t place = find_counts(at_end);
+    bool saw_counts = place && thread->at_begin.is_known;
+    bool saw_start = saw_counts && before[place] + before[place + 1] + 1 == cycle_of(at_end);
+    if (thread->is_marking &&
+        (saw_counts ? saw_start : !at_end->is_known || cycle_of(at_end) != thread->cycle))
         event->gc.flags = RT_GC_STARTS_CYCLE;
-    if (!has_counts)
+    if (!place)
         return false;
     uint32_t info = (uint32_t)(at_end->words[place - INFO_DISTANCE] >> 32);
-    bool is_major =
-        found ? at_end->words[place + 1] != thread->at_begin.words[place + 1] : info & MAJOR_CAUSES;
+    bool is_major = saw_start ? at_end->words[place + 1] != before[place + 1] : info & MAJOR_CAUSES;
     const char *cause = name_cause(causes, info);
     const char *major_cause = name_cause(major_causes, info);
     if (cause && is_major == (major_cause != NULL)) {
         char reason[32];
         snprintf(reason, sizeof reason, "%s%s%s", cause, is_major ? ", " : "", is_major ? major_cause : "");
         event->gc.reason = rt_writer_string(pauses->journal->writer, rt_text_of(reason));
-    } else if (!found) {
+    } else if (!saw_start) {
         return false;
     }
     event->gc.flags |= is_major ? RT_GC_MAJOR : 0;

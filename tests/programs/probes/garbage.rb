@@ -16,6 +16,7 @@ GC::Profiler.enable
 GC.start
 GC.start(full_mark: false)
 kept = Array.new(100_000) { |index| "string #{index}" }
+20.times { Thread.new { 10_000.times { |index| "litter #{index}" } }.join }
 GC.start
 GC.disable
 after = GC.stat
