@@ -13,11 +13,26 @@
 #include "member.bpf.h"
 #include "stack_hash.bpf.h"
 
+#include <asm/unistd.h>
+#include <linux/mman.h>
+
 struct stack_note {
     struct rt_hit_stack preface;
     struct rt_bpf_sample sample;
     __u64 hash; /* 0 if the stack can't be told from others */
 };
+
+/* For the start of every system call. A library may come to lie where another did, and then equal addresses
+ * are no longer equal stacks. */
+static __always_inline void note_new_code(const struct pt_regs *registers, __u64 number)
+{
+    if (number != __NR_mmap || !(registers->dx & PROT_EXEC))
+        return;
+    struct rt_hit_state *state = rt_hit_state();
+    const struct rt_member *member = rt_member_of_current();
+    if (state && member)
+        __sync_fetch_and_add(&state->code_versions[wrap(member->program, RT_CODE_VERSIONS)], 1);
+}
 
 /* Finds the current thread's stacks, and their hash. Returns -1 if it has no user side. */
 __noinline int rt_survey_stacks(struct stack_note *note)
@@ -26,7 +41,8 @@ __noinline int rt_survey_stacks(struct stack_note *note)
     struct rt_member *member = bpf_task_storage_get(&hit_members, task, 0, 0);
     struct hash_scratch *scratch = find_scratch();
     const struct pt_regs *registers = (const struct pt_regs *)bpf_task_pt_regs(task);
-    if (!note || !member || !scratch || (task->flags & TASK_IS_KERNEL) || !registers->sp)
+    const struct rt_hit_state *state = rt_hit_state();
+    if (!note || !member || !scratch || !state || (task->flags & TASK_IS_KERNEL) || !registers->sp)
         return -1;
     refresh_target(member);
     const struct rt_bpf_target *target = &member->target;
@@ -41,10 +57,14 @@ __noinline int rt_survey_stacks(struct stack_note *note)
     scratch->hash = mix(mix(1, sample->thread), sample->flags & RT_SAMPLE_KNOWS_RUBY);
     int is_unique = sample->bounds.start && hash_ruby(scratch, target, sample);
     if (!target->id || target->main_stack_top) {
+        __u64 index = wrap(member->program, RT_CODE_VERSIONS);
+        int is_scattered = state->scattered[index] == member->program;
+        scratch->hash = mix(mix(scratch->hash, state->code_versions[index]), is_scattered);
+        note->preface.code = guess_code(task->mm, is_scattered);
         __u64 top = task->mm->start_stack;
         __u64 vm_stack = sample->bounds.start;
         sample->extent = rt_machine_extent(registers->sp, top, task->thread.fsbase, vm_stack);
-        is_unique |= hash_machine(scratch, registers, task->mm,
+        is_unique |= hash_machine(scratch, registers, &note->preface.code,
                                   rt_machine_size(registers->sp, top, task->thread.fsbase, vm_stack));
     }
     __u64 hash = *(volatile __u64 *)&scratch->hash;

@@ -9,6 +9,7 @@ enum {
     RT_COMM_SIZE = 16,
     RT_COMM_LIMIT = 8,
     RT_ARGUMENTS_SIZE = 256,
+    RT_CODE_VERSIONS = 256,
 };
 
 enum rt_hit_kind {
@@ -64,8 +65,20 @@ struct rt_hit_thread_end {
     __u16 is_whole;
 };
 
+/* Where a program's code is taken to be: two ranges of addresses. */
+struct rt_code_ranges {
+    __u64 starts[2];
+    __u64 sizes[2];
+};
+
+static inline int rt_may_be_code(const struct rt_code_ranges *ranges, __u64 address)
+{
+    return address - ranges->starts[0] < ranges->sizes[0] || address - ranges->starts[1] < ranges->sizes[1];
+}
+
 struct rt_hit_stack {
     struct rt_hit_head head;
+    struct rt_code_ranges code; /* that its hash went by */
     char name[RT_COMM_SIZE];
 };
 
@@ -124,8 +137,11 @@ struct rt_hit_state {
     __u32 is_asleep; /* the recorder wants to be woken by the next thread or stack */
     __u64 clock;     /* as learn_recorder read it */
     __u64 dropped;
-    __u64 dropped_endings; /* among those */
+    __u64 dropped_endings; /* the recorder counts the events that those cost */
     __u64 missed;
+    __u64 code_versions[RT_CODE_VERSIONS]; /* each is shared by some programs */
+    __u32 scattered[RT_CODE_VERSIONS]; /* programs that the recorder has seen to run code outside the usual
+                                          ranges */
 };
 
 /* Serial numbers from here up are the recorder's to give. */

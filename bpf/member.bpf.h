@@ -250,9 +250,7 @@ static __always_inline long send_record(struct rt_member *member, struct rt_hit_
                                     used > state->ring_size / 8 ? wake_flags(state) : BPF_RB_NO_WAKEUP);
     member->has_dropped = result != 0;
     if (result)
-        __sync_fetch_and_add(&state->dropped, 1);
-    if (result && is_ending)
-        __sync_fetch_and_add(&state->dropped_endings, 1);
+        __sync_fetch_and_add(is_ending ? &state->dropped_endings : &state->dropped, 1);
     return result;
 }
 
@@ -263,7 +261,8 @@ static __always_inline long rt_send(struct rt_member *member, struct rt_hit_head
     return send_record(member, head, size, 0);
 }
 
-/* The same for a small record that completes one which has been sent. */
+/* The same for a small record that completes one which has been sent. The tap counts the event if it is
+ * dropped. */
 static __always_inline long rt_send_ending(struct rt_member *member, struct rt_hit_head *head, __u64 size)
 {
     return send_record(member, head, size, 1);

@@ -3,6 +3,7 @@
 #ifndef RT_BPF_STACK_HASH_H
 #define RT_BPF_STACK_HASH_H
 
+#include "hits.h"
 #include "stack_copy.bpf.h"
 
 enum {
@@ -12,7 +13,8 @@ enum {
     VALUE_WORDS = 2048,
     PAGE_WORDS = RT_STACK_PAGE / 8,
     PAGE_LIMIT = 32,
-    LOWEST_CODE = 0x200000,
+    LOWEST_CODE = 0x10000,
+    MAPPINGS_STEP = 32 << 20,
 };
 
 #define HIGHEST_CODE (1ULL << 47)
@@ -32,7 +34,7 @@ struct hash_scratch {
         };
         struct {
             __u64 stack_start, stack_size;
-            __u64 heap_start, heap_size;
+            struct rt_code_ranges code;
         };
     };
     __u64 frames[BATCH_WORDS];
@@ -152,16 +154,27 @@ __noinline int rt_hash_page(void)
     __u64 hash = mix(scratch->hash, size);
     for (__u64 index = 0; index < PAGE_WORDS && index * 8 < size; index++) {
         __u64 word = scratch->words[index];
-        if (word - LOWEST_CODE < HIGHEST_CODE && word - scratch->stack_start >= scratch->stack_size &&
-            word - scratch->heap_start >= scratch->heap_size)
+        if (rt_may_be_code(&scratch->code, word) && word - scratch->stack_start >= scratch->stack_size)
             hash = mix(hash, word ^ index << 48);
     }
     scratch->hash = hash;
     return 0;
 }
 
+/* Code is usually the program's own or among its mappings. The narrower the ranges, the fewer of its counters
+ * and pointers look like return addresses, each new value of which costs a copy. */
+static __always_inline struct rt_code_ranges guess_code(const struct mm_struct *memory, int is_scattered)
+{
+    if (is_scattered)
+        return (struct rt_code_ranges){{LOWEST_CODE, memory->brk},
+                                       {memory->start_brk - LOWEST_CODE, HIGHEST_CODE - memory->brk}};
+    __u64 reach = (2 * memory->total_vm * RT_STACK_PAGE | (MAPPINGS_STEP - 1)) + 1;
+    return (struct rt_code_ranges){{memory->start_code, memory->mmap_base - reach},
+                                   {memory->end_code - memory->start_code + 1, reach}};
+}
+
 static __always_inline int hash_machine(struct hash_scratch *scratch, const struct pt_regs *registers,
-                                        const struct mm_struct *memory, __u64 size)
+                                        const struct rt_code_ranges *code, __u64 size)
 {
     __u64 stack_pointer = registers->sp;
     if (stack_pointer % 8 || size > (PAGE_LIMIT - 1) * RT_STACK_PAGE)
@@ -170,8 +183,7 @@ static __always_inline int hash_machine(struct hash_scratch *scratch, const stru
     scratch->next = scratch->stack_start = stack_pointer;
     scratch->end = stack_pointer + size;
     scratch->stack_size = size;
-    scratch->heap_start = memory->start_brk;
-    scratch->heap_size = memory->brk - memory->start_brk;
+    scratch->code = *code;
 #pragma nounroll
     for (int page = 0; page < PAGE_LIMIT && scratch->next < scratch->end; page++)
         rt_hash_page();

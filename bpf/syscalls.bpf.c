@@ -4,10 +4,9 @@
 
 #include "hits.bpf.h"
 
-#include <asm/unistd.h>
-
 enum {
     THREAD_IS_32_BIT = 0x2,
+    EXECVE_32_BIT = 11,
     NO_NUMBER = -1, /* what rt_sigreturn leaves in place of its own */
 };
 
@@ -25,11 +24,15 @@ static __always_inline int is_32_bit(void)
     return (task->thread_info.status & THREAD_IS_32_BIT) != 0;
 }
 
-/* With `time` 0, the call's clock starts once its stack has been noted. */
-static __always_inline void begin(struct rt_member *member, __u32 number, __u16 slot, __u64 time)
+static __always_inline __s64 with_kind(__u32 number)
 {
-    struct rt_syscall_record record = {{time, 0, slot, RT_HIT_SYSCALL, RT_SYSCALL_BEGINS},
-                                       number | (is_32_bit() ? RT_SYSCALL_IS_32_BIT : 0)};
+    return number | (is_32_bit() ? RT_SYSCALL_IS_32_BIT : 0);
+}
+
+/* With `time` 0, the call's clock starts once its stack has been noted. */
+static __always_inline void begin(struct rt_member *member, __s64 number, __u16 slot, __u64 time)
+{
+    struct rt_syscall_record record = {{time, 0, slot, RT_HIT_SYSCALL, RT_SYSCALL_BEGINS}, number};
     member->call_state =
         rt_send(member, &record.head, sizeof record) ? RT_CALL_INSIDE_UNREPORTED : RT_CALL_INSIDE;
 }
@@ -38,11 +41,12 @@ SEC("tp_btf/sys_enter")
 int enter_call(__u64 *arguments)
 {
     __u64 number = arguments[1];
+    note_new_code((const struct pt_regs *)arguments[0], number);
     if (!is_wanted(number) || (!choice.wants_all && is_32_bit()))
         return 0;
     struct rt_member *member = rt_member_enter();
     if (member) {
-        begin(member, number, rt_note_stack(0, member), 0);
+        begin(member, with_kind(number), rt_note_stack(0, member), 0);
         rt_member_leave(member);
     } else if (number == __NR_execve) {
         /* Of a launched command's search along its PATH, only the exec that succeeds is the command's. */
@@ -65,9 +69,10 @@ static __always_inline int was_answered_by_filter(const struct rt_member *member
 SEC("tp_btf/sys_exit")
 int leave_call(__u64 *arguments)
 {
-    /* Any exec that succeeds returns as an execve. */
+    /* Any exec that succeeds returns as an execve, by the new program's numbers. */
     __s64 number = ((const struct pt_regs *)arguments[0])->orig_ax;
-    if (!is_wanted(number) && number != NO_NUMBER && number != __NR_execve)
+    if ((__u64)number < RT_SYSCALL_LIMIT && !is_wanted(number) && number != __NR_execve &&
+        number != EXECVE_32_BIT)
         return 0;
     struct rt_member *member = rt_member_enter();
     if (!member)
@@ -77,7 +82,7 @@ int leave_call(__u64 *arguments)
     if (member->exec_began)
         begin(member, __NR_execve, RT_SLOT_NONE, member->exec_began);
     else if (was_answered_by_filter(member, number, record.value))
-        begin(member, number, rt_note_stack(0, member), record.head.time);
+        begin(member, with_kind(number), rt_note_stack(0, member), record.head.time);
     if (member->call_state == RT_CALL_INSIDE)
         rt_send_ending(member, &record.head, sizeof record);
     member->exec_began = 0;

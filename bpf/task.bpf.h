@@ -40,6 +40,10 @@ struct sched_info {
 };
 
 struct mm_struct {
+    unsigned long mmap_base;
+    unsigned long total_vm;
+    unsigned long start_code;
+    unsigned long end_code;
     unsigned long start_brk;
     unsigned long brk;
     unsigned long start_stack;

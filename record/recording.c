@@ -153,6 +153,9 @@ static int open_targets(struct recording *recording, struct rt_error *error)
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
     for (size_t index = 0; !result && index < settings->pids.count; index++)
         result = rt_tree_add_running(&recording->tree, settings->pids.list[index], error);
+    /* Exact counts can't wait for the first look at the tree. */
+    if (!result && settings->pids.count && rt_kernel_is_wanted(&settings->kernel))
+        rt_tree_search(&recording->tree);
     return result;
 }
 

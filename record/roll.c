@@ -44,7 +44,7 @@ static struct rt_roll_entry *hold(struct rt_roll_entry *entry, enum rt_holder ho
     return entry;
 }
 
-bool rt_roll_was_alive(const struct rt_roll_entry *entry, uint64_t time)
+static bool was_alive(const struct rt_roll_entry *entry, uint64_t time)
 {
     return time - RT_MIN(time, afterlife) <= entry->dead_by;
 }
@@ -53,7 +53,7 @@ struct rt_roll_entry *rt_roll_claim(struct rt_roll *roll, uint64_t address, enum
                                     uint64_t time)
 {
     struct rt_roll_entry *entry = find(roll, address);
-    bool is_same = entry && !(entry->holders & holder) && rt_roll_was_alive(entry, time);
+    bool is_same = entry && !(entry->holders & holder) && was_alive(entry, time);
     return hold(is_same ? entry : add(roll, address, time), holder, time);
 }
 
@@ -85,18 +85,20 @@ static struct rt_roll_entry *find_tenant(const struct rt_roll *roll, pid_t names
 {
     for (size_t index = roll->count; index--;) {
         struct rt_roll_entry *entry = roll->entries[index];
-        if (entry->address && entry->namespace_tid == namespace_tid && rt_roll_was_alive(entry, time))
+        if (entry->address && entry->namespace_tid == namespace_tid && was_alive(entry, time))
             return entry;
     }
     return NULL;
 }
 
-/* A kernel thread makes its first calls before it is a Ruby thread. Both should be one thread to a reader. */
+/* A kernel thread makes its first calls before anybody knows it as a Ruby thread. Both should be one thread
+ * to a reader. */
 static void take_over_task(struct rt_roll *roll, struct rt_roll_entry *entry)
 {
     struct rt_roll_entry *task =
         rt_is_pointer(entry->address) ? find(roll, rt_roll_task_address(entry->namespace_tid)) : NULL;
-    if (!task || task->was_held || task->dead_by != UINT64_MAX)
+    if (!task || task->was_held || task->dead_by != UINT64_MAX ||
+        (task->guest && task->guest != entry->address))
         return;
     rt_roll_note_death(task, task->end);
     if (entry->key || !task->key)
@@ -109,19 +111,52 @@ static void take_over_task(struct rt_roll *roll, struct rt_roll_entry *entry)
     task->namespace_tid = 0;
 }
 
-struct rt_roll_entry *rt_roll_visit(struct rt_roll *roll, uint64_t address, pid_t tid, pid_t namespace_tid,
-                                    uint64_t time)
+bool rt_roll_fits(const struct rt_roll_entry *entry, const struct rt_visitor *visitor, uint64_t time)
 {
-    struct rt_roll_entry *entry = address ? find(roll, address) : find_tenant(roll, namespace_tid, time);
-    /* Nobody has watched such a thread, so its address may be another's by now. */
-    bool has_moved =
-        entry && !entry->holders && entry->namespace_tid && entry->namespace_tid != namespace_tid;
-    if (!entry || has_moved || !rt_roll_was_alive(entry, time))
-        entry = add(roll, address ? address : rt_roll_task_address(namespace_tid), time);
+    bool is_ruby = rt_is_pointer(entry->address);
+    if (!was_alive(entry, time))
+        return false;
+    /* Ruby gives a dead thread's address to the next, and its kernel thread too. */
+    if (is_ruby && visitor->address)
+        return entry->address == visitor->address && time + afterlife >= entry->start &&
+               (visitor->migrates || entry->namespace_tid == visitor->namespace_tid);
+    return entry->namespace_tid == visitor->namespace_tid &&
+           (!visitor->address || visitor->migrates || !entry->guest || entry->guest == visitor->address);
+}
+
+/* The kernel thread has gone on to another Ruby thread. */
+static void see_guest_off(struct rt_roll *roll, struct rt_roll_entry *task)
+{
+    struct rt_roll_entry *guest = find(roll, task->guest);
+    if (guest && guest->namespace_tid == task->namespace_tid)
+        take_over_task(roll, guest);
+    rt_roll_note_death(task, task->end);
+    rt_map_remove(&roll->by_address, task->address);
+    task->address = 0;
+}
+
+struct rt_roll_entry *rt_roll_visit(struct rt_roll *roll, const struct rt_visitor *visitor, uint64_t time)
+{
+    uint64_t task = rt_roll_task_address(visitor->namespace_tid);
+    struct rt_roll_entry *predecessor = find(roll, visitor->predecessor);
+    if (predecessor && predecessor->namespace_tid == visitor->namespace_tid && predecessor->start <= time)
+        rt_roll_note_death(predecessor, time);
+    struct rt_roll_entry *earlier = find(roll, task);
+    if (earlier && earlier->guest && visitor->address && earlier->guest != visitor->address)
+        see_guest_off(roll, earlier);
+    struct rt_roll_entry *entry =
+        visitor->address ? find(roll, visitor->address) : find_tenant(roll, visitor->namespace_tid, time);
+    if (!entry || !rt_roll_fits(entry, visitor, time))
+        entry = find(roll, task);
+    if (!entry || !rt_roll_fits(entry, visitor, time))
+        entry = add(roll, task, time);
     if (!hold(entry, 0, time))
         return NULL;
-    if (!entry->namespace_tid)
-        rt_roll_place(entry, tid, namespace_tid);
+    if (entry->address == task) {
+        rt_roll_place(entry, visitor->tid, visitor->namespace_tid);
+        if (visitor->address && !visitor->migrates && !entry->was_held)
+            entry->guest = visitor->address;
+    }
     take_over_task(roll, entry);
     return entry;
 }

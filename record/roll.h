@@ -17,6 +17,7 @@ struct rt_roll_entry {
     uint64_t address; /* of Ruby's thread; or from rt_roll_task_address; or 0 */
     unsigned holders;
     bool was_held;
+    uint64_t guest; /* of a kernel thread that was only visited: the Ruby thread seen on it, or 0 */
     uint64_t start;
     uint64_t end;           /* the latest that it is known to have lived */
     uint64_t dead_by;       /* UINT64_MAX until it is known to be dead */
@@ -41,6 +42,14 @@ struct rt_roll {
     struct rt_map by_address; /* the latest there: an index plus 1 */
 };
 
+struct rt_visitor {
+    pid_t tid;
+    pid_t namespace_tid;
+    uint64_t address;     /* of the Ruby thread that it ran, or 0 */
+    bool migrates;        /* that one has no kernel thread of its own */
+    uint64_t predecessor; /* the Ruby thread that had this one to itself until now, and so is dead; or 0 */
+};
+
 /* No struct is at an odd address. */
 static inline uint64_t rt_roll_task_address(pid_t namespace_tid)
 {
@@ -58,12 +67,13 @@ struct rt_roll_entry *rt_roll_claim_new(struct rt_roll *roll, uint64_t address, 
  * notes its death. `tid` is in the recorder's namespace, or 0 if that isn't known. */
 struct rt_roll_entry *rt_roll_claim_task(struct rt_roll *roll, pid_t tid, pid_t namespace_tid,
                                          enum rt_holder holder, uint64_t time);
-/* For a source that holds no thread: the one that did something at this time on this kernel thread, as the
- * Ruby thread at `address` unless that is 0. It is valid until the roll settles. NULL if memory ran out. */
-struct rt_roll_entry *rt_roll_visit(struct rt_roll *roll, uint64_t address, pid_t tid, pid_t namespace_tid,
-                                    uint64_t time);
-/* Whether it can have been there at this time. */
-bool rt_roll_was_alive(const struct rt_roll_entry *entry, uint64_t time);
+/* For a source that holds no thread: the one that did something at this time. That is the kernel's thread,
+ * unless another source knows the Ruby thread on it. It is valid until the roll settles. NULL if memory ran
+ * out.
+ */
+struct rt_roll_entry *rt_roll_visit(struct rt_roll *roll, const struct rt_visitor *visitor, uint64_t time);
+/* Whether an earlier answer still holds. */
+bool rt_roll_fits(const struct rt_roll_entry *entry, const struct rt_visitor *visitor, uint64_t time);
 void rt_roll_release(struct rt_roll_entry *entry, enum rt_holder holder, uint64_t end);
 void rt_roll_note_death(struct rt_roll_entry *entry, uint64_t time);
 /* The same for all that lived on this kernel thread and that nobody holds. */

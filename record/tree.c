@@ -128,6 +128,12 @@ static void search_for_children(struct rt_tree *tree)
     }
 }
 
+void rt_tree_search(struct rt_tree *tree)
+{
+    if (tree->follows_children)
+        search_for_children(tree);
+}
+
 static int discover(struct rt_target *target, struct rt_error *error)
 {
     int result = rt_handle_check_access(&target->handle, error);

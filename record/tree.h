@@ -73,6 +73,9 @@ int rt_tree_add_running(struct rt_tree *tree, pid_t pid, struct rt_error *error)
 /* Adds a command that has yet to exec. */
 int rt_tree_add_launched(struct rt_tree *tree, pid_t pid, struct rt_error *error);
 
+/* Adds the descendants that there are now, if those are followed. */
+void rt_tree_search(struct rt_tree *tree);
+
 /* NULL unless it is in the tree, and not known to be gone. */
 struct rt_target *rt_tree_find(const struct rt_tree *tree, pid_t pid);
 

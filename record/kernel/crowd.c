@@ -2,6 +2,7 @@
 
 #include "bpf_object.h"
 #include "budget.h"
+#include "ruby/threads.h"
 
 struct rt_crowd_process {
     uint32_t serial;
@@ -23,6 +24,12 @@ struct bequest {
     uint32_t index;
     struct rt_hit_slot slot;
 };
+
+/* With time to spare, since records aren't quite in the order of their times. */
+static uint64_t expiry_from(uint64_t time)
+{
+    return time + UINT64_C(3) * RT_SLOT_LIFETIME;
+}
 
 static struct rt_tree *tree_of(const struct rt_crowd *crowd)
 {
@@ -94,9 +101,8 @@ void rt_crowd_meet(struct rt_crowd *crowd, const struct rt_hit_thread *record, u
         return;
     thread->program = record->program;
     thread->pid = (pid_t)record->pid;
-    thread->tid = (pid_t)record->tid;
-    thread->namespace_tid = (pid_t)record->namespace_tid;
-    thread->ruby_thread = 0;
+    thread->visitor = (struct rt_visitor){(pid_t)record->tid, (pid_t)record->namespace_tid};
+    thread->tenant = 0;
     thread->entry = NULL;
     set_name(thread, record->name);
     struct bequest *bequest = rt_serials_find(&crowd->bequests, thread->serial);
@@ -107,7 +113,7 @@ void rt_crowd_meet(struct rt_crowd *crowd, const struct rt_hit_thread *record, u
 }
 
 void rt_crowd_take_bequest(struct rt_crowd *crowd, const struct rt_crowd_thread *parent,
-                           const struct rt_hit_bequest *record)
+                           const struct rt_hit_bequest *record, uint64_t time)
 {
     struct bequest *bequest = add(crowd, &crowd->bequests, (uint32_t)record->heir, sizeof *bequest);
     if (!bequest)
@@ -115,22 +121,22 @@ void rt_crowd_take_bequest(struct rt_crowd *crowd, const struct rt_crowd_thread 
     bequest->index = record->head.slot % RT_SLOT_COUNT;
     bequest->slot = parent->slots[bequest->index];
     bequest->slot.ruby_thread = 0;
+    bequest->slot.expiry = expiry_from(time);
 }
 
 void rt_crowd_take_stack(struct rt_crowd *crowd, struct rt_crowd_thread *thread,
                          const struct rt_hit_stack *record, uint64_t time)
 {
-    const struct rt_settings *settings = crowd->programs->ring->settings;
     const struct rt_bpf_sample *sample = (const void *)(record + 1);
     struct rt_hit_slot *slot = &thread->slots[record->head.slot % RT_SLOT_COUNT];
-    slot->expiry = time + UINT64_C(4) * RT_SLOT_LIFETIME;
-    slot->stack = rt_programs_name_stack(crowd->programs, thread->program, sample, &slot->is_lost);
-    /* Only the other sources see Ruby's threads end. Without them, a thread is the kernel's. Nor is a child
-     * of vfork the Ruby thread whose memory it borrows. */
+    slot->expiry = expiry_from(time);
+    slot->stack = rt_programs_name_stack(crowd->programs, thread->program, record, &slot->is_lost);
+    /* A child of vfork isn't the Ruby thread whose memory it borrows. */
     const struct rt_ruby *ruby = rt_programs_ruby(crowd->programs, thread->program);
-    bool is_watched =
-        (settings->rate || settings->trace) && !thread->process->is_stray && ruby && ruby->pid == thread->pid;
-    slot->ruby_thread = is_watched ? sample->thread : 0;
+    struct rt_ruby_thread fields;
+    slot->ruby_thread = ruby && ruby->pid == thread->pid ? sample->thread : 0;
+    slot->migrates = slot->ruby_thread && rt_has(ruby->layout.thread_is_dedicated) &&
+                     rt_ruby_read_thread(ruby, slot->ruby_thread, &fields) && !fields.is_dedicated;
     set_name(thread, record->name);
 }
 
@@ -167,16 +173,27 @@ static struct rt_roll *roll_of(struct rt_crowd *crowd, struct rt_crowd_process *
     return target ? &target->roll : &process->roll;
 }
 
+static struct rt_roll_entry *visit(struct rt_crowd_thread *thread, uint64_t time)
+{
+    struct rt_visitor visitor = thread->visitor;
+    thread->visited_as = visitor.address;
+    if (visitor.address && !visitor.migrates && visitor.address != thread->tenant) {
+        visitor.predecessor = thread->tenant;
+        thread->tenant = visitor.address;
+    }
+    return rt_roll_visit(thread->roll, &visitor, time);
+}
+
 uint32_t rt_crowd_key(struct rt_crowd *crowd, struct rt_crowd_thread *thread, uint64_t time)
 {
     if (thread->process->is_paused)
         return 0;
     struct rt_roll_entry *entry = thread->entry;
-    if (!entry || !entry->namespace_tid || (thread->ruby_thread && entry->address != thread->ruby_thread) ||
-        !rt_roll_was_alive(entry, time)) {
+    if (!entry || thread->visited_as != thread->visitor.address ||
+        !rt_roll_fits(entry, &thread->visitor, time)) {
         thread->roll = roll_of(crowd, thread->process);
-        entry = rt_roll_visit(thread->roll, thread->ruby_thread, thread->tid, thread->namespace_tid, time);
-        if (entry && !entry->holders)
+        entry = visit(thread, time);
+        if (entry && !entry->was_held)
             rt_roll_name(entry, rt_text_of(thread->name), false);
     }
     thread->entry = entry;
@@ -211,7 +228,7 @@ void rt_crowd_end_thread(struct rt_crowd *crowd, struct rt_crowd_thread *thread,
 {
     struct rt_crowd_process *process = thread->process;
     struct rt_target *target = process->is_stray ? NULL : rt_tree_find(tree_of(crowd), thread->pid);
-    rt_roll_note_task_death(target ? &target->roll : &process->roll, thread->namespace_tid, time);
+    rt_roll_note_task_death(target ? &target->roll : &process->roll, thread->visitor.namespace_tid, time);
     process->thread_count--;
     rt_serials_remove(&crowd->threads, thread);
     close_if_over(crowd, process, time);

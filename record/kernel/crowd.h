@@ -10,6 +10,7 @@ struct rt_hit_slot {
     uint64_t ruby_thread; /* its address, or 0 */
     uint64_t expiry;      /* no later hit names it */
     uint32_t stack;
+    bool migrates;
     bool is_lost;
 };
 
@@ -18,15 +19,15 @@ struct rt_crowd_thread {
     uint32_t program;
     struct rt_crowd_process *process;
     pid_t pid;
-    pid_t tid;
-    pid_t namespace_tid;
+    struct rt_visitor visitor; /* as of its latest stack */
     char name[RT_COMM_SIZE];
-    uint64_t ruby_thread; /* of its latest stack */
+    uint64_t tenant; /* the latest Ruby thread to have it to itself */
     bool has_events;
 
     /* Until the roll settles. */
     struct rt_roll *roll;
     struct rt_roll_entry *entry;
+    uint64_t visited_as;
 
     struct rt_hit_slot slots[RT_SLOT_COUNT];
 };
@@ -46,8 +47,8 @@ void rt_crowd_meet(struct rt_crowd *crowd, const struct rt_hit_thread *record, u
 void rt_crowd_take_stack(struct rt_crowd *crowd, struct rt_crowd_thread *thread,
                          const struct rt_hit_stack *record, uint64_t time);
 void rt_crowd_take_bequest(struct rt_crowd *crowd, const struct rt_crowd_thread *parent,
-                           const struct rt_hit_bequest *record);
-/* The key for an event at this time, of the Ruby thread in `ruby_thread`; 0 while it is paused. */
+                           const struct rt_hit_bequest *record, uint64_t time);
+/* The key for an event at this time, of its `visitor`; 0 while it is paused. */
 uint32_t rt_crowd_key(struct rt_crowd *crowd, struct rt_crowd_thread *thread, uint64_t time);
 
 /* These two free what has ended. */

@@ -70,7 +70,8 @@ static void take_hit(struct rt_hits *hits, struct rt_crowd_thread *thread, struc
     const struct rt_hit_head *record = hit->record;
     if (record->slot < RT_SLOT_COUNT) {
         const struct rt_hit_slot *slot = &thread->slots[record->slot];
-        thread->ruby_thread = slot->ruby_thread;
+        thread->visitor.address = slot->ruby_thread;
+        thread->visitor.migrates = slot->migrates;
         hit->stack = slot->stack;
         hit->is_stack_lost = slot->is_lost;
     } else if (record->slot == RT_SLOT_LOST) {
@@ -79,7 +80,7 @@ static void take_hit(struct rt_hits *hits, struct rt_crowd_thread *thread, struc
     }
     hit->thread = rt_crowd_key(&hits->crowd, thread, hit->time);
     hit->pid = thread->pid;
-    hit->tid = thread->tid;
+    hit->tid = thread->visitor.tid;
     if (hit->thread)
         hits->taps[record->kind].type->take(hits->taps[record->kind].state, hit);
 }
@@ -118,7 +119,7 @@ static bool take_record(void *context, const struct rt_hit_head *record, size_t 
     else if (thread && record->kind == RT_HIT_STACK)
         rt_crowd_take_stack(&hits->crowd, thread, (const void *)record, time);
     else if (thread && record->kind == RT_HIT_BEQUEST)
-        rt_crowd_take_bequest(&hits->crowd, thread, (const void *)record);
+        rt_crowd_take_bequest(&hits->crowd, thread, (const void *)record, time);
     else if (thread && record->kind < KIND_COUNT && hits->taps[record->kind].type)
         take_hit(hits, thread, &(struct rt_hit){record, size, time});
     hits->saw_news |= is_news;
@@ -208,6 +209,12 @@ static void survey(void *source, struct rt_tree *tree)
 {
     struct rt_hits *hits = source;
     hits->programs.tree = tree;
+    /* Those born while the taps were loaded. From here on, the kernel marks them. */
+    size_t known = tree->count;
+    if (hits->context.settings->pids.count)
+        rt_tree_search(tree);
+    while (known < tree->count)
+        rt_programs_admit(&hits->programs, &tree->targets[known++]->handle, &(struct rt_member){0}, 0);
     if (rt_kernel_is_system_wide(&hits->context.settings->kernel))
         rt_outsiders_admit_rubies(&hits->programs);
 }
@@ -235,7 +242,7 @@ static void stop(void *source)
     rt_hit_ring_book_losses(&hits->ring, journal);
 }
 
-/* For a descendant that was there before the recording. The kernel has marked all others. */
+/* The kernel has marked it already, unless its parent was being admitted just as it was born. */
 static void follow(void *source, struct rt_target *target)
 {
     struct rt_hits *hits = source;
@@ -265,9 +272,6 @@ static void leave(void *source, struct rt_target *target)
 {
     struct rt_hits *hits = source;
     catch_up(hits);
-    /* An exec by a thread that the kernel's side hadn't met takes the main thread's storage with it. */
-    if (hits->is_on)
-        rt_programs_admit(&hits->programs, &target->handle, &(struct rt_member){0}, hits->horizon);
     FOR_EACH_TAP(hits, leave, target);
     rt_crowd_let_go(&hits->crowd, target);
 }

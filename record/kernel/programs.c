@@ -245,9 +245,10 @@ static bool lacks_native_frames(const struct program *program)
 }
 
 uint32_t rt_programs_name_stack(struct rt_programs *programs, uint32_t serial,
-                                const struct rt_bpf_sample *sample, bool *is_lost)
+                                const struct rt_hit_stack *record, bool *is_lost)
 {
     struct program *program = rt_serials_find(&programs->all, serial);
+    const struct rt_bpf_sample *sample = (const void *)(record + 1);
     struct rt_glimpse glimpse = rt_bpf_glimpse(sample);
     glimpse.ruby.is_between_steps = true;
     bool knew_ruby = sample->flags & RT_SAMPLE_KNOWS_RUBY;
@@ -263,6 +264,9 @@ uint32_t rt_programs_name_stack(struct rt_programs *programs, uint32_t serial,
     if (lacks_native_frames(program) &&
         rt_code_log_tell(&programs->code_log, program->pid, sample->time, program->view.space))
         rt_stacker_read_glimpse(stacker, &glimpse);
+    for (size_t index = 1; index < stacker->native.depth; index++)
+        if (!rt_may_be_code(&record->code, stacker->native.frames[index].address))
+            programs->ring->state->scattered[serial % RT_CODE_VERSIONS] = serial;
     enum rt_stack_fault fault = rt_stacker_decode(stacker, &glimpse);
     *is_lost = fault != RT_STACK_WHOLE || lacks_native_frames(program);
     if (fault == RT_STACK_UNREADABLE)

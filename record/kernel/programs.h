@@ -42,6 +42,6 @@ void rt_programs_begin_epoch(struct rt_programs *programs);
 
 /* The stack that was copied, in the capture. Sets `*is_lost` if some of it can't be known. */
 uint32_t rt_programs_name_stack(struct rt_programs *programs, uint32_t serial,
-                                const struct rt_bpf_sample *sample, bool *is_lost);
+                                const struct rt_hit_stack *record, bool *is_lost);
 
 #endif

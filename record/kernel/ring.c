@@ -55,7 +55,8 @@ static void give_orders(const struct rt_hit_ring *ring, uint64_t size)
 
 int rt_hit_ring_open(struct rt_hit_ring *ring, struct rt_error *error)
 {
-    static const char *const followers[RT_COUNT(ring->links)] = {"follow_fork", "follow_exec", "follow_exit"};
+    static const char *const followers[RT_COUNT(ring->links)] = {"follow_fork", "follow_exec", "follow_exit",
+                                                                 "follow_mappings"};
     const struct rt_settings *settings = ring->settings;
     uint64_t size = settings->kernel.ring_size ? settings->kernel.ring_size : DEFAULT_SIZE;
     int result =
@@ -63,6 +64,9 @@ int rt_hit_ring_open(struct rt_hit_ring *ring, struct rt_error *error)
     if (result)
         return result;
     bpf_map__set_max_entries(bpf_object__find_map_by_name(ring->object, "hit_ring"), (uint32_t)size);
+    size_t count = RT_COUNT(followers) - (settings->kernel.syscalls.count ? 1 : 0);
+    if (count < RT_COUNT(followers))
+        bpf_program__set_autoload(bpf_object__find_program_by_name(ring->object, followers[count]), false);
     result = bpf_object__load(ring->object);
     if (result)
         return rt_bpf_explain(result, "load the BPF programs that see into the kernel", error);
@@ -77,7 +81,7 @@ int rt_hit_ring_open(struct rt_hit_ring *ring, struct rt_error *error)
         return rt_bpf_explain(rt_errno(), "map the BPF ring buffer", error);
     give_orders(ring, size);
     result = learn_recorder(ring);
-    for (size_t index = 0; !result && index < RT_COUNT(followers); index++) {
+    for (size_t index = 0; !result && index < count; index++) {
         ring->links[index] =
             bpf_program__attach(bpf_object__find_program_by_name(ring->object, followers[index]));
         result = ring->links[index] ? 0 : rt_errno();

@@ -140,6 +140,7 @@ static void take(void *state, const struct rt_hit *hit)
     }
     call = call ? call : rt_serials_add(&tap->calls, record->head.thread, sizeof *call);
     tap->journal->is_out_of_memory |= !call;
+    tap->journal->lost[RT_LOSS_HITS_FULL] += call && call->is_open;
     /* Only a launched command's own execve has no stack. */
     uint32_t stack = hit->stack ? hit->stack : rt_journal_marker(tap->journal, "[startup]");
     if (call)
@@ -155,6 +156,7 @@ static void end_thread(void *state, uint32_t serial, uint32_t thread, uint64_t t
         return;
     if (call->is_open && thread && is_whole)
         write_call(tap, call, thread, time, NULL);
+    tap->journal->lost[RT_LOSS_HITS_FULL] += call->is_open && thread;
     rt_serials_remove(&tap->calls, call);
 }
 

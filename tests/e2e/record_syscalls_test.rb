@@ -182,6 +182,51 @@ class RecordSyscallsTest < NativeTracingTest
     assert_equal [%w[Object#poke File.exist?]], stats.map { |call| call.stack.last(2).map(&:name) }.uniq
   end
 
+  def test_older_children_and_threads_are_recorded_from_the_first_moment
+    pid, = start(*script(<<~RUBY))
+      begun = -> { sleep 0.001 until File.exist?("app.rtf") }
+      children = Array.new(4) { fork { begun.call; 100.times { Process.ppid } } }
+      Thread.new { begun.call; Process.waitall; exec("sh", "-c", "echo | #{c_program('plain', 1000).join(' ')}") }
+      puts
+      sleep
+    RUBY
+    record!("--pid", pid, "--syscalls", "getppid")
+    by_process = tally(calls.map { |call| call.thread.process.pid })
+    by_process.delete(pid) # the shell asks too
+    assert_equal [100, 100, 100, 100, 1000], by_process.values.sort
+  end
+
+  def test_a_library_at_anothers_address_has_its_own_name
+    source = File.join(SOURCES, "plugins.c")
+    words = %w[first other].flat_map { |name| [build(source, "-shared", "-fPIC", "-DNAME=#{name}"), name] }
+    input, feed = IO.pipe
+    pid = start_recorder("--flush", "20ms", "--syscalls", "getppid", "--", build(source), *words, in: input)
+    [1, 2].each do |count|
+      feed.write("+")
+      wait_until("the call is named") { info["events"]["syscall"] == count }
+      feed.write("-")
+    end
+    assert_equal 0, finish(pid)
+    assert_equal([1, 1], %w[first other].map { |name| count_under(profile, name, "getppid") })
+  end
+
+  def test_counters_on_the_stack_do_not_make_it_new
+    unoptimised = build(File.join(SOURCES, "calls.c"), "-O0")
+    record!("--syscalls", "getppid", "--ring-size", "4M", "--", unoptimised, "plain", 30_000,
+            stdin_data: "\n")
+    assert_equal 30_000, count_under(profile, "main", "alternate", "getppid")
+  end
+
+  def test_an_exec_of_a_32_bit_program_succeeds_and_its_numbers_are_not_mistaken
+    narrow = build(File.join(SOURCES, "narrow.c"), "-m32", "-nostdlib", "-static", "-Wl,-e,begin")
+    need system(narrow), "a kernel that runs 32-bit programs"
+    record!("--syscalls", "execve,lstat,write", "--", "env", narrow)
+    assert_equal({ ["execve", nil] => 2 }, by_rtrace)
+    record!("--syscalls", "all", "--", narrow)
+    assert_equal({ ["execve", nil] => 1, %w[ia32_syscall_6 EBADF] => 1, %w[ia32_syscall_1 ?] => 1 },
+                 by_rtrace)
+  end
+
   def test_children_are_left_out_on_request
     record!("--syscalls", "openat", "--no-children", "--", *c_program("varied"), stdin_data: "\n")
     assert_equal 1, info["processes"].size
