@@ -15,7 +15,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#define FRAME __attribute__((noinline, noipa))
+#define FRAME __attribute__((noinline))
 
 static FRAME int ask_parent(void)
 {
