@@ -35,8 +35,9 @@ static void show_pause(struct rt_replay *replay, struct rt_thread_replay *thread
 {
     struct rt_text reason = rt_reader_string(replay->resolver.reader, event->gc.reason);
     struct rt_buffer name = {0};
-    rt_buffer_printf(&name, reason.size ? "%s GC (%.64s)" : "%s GC",
-                     event->gc.flags & RT_GC_MAJOR ? "major" : "minor", reason.bytes);
+    /* Probes give no reason where they couldn't tell the kind either. */
+    const char *kind = event->gc.flags & RT_GC_MAJOR ? "major " : reason.size ? "minor " : "";
+    rt_buffer_printf(&name, reason.size ? "%sGC (%.64s)" : "%sGC", kind, reason.bytes);
     uint32_t location =
         rt_names_add_marker(&replay->analysis->names, rt_buffer_string(&name), RT_CATEGORY_GC);
     replay->analysis->names.failed |= name.failed;

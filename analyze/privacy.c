@@ -16,9 +16,6 @@
     "create,"                                                                                           \
     "hash__create,string__create,symbol__create,parse__begin,parse__end,gc__mark__begin,gc__mark__end," \
     "gc__sweep__begin,gc__sweep__end,method__cache__clear"
-#define TRACEPOINT_GROUPS                                                                                \
-    "sched,syscalls,raw_syscalls,signal,task,exceptions,kmem,filemap,vmscan,block,net,sock,tcp,udp,skb," \
-    "timer,irq"
 
 const struct rt_topic_type rt_topic_types[RT_TOPIC_COUNT] = {
     [RT_TOPIC_HOST] = {"hosts", "Host names"},
@@ -125,7 +122,7 @@ static bool holds_path(struct rt_text name)
     return false;
 }
 
-/* Ruby's own probes, and the kernel's common tracepoints. Any other may name a program or its functions. */
+/* Ruby's own probes, and the kernel's tracepoints. Any other may name a program or its functions. */
 static bool is_common_probe(struct rt_text name)
 {
     struct rt_text group;
@@ -133,7 +130,7 @@ static bool is_common_probe(struct rt_text name)
         return false;
     if (rt_text_is(group, "ruby"))
         return rt_text_lists(rt_text_of(RUBY_PROBES), name);
-    return rt_text_lists(rt_text_of(TRACEPOINT_GROUPS), group) && is_made_of(name, LOWER DIGITS "_");
+    return rt_text_is(group, "tracepoint") && is_made_of(name, LOWER DIGITS "_");
 }
 
 bool rt_text_is_build_id(struct rt_text text)

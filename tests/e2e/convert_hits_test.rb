@@ -22,6 +22,16 @@ class ConvertHitsTest < OfflineTest
     assert_equal %w[caller duration_ns], worker[1]["args"].keys
   end
 
+  def test_a_pause_of_unknown_kind_is_not_called_minor
+    file = capture("pauses.rtf", period: 0) do
+      gc(1, 2, reason: "")
+      gc(3, 4, cycle: 2)
+      finish(5)
+    end
+    assert_equal [["GC", 1, 2], ["minor GC (newobj)", 3, 4]],
+                 intervals(chrome_tracks(file).fetch("main (tid 100): GC pauses"))
+  end
+
   def test_timelines_clip_and_filter
     tracks = chrome_tracks(syscalls_capture, "--since", "8ms", "--until", "25ms", "--ignore", "openat")
     assert_equal [[["write", 8, 10]], [["read", 8, 25]]], (tracks.values.map { |events| intervals(events) })
@@ -108,7 +118,7 @@ class ConvertHitsTest < OfflineTest
       syscall(0, 1, "write", ["Log#put"], result: -2, error: "ENOENT")
       syscall(1, 2, "a /SECRETcall")
       probe(2, "ruby:object__create", 'class="A", file="/SECRETfile.rb"')
-      ["SECRETlib.so:SECRETfunction", "ruby:SECRETfunction", "sched:sched_switch"].each do |name|
+      %w[SECRETlib.so:SECRETfunction ruby:SECRETfunction net:pay tracepoint:sched_switch].each do |name|
         probe(3, name)
       end
       finish(4)
@@ -119,7 +129,7 @@ class ConvertHitsTest < OfflineTest
     originals = [secrets_capture, kernel_capture]
     listed = analyze("info", *originals)["private"].transform_values { |topic| topic["values"] }
     assert_equal ['class="A", file="/SECRETfile.rb"', 'filename="/SECRETpath"'], listed["arguments"]
-    assert_equal %w[SECRETlib.so:SECRETfunction ruby:SECRETfunction], listed["probes"]
+    assert_equal %w[SECRETlib.so:SECRETfunction net:pay ruby:SECRETfunction], listed["probes"].sort
     assert_includes listed["commands"], "SECRETcomm"
     assert_equal [["/SECRET/linux/fs/"], nil], listed.values_at("directories", "other")
     redacted = rewrite(*originals, "--redact")
@@ -133,7 +143,7 @@ class ConvertHitsTest < OfflineTest
                  "--errors ENOENT",
                  analyze("info", redacted)["system"]["options"]
     assert_equal [%w[write ENOENT]], pluck(analyze("syscalls", redacted)["errors"], "call", "error")
-    assert_equal %w[ruby:object__create probe-1 probe-2 sched:sched_switch],
+    assert_equal %w[ruby:object__create probe-1 probe-2 probe-3 tracepoint:sched_switch],
                  pluck(analyze("probes", redacted)["probes"], "name")
     %w[do_sys_open fs/open.c lookup NULL].each { |name| assert_includes plain_bytes(redacted), name }
   end
