@@ -71,6 +71,23 @@ class RecordProbesReachTest < ProbingTest
     assert_match(/nothing matches usdt:no:such yet/, result.err)
   end
 
+  def test_a_program_that_is_written_over_keeps_none_of_the_old_breakpoints
+    # Where the first has its function, the second has the middle of a constant.
+    old, new = ["nop; nop; nop; nop; price: movl $1, %eax", "price: movabsq $0x1111111111111111, %rax"]
+               .map.with_index do |code, index|
+      File.write(path("price#{index}.c"), <<~C)
+        __asm__(".text; .globl price; .type price, @function; .p2align 6; #{code}; ret");
+        long price(void);
+        int main(void) { __builtin_printf("%lx\\n", price()); }
+      C
+      assert_equal 0, execute("cc", "-o", "price#{index}", "price#{index}.c").status
+      "./price#{index}"
+    end
+    result = record!(*probes("uprobe:#{old}:price()"), "--", "sh", "-c", "cp #{new} #{old}; exec #{old}")
+    assert_equal "#{'1' * 16}\n", result.out
+    assert_match(/price0 was written to/, notices.join)
+  end
+
   def test_a_semaphore_that_lld_puts_in_a_page_of_two_segments
     need execute("ld.lld", "--version").status.zero?, "lld"
     record!(*probes(SALE), "--", build(File.join(SOURCES, "shop.c"), "-ldl", "-fuse-ld=lld"), "await", "50")

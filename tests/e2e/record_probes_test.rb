@@ -21,6 +21,19 @@ class RecordProbesTest < ProbingTest
     refute_includes tool!("rt-analyze", "probes", "app.rtf").out, "\e"
   end
 
+  def test_a_copy_that_is_left_out_is_named_and_a_list_of_arguments_wins
+    File.write(path("copies.c"), <<~C)
+      int total(int count) { return count; }
+      int copy(void) __asm__("total.constprop.0");
+      int copy(void) { return 0; }
+      int main(void) { return total(7) - 7 + copy(); }
+    C
+    assert_equal 0, execute("cc", "-o", "copies", "copies.c").status
+    record!(*probes("uprobe:copies:tot*", "uprobe:copies:total(int items)"), "--", "./copies")
+    assert_equal ["items=7"], hits("copies:total")
+    assert_match(/misses the calls to copies .* total\.constprop\.0/, notices.join)
+  end
+
   def test_tracepoints_of_the_recorded_threads_only
     background("sh", "-c", "while :; do sleep 0.02; done")
     [[], AS_OLD_KERNEL].each do |prefix|

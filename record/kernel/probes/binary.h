@@ -26,6 +26,7 @@ struct rt_probe_finding {
     bool has_group;     /* the provider is there, whether or not the probe is */
     bool is_doubtful;   /* the kernel may miss a semaphore; see rt_probe_binary_is_mapped_twice */
     size_t unprobeable; /* functions that a glob passed over */
+    char copy[128];     /* one that the compiler made of a function that was meant; or "" */
 };
 
 struct rt_probe_symbol {

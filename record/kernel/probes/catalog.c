@@ -8,6 +8,7 @@
 #include "target/module.h"
 
 #include <fcntl.h>
+#include <signal.h>
 #include <string.h>
 
 #define BIT(index) (UINT64_C(1) << (index))
@@ -59,6 +60,38 @@ bool rt_probe_files_are_twins(const struct stat *one, const struct stat *other)
            one->st_mtim.tv_sec == other->st_mtim.tv_sec && one->st_mtim.tv_nsec == other->st_mtim.tv_nsec;
 }
 
+void rt_probe_file_guard(struct rt_probe_file *file)
+{
+    /* The signal that a writer raises is one that is ignored by default, and then none. */
+    if (!file->is_leased && !fcntl(file->fd, F_SETSIG, SIGURG) && !fcntl(file->fd, F_SETLEASE, F_RDLCK)) {
+        file->is_leased = true;
+        fcntl(file->fd, F_SETOWN, 0);
+    }
+}
+
+bool rt_probe_file_is_intact(const struct rt_probe_file *file)
+{
+    struct stat status;
+    return file->fd >= 0 && (!file->is_leased || fcntl(file->fd, F_GETLEASE) == F_RDLCK) &&
+           (fstat(file->fd, &status) || rt_probe_files_are_twins(&status, &file->status));
+}
+
+void rt_probe_file_retire(struct rt_probe_file *file)
+{
+    fcntl(file->fd, F_SETLEASE, F_UNLCK);
+    rt_close(&file->fd);
+}
+
+static bool replaces_a_match(const struct rt_probe_catalog *catalog, size_t index,
+                             const struct rt_probe_file *file)
+{
+    for (size_t each = 0; each < catalog->file_count; each++)
+        if ((catalog->files[each]->matches & BIT(index)) &&
+            strcmp(catalog->files[each]->path, file->path) == 0)
+            return true;
+    return false;
+}
+
 static bool means_file(const struct rt_probe_catalog *catalog, size_t index, const struct rt_probe_file *file,
                        const char *alias)
 {
@@ -67,7 +100,8 @@ static bool means_file(const struct rt_probe_catalog *catalog, size_t index, con
         return spec->kind == RT_PROBE_USDT;
     if (rt_probe_spec_names_path(spec))
         return rt_probe_glob_matches(spec->library, file->path) ||
-               rt_probe_files_are_twins(&catalog->named[index], &file->status);
+               rt_probe_files_are_twins(&catalog->named[index], &file->status) ||
+               replaces_a_match(catalog, index, file);
     return rt_short_name_matches(spec->library, file->path) ||
            (alias && rt_short_name_matches(spec->library, alias));
 }
@@ -106,6 +140,15 @@ static void search_for(struct rt_probe_catalog *catalog, size_t index, struct rt
                      spec->text, file->path);
         keep_first(catalog, finding.has_match ? &file->caveat : &file->refusal, &error);
     }
+    if (*finding.copy) {
+        rt_error_set(
+            &error,
+            "--probe %s misses the calls to copies that the compiler made, such as %s in %s. To probe "
+            "those, whose arguments may differ, add a spec with '.*' after the function's name",
+            spec->text, finding.copy, file->path);
+        bool may_match = finding.has_match || !rt_probe_glob_is_plain(spec->library);
+        keep_first(catalog, may_match ? &file->caveat : &file->refusal, &error);
+    }
     file->is_doubtful |= finding.is_doubtful;
     if (finding.has_match)
         file->matches |= BIT(index);
@@ -129,9 +172,11 @@ static void search(struct rt_probe_catalog *catalog, struct rt_probe_file *file,
 {
     struct rt_probe_binary binary = {file->path, root, &catalog->sites, catalog->sites.count};
     file->first_site = catalog->sites.count;
-    if (rt_elf_file_open(&binary.elf, fcntl(file->fd, F_DUPFD_CLOEXEC, 0)))
+    bool is_open = rt_elf_file_open(&binary.elf, fcntl(file->fd, F_DUPFD_CLOEXEC, 0));
+    /* A place gets one site, so the specs that name arguments go first. */
+    for (int round = 0; is_open && round < 2; round++)
         for (size_t index = 0; index < catalog->spec_count; index++)
-            if (means_file(catalog, index, file, alias))
+            if (catalog->specs[index].has_declaration == !round && means_file(catalog, index, file, alias))
                 search_for(catalog, index, &binary, file);
     rt_probe_binary_close(&binary);
     file->site_count = catalog->sites.count - file->first_site;
@@ -155,7 +200,8 @@ static uint32_t add(struct rt_probe_catalog *catalog, int fd, const char *path, 
                                  (uint64_t)status.st_mtim.tv_sec, (uint64_t)status.st_mtim.tv_nsec};
     uint64_t key = rt_hash(identity, sizeof identity);
     uint32_t number = rt_map_get(&catalog->file_numbers, key);
-    if (number) {
+    /* A retired file has sites, and no descriptor. */
+    if (number && (!catalog->files[number - 1]->site_count || catalog->files[number - 1]->fd >= 0)) {
         rt_close(&fd);
         return number;
     }

@@ -16,7 +16,7 @@ enum {
 struct rt_probe_file {
     char *path; /* for people */
     struct stat status;
-    int fd; /* -1 unless it has sites */
+    int fd; /* -1 unless it has sites, and once it is retired */
     size_t first_site;
     size_t site_count;
     uint64_t matches;     /* the specs that have sites in it */
@@ -26,6 +26,7 @@ struct rt_probe_file {
     bool is_doubtful;     /* a semaphore would stay unset if it were attached before it is loaded */
     bool is_used;         /* it is, or will surely be, in a recorded process */
     bool was_reported;
+    bool is_leased;
 };
 
 /* Zero it but for `function_limit`. */
@@ -59,6 +60,14 @@ struct rt_probe_file *rt_probe_catalog_add(struct rt_probe_catalog *catalog, int
 int rt_probe_catalog_scan(struct rt_probe_catalog *catalog, const struct rt_handle *process,
                           struct rt_map *known, void (*visit)(void *context, struct rt_probe_file *file),
                           void *context);
+
+/* The kernel knows a uprobe by its inode and offset, so it would put breakpoints in the middle of whatever is
+ * written over the file. This makes a writer wait until the file is retired, where a lease can be had. */
+void rt_probe_file_guard(struct rt_probe_file *file);
+/* Whether its sites still hold, and no writer is waiting. */
+bool rt_probe_file_is_intact(const struct rt_probe_file *file);
+/* Once nothing of it is attached. It is searched anew if it is met again. */
+void rt_probe_file_retire(struct rt_probe_file *file);
 
 /* Whether they are one file, perhaps seen through an overlay and without it. */
 bool rt_probe_files_are_twins(const struct stat *one, const struct stat *other);

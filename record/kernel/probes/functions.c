@@ -1,6 +1,7 @@
 /* The sites of uprobes: the first instruction of each function that a spec names. */
 #include "kernel/probes/binary.h"
 
+#include "budget.h"
 #include "fail.h"
 #include "machine/probe_points.h"
 #include "native/demangle.h"
@@ -84,11 +85,28 @@ static int pass_over(struct search *search, const struct rt_probe_symbol *symbol
                    symbol->name, search->group, symbol->name);
 }
 
+/* Some callers of f, or all, go to f.constprop.0 instead. */
+static void note_copy(const struct search *search, const char *name)
+{
+    static const char *const kinds[] = {"*.constprop*", "*.isra*", "*.lto_priv*", "*.llvm.*",
+                                        "*.specialized*"};
+    char original[sizeof search->finding->copy];
+    const char *dot = strchr(name, '.');
+    if (!dot || strchr(search->spec->name, '.') || strstr(name, ".cold") || strstr(name, ".part"))
+        return;
+    snprintf(original, sizeof original, "%.*s", (int)(dot - name), name);
+    for (size_t index = 0; index < RT_COUNT(kinds); index++)
+        if (rt_probe_glob_matches(kinds[index], dot) && rt_probe_glob_matches(search->spec->name, original))
+            snprintf(search->finding->copy, sizeof search->finding->copy, "%s", name);
+}
+
 static int consider(void *context, const struct rt_probe_symbol *symbol)
 {
     struct search *search = context;
     struct rt_probe_binary *binary = search->binary;
     int type = GELF_ST_TYPE(symbol->entry.st_info);
+    if (type == STT_FUNC && !*search->finding->copy)
+        note_copy(search, symbol->name);
     if ((type != STT_FUNC && type != STT_GNU_IFUNC) || !matches(search, symbol))
         return 0;
     uint64_t offset = rt_probe_binary_offset(binary, symbol->entry.st_value, PF_X);

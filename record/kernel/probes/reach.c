@@ -65,26 +65,30 @@ static struct rt_probe_cover *cover_of(struct rt_probe_reach *reach, struct proc
 
 static bool is_covered(const struct rt_probe_cover *cover, const struct rt_probe_file *file)
 {
-    for (size_t index = 0; index < cover->file_count; index++)
-        if (rt_probe_files_are_twins(&cover->files[index]->status, &file->status))
+    for (size_t index = 0; index < cover->count; index++)
+        if (rt_probe_files_are_twins(&cover->list[index].file->status, &file->status))
             return true;
     return false;
 }
 
 /* Returns whether it wasn't attached before. */
-static bool attach(struct rt_probe_reach *reach, struct process *process, const struct rt_probe_file *file)
+static bool attach(struct rt_probe_reach *reach, struct process *process, struct rt_probe_file *file)
 {
     struct rt_probe_cover *cover = cover_of(reach, process);
     if (is_covered(cover, file))
         return false;
-    if (RT_RESERVE(cover->files, cover->file_capacity, cover->file_count + 1)) {
+    rt_probe_file_guard(file);
+    if (!rt_probe_file_is_intact(file))
+        return false;
+    if (RT_RESERVE(cover->list, cover->capacity, cover->count + 1)) {
         reach->context->journal->is_out_of_memory = true;
         return false;
     }
-    cover->files[cover->file_count++] = file;
+    struct rt_probe_attachment *attachment = &cover->list[cover->count++];
+    *attachment = (struct rt_probe_attachment){file};
     struct rt_error error;
     int result = rt_probe_links_attach(reach->links, file, is_system_wide(reach) ? 0 : (pid_t)process->pid,
-                                       &cover->links, &error);
+                                       &attachment->links, &error);
     if (result && result != -ESRCH && !reach->failure) {
         reach->failure = result;
         reach->cause = error;
@@ -94,8 +98,9 @@ static bool attach(struct rt_probe_reach *reach, struct process *process, const 
 
 static void uncover(struct rt_probe_reach *reach, struct rt_probe_cover *cover)
 {
-    rt_probe_links_detach(reach->links, &cover->links);
-    rt_free(cover->files);
+    for (size_t index = 0; index < cover->count; index++)
+        rt_probe_links_detach(reach->links, &cover->list[index].links);
+    rt_free(cover->list);
     *cover = (struct rt_probe_cover){0};
 }
 
@@ -225,8 +230,8 @@ int rt_probe_reach_admit_everyone(struct rt_probe_reach *reach, struct rt_error 
 static void cover_newborn(struct rt_probe_reach *reach, struct process *process)
 {
     const struct process *parent = rt_serials_find(&reach->processes, process->parent_pid);
-    for (size_t index = 0; parent && index < parent->cover.file_count; index++)
-        attach(reach, process, parent->cover.files[index]);
+    for (size_t index = 0; parent && index < parent->cover.count; index++)
+        attach(reach, process, parent->cover.list[index].file);
     /* Nothing was missed if there is still nothing to hit. */
     if (scan(reach, process, false) || process->maps_sites || !parent || parent->maps_sites ||
         rt_handle_fate(&process->handle) == RT_FATE_GONE)
@@ -359,12 +364,51 @@ static void report_troubles(struct rt_probe_reach *reach)
     }
 }
 
+static void detach(struct rt_probe_reach *reach, struct rt_probe_cover *cover,
+                   const struct rt_probe_file *file)
+{
+    for (size_t index = 0; index < cover->count; index++) {
+        if (cover->list[index].file == file) {
+            rt_probe_links_detach(reach->links, &cover->list[index].links);
+            cover->list[index] = cover->list[--cover->count];
+            return;
+        }
+    }
+}
+
+static void retire_changing_files(struct rt_probe_reach *reach)
+{
+    for (size_t number = 0; number < reach->catalog->file_count; number++) {
+        struct rt_probe_file *file = reach->catalog->files[number];
+        if (file->fd < 0 || rt_probe_file_is_intact(file))
+            continue;
+        detach(reach, &reach->everyone, file);
+        for (size_t index = 0; index < reach->processes.count; index++) {
+            struct process *process = reach->processes.items[index];
+            detach(reach, &process->cover, file);
+            rt_map_free(&process->known_files);
+            process->next_scan = 0;
+        }
+        rt_closer_finish(&reach->links->closer);
+        rt_probe_file_retire(file);
+        rt_journal_notice(
+            reach->context->journal,
+            "%s was written to, so it lost its probes until it was next seen loaded; hits may be "
+            "missing",
+            file->path);
+    }
+}
+
 uint64_t rt_probe_reach_update(struct rt_probe_reach *reach, uint64_t now)
 {
+    if (now >= reach->next_check) {
+        retire_changing_files(reach);
+        reach->next_check = now + last_look_interval;
+    }
     for (struct rt_probe_news news; rt_probe_links_take_news(reach->links, &news);)
         take_news(reach, &news, now);
     if (now < reach->next_look)
-        return reach->next_look;
+        return RT_MIN(reach->next_look, reach->next_check);
     reach->next_look = UINT64_MAX;
     for (size_t index = 0; index < reach->processes.count;) {
         struct process *process = reach->processes.items[index];
@@ -376,7 +420,7 @@ uint64_t rt_probe_reach_update(struct rt_probe_reach *reach, uint64_t now)
         index++;
     }
     report_troubles(reach);
-    return reach->next_look;
+    return RT_MIN(reach->next_look, reach->next_check);
 }
 
 void rt_probe_reach_conclude(struct rt_probe_reach *reach)

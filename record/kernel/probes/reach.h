@@ -6,12 +6,16 @@
 #include "kernel/probes/links.h"
 #include "kernel/serials.h"
 
+struct rt_probe_attachment {
+    struct rt_probe_file *file;
+    struct rt_descriptors links;
+};
+
 /* The files that are attached for one process, or for all. */
 struct rt_probe_cover {
-    const struct rt_probe_file **files;
-    size_t file_count;
-    size_t file_capacity;
-    struct rt_descriptors links;
+    struct rt_probe_attachment *list;
+    size_t count;
+    size_t capacity;
 };
 
 /* Zero it but for the first three members. */
@@ -23,7 +27,8 @@ struct rt_probe_reach {
     struct rt_probe_cover everyone; /* under --all-processes and --comm, the only one */
     uint32_t command_pid;           /* of a launched one */
     uint64_t next_look;
-    int failure; /* the first to attach, until it has been reported */
+    uint64_t next_check; /* for files that are being written over */
+    int failure;         /* the first to attach, until it has been reported */
     struct rt_error cause;
 };
 

@@ -114,11 +114,25 @@ static void run_child(void)
     _exit(0);
 }
 
+/* The kernel sets a semaphore just before the breakpoint, and holds the map's lock for both. */
+static void await_breakpoint(void)
+{
+    munmap(mmap(NULL, 4096, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), 4096);
+}
+
+static void await_sale(void)
+{
+    for (int tries = 0; !sale_is_watched && tries < 30000; tries++)
+        usleep(2000);
+    await_breakpoint();
+}
+
 static void run_plugin(const char *path, bool waits)
 {
     int (*run)(int) = (int (*)(int))dlsym(dlopen(path, RTLD_NOW), "plugin_run");
     for (int tries = 0; waits && !run(0) && tries < 30000; tries++)
         usleep(2000);
+    await_breakpoint();
     for (int count = 0; count < 100; count++)
         run(1);
 }
@@ -149,8 +163,7 @@ int main(int count, char **words)
         else if (strcmp(word, "exec-in-thread") == 0)
             pthread_create(&thread, NULL, run_again, words + index), pthread_join(thread, NULL);
         else if (strcmp(word, "await") == 0)
-            for (int tries = 0; !sale_is_watched && tries < 30000; tries++)
-                usleep(2000);
+            await_sale();
         else
             for (long round = atol(word); round > 0; round--)
                 sell("tea", 1);
