@@ -10,6 +10,7 @@ enum {
 
 struct task_struct___stack {
     void *stack;
+    __u64 self_exec_id;
 } __attribute__((preserve_access_index));
 
 /* From Linux 6.2 to 6.14 the preempt count is in this struct. */
@@ -95,6 +96,11 @@ static __always_inline int is_in_interrupt(__u64 position)
     return (read_preempt_count() & SERVES_INTERRUPT) ||
            position < (__u64)BPF_CORE_READ((struct task_struct___stack *)task, stack) ||
            position > (__u64)bpf_task_pt_regs(task);
+}
+
+static __always_inline __u32 count_execs(void)
+{
+    return BPF_CORE_READ((struct task_struct___stack *)bpf_get_current_task_btf(), self_exec_id);
 }
 
 static __always_inline void count_interrupt(void)
@@ -228,6 +234,7 @@ static __always_inline void enter(void *context, __u32 function, __u64 position,
     if (!shadow->depth) {
         shadow->used = shadow->traced = shadow->record.omitted = shadow->is_trace_full = 0;
         shadow->is_interrupt = is_interrupt;
+        shadow->execs = count_execs();
     }
     if (shadow->depth || may_begin) {
         if (shadow->depth < RT_FUNCTION_DEPTH &&
@@ -298,10 +305,12 @@ __noinline int rt_report_stack(void)
     if (!member)
         return 0;
     struct rt_function_record *record = &shadow->record;
-    record->head.slot = shadow->is_interrupt ? RT_SLOT_NONE : rt_note_stack(0, member);
+    record->head.detail = shadow->is_interrupt             ? RT_CALLED_BY_INTERRUPT
+                          : shadow->execs != count_execs() ? RT_CALLED_BEFORE_EXEC
+                                                           : RT_CALLED_BY_THREAD;
+    record->head.slot = record->head.detail == RT_CALLED_BY_THREAD ? rt_note_stack(0, member) : RT_SLOT_NONE;
     record->head.time = ((const struct rt_function_call *)shadow->run)->end;
     record->head.kind = RT_HIT_FUNCTION;
-    record->head.detail = shadow->is_interrupt;
     record->path_size = shadow->used;
     bpf_get_current_comm(record->command, sizeof record->command);
     __u64 size = at_most(shadow->used, RT_FUNCTION_PATH_SIZE);

@@ -82,10 +82,17 @@ struct rt_function_scene {
     __u32 branch_count;
 };
 
+/* Only the first of these has a user stack. */
+enum rt_function_origin {
+    RT_CALLED_BY_THREAD,
+    RT_CALLED_BY_INTERRUPT,
+    RT_CALLED_BEFORE_EXEC, /* the stack that it returns to is another program's */
+};
+
 /* An entry function has returned. Then come the calls of the path, from that function down, and a scene:
  * `path_size` bytes in all. The call trace is the rest. */
 struct rt_function_record {
-    struct rt_hit_head head; /* `detail` is 1 if it ran in an interrupt */
+    struct rt_hit_head head; /* `detail` is its origin */
     char command[RT_COMM_SIZE];
     __u32 path_size;
     __u32 omitted;

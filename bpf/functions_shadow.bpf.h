@@ -42,6 +42,7 @@ struct shadow {
     __u32 depth;
     __u32 used;
     __u32 traced;
+    __u32 execs;  /* the kernel's count of the thread's, when the entry function began */
     __u8 is_busy; /* what our own helpers call isn't the thread's doing */
     __u8 is_interrupt;
     __u8 is_trace_full;

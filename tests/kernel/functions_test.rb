@@ -166,7 +166,7 @@ class FunctionsTest < KernelTest
     rm blocked
   SH
     %w[blocked closed].each { |name| assert_operator stacks("#{name}.rtf").size, :>=, 300 }
-    assert_match(/--print ends early, since nothing reads stdout/, read("stderr"))
+    assert_match(/--print ends early, since stdout is still full/, read("stderr"))
     assert_match(/--print ended early \(stdout: Broken pipe\)/, read("stderr"))
   end
 
@@ -184,6 +184,15 @@ class FunctionsTest < KernelTest
   SH
     assert_equal 41, stacks.size + lost
     assert_operator stacks.size, :>, 30
+  end
+
+  guest "an exec, and a name with control characters", <<~'SH', thorough: true do
+    rt-record -r 0 -o app.rtf --print --successes --kernel-args --kernel __x64_sys_execve --kernel do_mkdirat -- \
+        sh -c 'exec /bin/busybox mkdir "$(printf "a\033b")"' >printed
+  SH
+    execs = stacks.select { |stack| stack.path.first == ["__x64_sys_execve", ""] }
+    assert_equal [["[before exec]"]], (execs.map { |stack| stack.event.stack.map(&:name) })
+    assert_includes read("printed"), 'name="a\x1Bb"'
   end
 
   guest "without tracefs", <<~'SH', thorough: true do

@@ -49,7 +49,7 @@ static void close_tap(void *state)
     rt_branch_counters_close(&tap->counters);
     /* Only now, so that the capture is whole and the kernel at rest while a slow reader catches up. */
     if (!rt_echo_flush(&tap->echo, echo_patience))
-        rt_say("warning: --print ends early, since nothing reads stdout; rt-analyze errors prints the rest");
+        rt_say("warning: --print ends early, since stdout is still full; rt-analyze errors prints the rest");
     rt_echo_close(&tap->echo);
     rt_function_events_free(&tap->events);
     rt_function_choice_free(&tap->choice);
@@ -165,6 +165,14 @@ static void print_stack(struct tap *tap, const struct rt_hit *hit)
     rt_echo_put(&tap->echo, tap->text.bytes, tap->text.size);
 }
 
+static uint32_t user_stack(struct rt_journal *journal, const struct rt_hit *hit)
+{
+    uint8_t origin = hit->record->detail;
+    if (origin == RT_CALLED_BY_THREAD)
+        return hit->stack;
+    return rt_journal_marker(journal, origin == RT_CALLED_BY_INTERRUPT ? "[interrupt]" : "[before exec]");
+}
+
 static void take(void *state, const struct rt_hit *hit)
 {
     struct tap *tap = state;
@@ -175,7 +183,7 @@ static void take(void *state, const struct rt_hit *hit)
         return;
     }
     struct rt_event head = {RT_EVENT_KERNEL_STACK, hit->thread, hit->time};
-    head.kernel_stack.stack = record->head.detail ? rt_journal_marker(journal, "[interrupt]") : hit->stack;
+    head.kernel_stack.stack = user_stack(journal, hit);
     head.kernel_stack.command = rt_writer_string(
         journal->writer, (struct rt_text){record->command, strnlen(record->command, sizeof record->command)});
     head.kernel_stack.omitted = record->omitted;
