@@ -118,6 +118,7 @@ static void results_are_told_apart(void **state)
         {"f", 0, RT_RESULT_VOID, RT_FAILS_VOID, 0},
         {"f", types.integer, RT_RESULT_SIGNED, RT_FAILS_INT, (uint64_t)-12},
         {"strcmp", types.integer, RT_RESULT_SIGNED, RT_FAILS_NEVER, (uint64_t)-12},
+        {"__do_sys_rt_sigreturn", types.integer, RT_RESULT_SIGNED, RT_FAILS_NEVER, (uint64_t)-12},
         {"f", types.natural, RT_RESULT_UNSIGNED, RT_FAILS_NEVER, 0xfffffff4},
         {"f", types.small, RT_RESULT_SIGNED, RT_FAILS_NEVER, (uint64_t)-12},
         {"f", types.boolean, RT_RESULT_BOOLEAN, RT_FAILS_NEVER, 1},
@@ -225,7 +226,7 @@ static void only_strings_are_read_as_strings(void **state)
     assert_memory_equal(signature.plan.texts, ((struct rt_text_plan[]){{3}, {4, 1, 40}, {5}}),
                         sizeof signature.plan.texts);
     assert_arguments(&signature, (__u64[]){1, 2, 3, 4, 5, 6, 7}, (const char *[]){NULL, "", "a\"\033b"},
-                     "out=0x1, data=0x2, len=3, gone=0x4, dentry=\"\", name=\"a\\x22\\x1Bb\", fourth=0x7");
+                     "out=0x1, data=0x2, len=3, gone=0x4, dentry=\"\", name=\"a\\\"\033b\", fourth=0x7");
 }
 
 static void ignoring_an_error_wins(void **state)

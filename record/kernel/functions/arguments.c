@@ -1,7 +1,6 @@
 /* A kernel function's arguments, as people read them. */
 #include "kernel/functions/signature.h"
 
-#include "escape.h"
 #include "kernel/functions/glob.h"
 
 #include <bpf/btf.h>
@@ -95,11 +94,15 @@ static void put_struct(const struct btf *btf, const struct btf_type *type, const
     rt_buffer_put_byte(out, '}');
 }
 
-/* `size` counts the NUL. One that fills its room may go on. */
+/* `size` counts the NUL. One that fills its room may go on. Control characters are left to each output. */
 static void put_text(const char *text, size_t size, struct rt_buffer *out)
 {
     rt_buffer_put_byte(out, '"');
-    rt_escape_printable(out, text, size - 1, "\"");
+    for (const char *at = text; at < text + size - 1; at++) {
+        if (*at == '"' || *at == '\\')
+            rt_buffer_put_byte(out, '\\');
+        rt_buffer_put(out, at, 1);
+    }
     rt_buffer_put_string(out, size == RT_FUNCTION_TEXT_SIZE ? "\"..." : "\"");
 }
 

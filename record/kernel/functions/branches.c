@@ -77,9 +77,10 @@ int rt_branch_counters_open(struct rt_branch_counters *counters, uint64_t kinds,
         return 0;
     if (result == -EACCES || result == -EPERM)
         return rt_fail(error, result, "there is no permission to use the processor's record of branches");
-    return rt_fail(error, result,
-                   "this processor keeps no record of such branches, or a virtual machine hides it (%s)",
-                   strerror(-result));
+    if (result == -ENOENT || result == -EOPNOTSUPP || result == -ENODEV)
+        return rt_fail(error, result,
+                       "this processor keeps no record of such branches, or a virtual machine hides it");
+    return rt_fail(error, result, "the kernel refuses to record such branches (%s)", strerror(-result));
 }
 
 void rt_branch_counters_close(struct rt_branch_counters *counters)

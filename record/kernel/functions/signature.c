@@ -6,8 +6,8 @@
 #include <bpf/btf.h>
 #include <string.h>
 
-/* A small negative number from these is an order, a time or a distance. */
-static const char comparers[] = "*cmp *_cmp_* cmp_* *compare* *_delta *_diff";
+/* A small negative number from these is an order, a time, a distance, or a register that is put back. */
+static const char infallible[] = "*cmp *_cmp_* cmp_* *compare* *_delta *_diff *sigreturn";
 static const char quantities[] = "ktime_t time64_t";
 /* These return an address or an errno, as an unsigned long. */
 static const char mappers[] = "*mmap *mmap_pgoff *mmap_region *get_unmapped_area* *unmapped_area "
@@ -66,7 +66,7 @@ static enum rt_failure_test test_for_integer(const struct btf *btf, const char *
     const struct btf_type *type = rt_btf_plain_type(btf, id);
     if (!rt_btf_is_signed(type))
         return type->size == 8 && rt_glob_list_has(mappers, function) ? RT_FAILS_LONG : RT_FAILS_NEVER;
-    if (btf_is_any_enum(type) || type->size < 4 || rt_glob_list_has(comparers, function) ||
+    if (btf_is_any_enum(type) || type->size < 4 || rt_glob_list_has(infallible, function) ||
         rt_glob_list_has(quantities, name_of(btf, btf__type_by_id(btf, id)->name_off)))
         return RT_FAILS_NEVER;
     return type->size == 4 ? RT_FAILS_INT : RT_FAILS_LONG;
