@@ -1,25 +1,12 @@
 /* Follows kernel functions from entry to return, and reports an entry function's call once it is known to be
  * worth keeping: one record holds all of it. These programs run for every thread on the machine. */
+#include "functions_context.bpf.h"
 #include "functions_shadow.bpf.h"
 
 enum {
     CALLS_OFFSET = RT_FUNCTION_PATH_SIZE, /* of the call trace, in the run */
     LAST_ERRNO = RT_FAILURE_NULL - 1,
-    SERVES_INTERRUPT = 0xff0100, /* in the preempt count: an NMI, a hard interrupt or a soft one */
 };
-
-struct task_struct___stack {
-    void *stack;
-    __u64 self_exec_id;
-} __attribute__((preserve_access_index));
-
-/* From Linux 6.2 to 6.14 the preempt count is in this struct. */
-struct pcpu_hot___counts {
-    int preempt_count;
-} __attribute__((preserve_access_index));
-
-extern const struct pcpu_hot___counts pcpu_hot __ksym __weak;
-extern const int __preempt_count __ksym __weak;
 
 /* With a call trace. It stays under 32K, since larger blocks are hard to get without sleeping. */
 struct long_shadow {
@@ -33,8 +20,6 @@ struct snapshot {
     struct rt_raw_branch branches[RT_FUNCTION_BRANCHES];
 };
 
-const volatile struct rt_function_orders orders SEC(".rodata.orders");
-
 #define SHADOW_MAP(name, value_type)             \
     struct {                                     \
         __uint(type, BPF_MAP_TYPE_TASK_STORAGE); \
@@ -43,22 +28,12 @@ const volatile struct rt_function_orders orders SEC(".rodata.orders");
         __type(value, value_type);               \
     } name SEC(".maps")
 
-#define PLAIN_MAP(name, map_type, key_type, value_type) \
-    struct {                                            \
-        __uint(type, map_type);                         \
-        __uint(max_entries, 1);                         \
-        __type(key, key_type);                          \
-        __type(value, value_type);                      \
-    } name SEC(".maps")
-
 SHADOW_MAP(shadows, struct shadow);
 SHADOW_MAP(long_shadows, struct long_shadow);
 /* The recorder sets the sizes of these two. The second numbers functions by address, for fentry. */
 PLAIN_MAP(plans, BPF_MAP_TYPE_ARRAY, __u32, struct rt_function_plan);
 PLAIN_MAP(numbers, BPF_MAP_TYPE_HASH, __u64, __u32);
 PLAIN_MAP(snapshots, BPF_MAP_TYPE_PERCPU_ARRAY, __u32, struct snapshot);
-/* How many calls of entry functions were left out because an interrupt made them. */
-PLAIN_MAP(interrupted, BPF_MAP_TYPE_ARRAY, __u32, __u64);
 
 /* The verifier knows the orders, so it sees only one of the two types. */
 static __always_inline struct shadow *find_shadow(__u64 flags)
@@ -79,51 +54,6 @@ static __always_inline void set_busy(struct shadow *shadow, __u8 is_busy)
     asm volatile("" ::: "memory");
     shadow->is_busy = is_busy;
     asm volatile("" ::: "memory");
-}
-
-static __always_inline int read_preempt_count(void)
-{
-    if (&__preempt_count)
-        return *(const int *)bpf_this_cpu_ptr(&__preempt_count);
-    return &pcpu_hot ? ((const struct pcpu_hot___counts *)bpf_this_cpu_ptr(&pcpu_hot))->preempt_count : 0;
-}
-
-/* An interrupt of the kernel moves to another stack before the count shows it. One of user code never does.
- */
-static __always_inline int is_in_interrupt(__u64 position)
-{
-    struct task_struct *task = bpf_get_current_task_btf();
-    return (read_preempt_count() & SERVES_INTERRUPT) ||
-           position < (__u64)BPF_CORE_READ((struct task_struct___stack *)task, stack) ||
-           position > (__u64)bpf_task_pt_regs(task);
-}
-
-static __always_inline __u32 count_execs(void)
-{
-    return BPF_CORE_READ((struct task_struct___stack *)bpf_get_current_task_btf(), self_exec_id);
-}
-
-static __always_inline void count_interrupt(void)
-{
-    __u32 key = 0;
-    __u64 *count = bpf_map_lookup_elem(&interrupted, &key);
-    if (count)
-        __sync_fetch_and_add(count, 1);
-}
-
-/* Whether the current thread may begin a stack. An interrupt isn't the doing of the thread that it lands on,
- * so it counts only when all do. */
-__noinline int rt_may_begin(int is_interrupt)
-{
-    const struct rt_hit_state *state = rt_hit_state();
-    if (!state || !state->is_on)
-        return 0;
-    int is_member = rt_member_of_current() != 0;
-    if (!is_interrupt || (is_member && state->takes_all))
-        return is_member;
-    if (is_member || (state->takes_all && !(__u32)bpf_get_current_pid_tgid()))
-        count_interrupt();
-    return 0;
 }
 
 /* Reads the strings of the call that is being written at the end of the run, and returns its size. */
@@ -214,6 +144,10 @@ static __always_inline void enter(void *context, __u32 function, __u64 position,
     if (!plan || (shadow && shadow->is_busy) || !(plan->is_entry || (shadow && shadow->depth)))
         return;
     int is_interrupt = is_in_interrupt(position);
+    if (may_be_entry && !shadow && !may_allocate(context, is_probe)) {
+        rt_count_unprepared(is_interrupt);
+        return;
+    }
     int may_begin = may_be_entry && plan->is_entry && rt_may_begin(is_interrupt);
     if (!shadow && may_begin && !(shadow = find_shadow(BPF_LOCAL_STORAGE_GET_F_CREATE)))
         rt_count_miss();
@@ -383,6 +317,19 @@ static __always_inline struct shadow *take_open_shadow(void)
         return 0;
     set_busy(shadow, 1);
     return shadow;
+}
+
+/* Makes shadows where that is always safe. The whole system's threads get theirs only once one was lacking.
+ */
+SEC("tp_btf/sys_enter")
+int prepare_shadow(void)
+{
+    const struct rt_hit_state *state = rt_hit_state();
+    const struct rt_function_counts *counts = find_counts();
+    if (state && counts && (counts->unprepared || !is_system_wide(state)) && !find_shadow(0) &&
+        rt_member_of_current())
+        find_shadow(BPF_LOCAL_STORAGE_GET_F_CREATE);
+    return 0;
 }
 
 /* These two serve kprobe.multi as well. */

@@ -48,10 +48,17 @@ struct rt_function_orders {
     __u64 slower_than;
     __u64 return_hook; /* what a return probe puts in place of the return address; 0 if that can't be seen */
     __u8 pairs_by_frame; /* a return probe gets no stack pointer, only the frame pointer */
+    __u8 storage_locks;  /* making a task's storage takes the allocator's locks */
     __u8 wants_calls;
     __u8 wants_arguments;
     __u8 wants_branches;
     __u8 keeps[RT_FAILURE_NULL + 1]; /* by the entry function's failure */
+};
+
+/* The calls of entry functions that are left out, */
+struct rt_function_counts {
+    __u64 interrupted; /* because an interrupt made them */
+    __u64 unprepared;  /* because the thread had no shadow stack, and none could be made there */
 };
 
 /* With arguments, its words follow it, and then its strings. */

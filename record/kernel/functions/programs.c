@@ -62,11 +62,15 @@ static int load(struct rt_function_programs *programs, const struct rt_function_
         if (is_probe && choice->mode == RT_ATTACH_MULTI)
             bpf_program__set_expected_attach_type(program, BPF_TRACE_KPROBE_MULTI);
     }
+    struct bpf_program *preparer = bpf_object__find_program_by_name(programs->object, "prepare_shadow");
+    bpf_program__set_autoload(preparer, orders->storage_locks);
     bpf_map__set_max_entries(find_map(programs, "plans"), (uint32_t)choice->followed.count);
     if (choice->mode == RT_ATTACH_FENTRY)
         bpf_map__set_max_entries(find_map(programs, "numbers"), (uint32_t)choice->followed.count);
     int result = bpf_map__set_initial_value(find_map(programs, ".rodata.orders"), orders, sizeof *orders);
     result = result ? result : bpf_object__load(programs->object);
+    if (!result && orders->storage_locks && !(programs->preparer = bpf_program__attach(preparer)))
+        result = rt_errno();
     return result ? result : fill_maps(programs, choice);
 }
 
@@ -103,13 +107,14 @@ int rt_function_programs_open(struct rt_function_programs *programs, const struc
 void rt_function_programs_close(struct rt_function_programs *programs)
 {
     rt_links_close(&programs->links);
+    bpf_link__destroy(programs->preparer);
     bpf_object__close(programs->object);
     rt_copies_free(&programs->links.copies);
 }
 
-uint64_t rt_function_programs_interrupted(const struct rt_function_programs *programs)
+struct rt_function_counts rt_function_programs_left_out(const struct rt_function_programs *programs)
 {
-    uint64_t count = 0;
-    bpf_map_lookup_elem(bpf_map__fd(find_map(programs, "interrupted")), &(uint32_t){0}, &count);
-    return count;
+    struct rt_function_counts counts = {0};
+    bpf_map_lookup_elem(bpf_map__fd(find_map(programs, "left_out")), &(uint32_t){0}, &counts);
+    return counts;
 }

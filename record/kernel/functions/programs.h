@@ -9,6 +9,7 @@
 
 struct rt_function_programs {
     struct bpf_object *object;
+    struct bpf_link *preparer;
     struct rt_links links;
 };
 
@@ -18,7 +19,6 @@ int rt_function_programs_open(struct rt_function_programs *programs, const struc
                               struct rt_error *error);
 void rt_function_programs_close(struct rt_function_programs *programs);
 
-/* The calls of entry functions that were left out because an interrupt made them. */
-uint64_t rt_function_programs_interrupted(const struct rt_function_programs *programs);
+struct rt_function_counts rt_function_programs_left_out(const struct rt_function_programs *programs);
 
 #endif

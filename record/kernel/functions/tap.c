@@ -13,7 +13,9 @@
 #include "units.h"
 
 #include <rtrace/kernel_group.h>
+#include <stdlib.h>
 #include <string.h>
+#include <sys/utsname.h>
 #include <unistd.h>
 
 /* How often a full stdout is tried again, and how long it gets at the end. */
@@ -106,6 +108,16 @@ static void warn_of_choice(struct tap *tap)
                              "of their calls is kept; add --successes\n");
 }
 
+/* From Linux 6.4, a task's storage comes from a reserve of BPF's own. */
+static bool does_storage_lock(void)
+{
+    struct utsname system = {0};
+    uname(&system);
+    char *rest;
+    unsigned long major = strtoul(system.release, &rest, 10);
+    return major < 6 || (major == 6 && strtoul(rest + (*rest == '.'), NULL, 10) < 4);
+}
+
 static int set_up(struct tap *tap, const struct rt_tap_context *context, struct rt_error *error)
 {
     const struct rt_kernel_wishes *wishes = &tap->settings->kernel;
@@ -121,6 +133,7 @@ static int set_up(struct tap *tap, const struct rt_tap_context *context, struct 
     /* From Linux 6.14, kprobe.multi catches returns by way of the function graph tracer. */
     orders.pairs_by_frame =
         choice->mode == RT_ATTACH_MULTI && rt_kernel_types_have_struct(&choice->types, "fprobe_hlist");
+    orders.storage_locks = does_storage_lock();
     orders.return_hook = orders.pairs_by_frame ? 0 : choice->return_hook;
     tap->rules = (struct rt_assembly_rules){choice->places, &choice->followed, choice->return_hook,
                                             choice->mode == RT_ATTACH_FENTRY, wishes->branch_limit};
@@ -233,16 +246,21 @@ static void conclude(void *state)
     struct tap *tap = state;
     struct rt_journal *journal = tap->journal;
     drain(tap, 0);
-    uint64_t interrupted = rt_function_programs_interrupted(&tap->programs);
-    if (interrupted)
+    struct rt_function_counts left_out = rt_function_programs_left_out(&tap->programs);
+    if (left_out.interrupted)
         rt_journal_notice(
             journal, "interrupts called the functions that --kernel names %s times %s",
-            rt_format_count(interrupted).text,
+            rt_format_count(left_out.interrupted).text,
             tap->settings->kernel.all_processes
                 ? "while a processor was idle or in one of them already, and those calls are left out"
                 : "while a recorded thread ran, and those calls are left out; --all-processes "
                   "takes them");
-    if (journal->lost[RT_LOSS_HIT_MISSED] && tap->choice.mode != RT_ATTACH_FENTRY)
+    if (left_out.unprepared)
+        rt_journal_notice(journal,
+                          "%s of the missed calls came under a lock, in a thread that wasn't yet set up for "
+                          "--kernel; name a caller of those functions, or use Linux 6.4",
+                          rt_format_count(left_out.unprepared).text);
+    if (journal->lost[RT_LOSS_HIT_MISSED] > left_out.unprepared && tap->choice.mode != RT_ATTACH_FENTRY)
         rt_journal_notice(journal,
                           "%s can await the returns of only so many calls at once, on the whole machine; "
                           "--kernel-attach fentry has no such limit",
