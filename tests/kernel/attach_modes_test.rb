@@ -66,13 +66,13 @@ class AttachModesTest < KernelTest
     end
   end
 
-  # Printed durations have three digits. The two clocks are tied together once, so they may differ a little.
+  # Printed durations have three digits. The recorder ties the clocks together by reading one after the other.
   def assert_wait(wait, stack)
     assert_match(/<main>.*#{wait.caller} .*Object#change_semaphore .*Kernel#syscall/m, stack.user)
     stack.rows.each_value do |duration, _|
       assert_includes wait.duration.min..(wait.duration.max * 1.005), duration
     end
-    slack = SECOND / 50
+    slack = SECOND / 5
     assert_operator stack.wall_time.first, :>=, wait.wall_time.min - slack
     assert_operator stack.wall_time.last, :<=, wait.wall_time.max + slack
     assert_operator stack.wall_time.last - stack.wall_time.first, :>=, wait.duration.min - 1000

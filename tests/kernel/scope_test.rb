@@ -53,7 +53,7 @@ class ScopeTest < KernelTest
     capture.events(:sample).map { |sample| sample.thread.process.pid }.uniq
   end
 
-  guest "nothing of another process is recorded unasked", scene(TAPS), thorough: %w[6.1] do
+  guest "nothing of another process is recorded unasked", scene(TAPS), thorough: %w[6.12] do
     assert_recorded "target"
     refute_in_file "chosen", "bystander"
     assert_equal [pid("target")], capture.processes.map(&:pid)

@@ -56,8 +56,8 @@ class SurvivalTest < KernelTest
     SH
   end
 
-  { "auto" => false, "fentry" => %w[6.12], "kprobe" => true }.each do |mode, thorough|
-    guest "nothing stays attached after a kill with #{mode}", killing(mode), thorough: thorough do
+  %w[auto fentry kprobe].each do |mode|
+    guest "nothing stays attached after a kill with #{mode}", killing(mode), thorough: mode != "auto" do
       assert_equal "137\n", read("killed")
       ["program", "map", "link", "enabled_functions do_semtimedop", "patched libc", "patched libruby"]
         .each { |sign| assert_match(/^#{sign}/, read("during")) }

@@ -9,6 +9,8 @@ class Guest
   MEMORY = 1024 # megabytes
   SLOT = 1 << 30 # each step's share of the disk, as in init
   BOOT_LIMIT = 600
+  BOOT_OPTIONS = "console=ttyS0 loglevel=5 printk.devkmsg=on panic=-1 oops=panic " \
+                 "mitigations=off no_timer_check"
   TROUBLE = Regexp.union("WARNING:", "BUG:", "Oops", "Kernel panic", "Call Trace:", "blocked for more than",
                          "detected stall", "LOCKUP", "Out of memory")
 
@@ -79,7 +81,7 @@ class Guest
     %W[qemu-system-x86_64 -accel tcg,thread=single -cpu qemu64,+rdrand -smp 3 -m #{@memory} -nodefaults
        -nic none -display none -serial stdio -no-reboot -kernel #{kernel}/vmlinuz -initrd #{scratch}/initrd
        -drive file=#{scratch}/disk,format=raw,if=none,id=disk,cache=unsafe -device nvme,drive=disk,serial=0
-       -append] << "console=ttyS0 loglevel=5 panic=-1 oops=panic mitigations=off no_timer_check"
+       -append] << BOOT_OPTIONS
   end
 
   def boot(kernel, scratch)

@@ -16,6 +16,7 @@ require_relative "guest"
 # The scripts of all the chosen tests share one boot of each kernel, so each must undo what it changes there.
 class KernelTest < ToolTest
   KERNELS = ENV.fetch("KERNELS", Guest::VERSIONS.join(" ")).split
+  abort "KERNELS may be #{Guest::VERSIONS.join(' or ')}" if (KERNELS & Guest::VERSIONS).empty?
   THOROUGH = !ENV.fetch("RT_THOROUGH", "").empty?
   RESULTS = File.join(BUILD, "guest")
   SECOND = 1_000_000_000
