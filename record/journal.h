@@ -45,6 +45,7 @@ struct rt_journal {
     bool saw_slow_span;                     /* set by a source, for --dump-slower-than */
     bool is_out_of_memory;                  /* set by a source that can't go on */
     bool needs_admin;                       /* set by one that will go on needing CAP_SYS_ADMIN */
+    bool needs_leases;                      /* or CAP_LEASE */
 };
 
 void rt_journal_free(struct rt_journal *journal);

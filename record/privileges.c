@@ -82,7 +82,7 @@ static int set_capabilities(uint64_t effective, uint64_t permitted)
     return (int)syscall(SYS_capset, &header, sets);
 }
 
-int rt_privileges_keep_least(bool needs_admin, bool makes_files, struct rt_error *error)
+int rt_privileges_keep_least(bool needs_admin, bool needs_leases, bool makes_files, struct rt_error *error)
 {
     struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
     struct __user_cap_data_struct sets[2] = {{0}};
@@ -93,6 +93,7 @@ int rt_privileges_keep_least(bool needs_admin, bool makes_files, struct rt_error
     /* Some containers grant BPF only by way of CAP_SYS_ADMIN. */
     kept.for_recording =
         held & ((held & CAPABILITY(CAP_BPF)) && !needs_admin ? needed : needed | CAPABILITY(CAP_SYS_ADMIN));
+    kept.for_recording |= needs_leases ? held & CAPABILITY(CAP_LEASE) : 0;
     kept.for_files = makes_files ? sets[0].effective & on_files : 0;
     kept.can_switch = makes_files;
     if (result || set_capabilities(kept.for_recording, kept.for_recording | kept.for_files) ||

@@ -471,8 +471,8 @@ int rt_recording_run(const struct rt_settings *settings, struct rt_baton *baton)
     bool has_started = !status;
     if (has_started && rt_outlet_keep(&recording.outlet, &error))
         rt_say("warning: %s", error.message);
-    if (has_started &&
-        rt_privileges_keep_least(recording.journal.needs_admin, rt_settings_make_series(settings), &error)) {
+    if (has_started && rt_privileges_keep_least(recording.journal.needs_admin, recording.journal.needs_leases,
+                                                rt_settings_make_series(settings), &error)) {
         rt_say("%s", error.message);
         status = RT_STATUS_FAILED;
     } else if (has_started) {

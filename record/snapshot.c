@@ -391,7 +391,7 @@ static int prepare(const struct rt_settings *settings, struct rt_layout *layout,
     result = result ? result : rt_privileges_set_aside(error);
     if (!result && settings->layout)
         result = rt_layout_load(settings->layout, layout, error);
-    return result ? result : rt_privileges_keep_least(false, false, error);
+    return result ? result : rt_privileges_keep_least(false, false, false, error);
 }
 
 int rt_snapshot_run(const struct rt_settings *settings)

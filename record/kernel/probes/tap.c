@@ -75,6 +75,7 @@ static int open_tap(void **opened, const struct rt_tap_context *context, struct 
         result = rt_probe_reach_admit_everyone(&tap->reach, error);
     if (!result && !rt_settings_have_target(settings))
         result = judge(tap, error);
+    context->journal->needs_leases |= tap->catalog.wants_files;
     context->journal->needs_admin |= tap->catalog.wants_files && !rt_probe_links_are_multiple();
     if (result)
         close_tap(tap);
