@@ -94,9 +94,7 @@ __noinline int rt_count_unprepared(int is_interrupt)
     struct task_struct *task = bpf_get_current_task_btf();
     if (!state || !counts || !state->is_on || (task->flags & TASK_IS_EXITING))
         return 0;
-    const struct rt_member *leader = bpf_task_storage_get(&hit_members, task->group_leader, 0, 0);
-    int is_recorded =
-        leader && !leader->is_outsider ? !leader->awaits_exec : is_system_wide(state) && rt_is_in_reach();
+    int is_recorded = rt_would_be_member(state);
     if (is_recorded && (!is_interrupt || state->takes_all)) {
         __sync_fetch_and_add(&counts->unprepared, 1);
         rt_count_miss();

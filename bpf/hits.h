@@ -126,6 +126,7 @@ struct rt_hit_state {
     __u32 follows_children;
     __u32 takes_all;
     __u32 wants_kernel;
+    __u32 storage_locks; /* see rt_bpf_storage_locks */
     __u32 name_count;
     __u32 recorder_level; /* these three are found by learn_recorder */
     __u64 recorder_namespace;

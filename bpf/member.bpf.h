@@ -168,6 +168,28 @@ static __always_inline struct rt_member *rt_member_enter(void)
     return member;
 }
 
+/* Whether the current thread's hits count, without making it a member. */
+static __always_inline int rt_would_be_member(const struct rt_hit_state *state)
+{
+    struct task_struct *task = bpf_get_current_task_btf();
+    if (!state->is_on || (task->flags & TASK_IS_EXITING))
+        return 0;
+    const struct rt_member *leader = bpf_task_storage_get(&hit_members, task->group_leader, 0, 0);
+    return leader && !leader->is_outsider ? !leader->awaits_exec : is_system_wide(state) && rt_is_in_reach();
+}
+
+/* rt_member_enter, for a hit that may come under any of the kernel's locks. */
+static __always_inline struct rt_member *rt_member_enter_under_locks(void)
+{
+    const struct rt_hit_state *state = rt_hit_state();
+    if (!state || !state->storage_locks ||
+        bpf_task_storage_get(&hit_members, bpf_get_current_task_btf(), 0, 0))
+        return rt_member_enter();
+    if (rt_would_be_member(state))
+        rt_count_miss();
+    return 0;
+}
+
 static __always_inline void rt_member_leave(struct rt_member *member)
 {
     member->is_busy = 0;

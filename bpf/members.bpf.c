@@ -150,6 +150,14 @@ int follow_exit(__u64 *arguments)
     return 0;
 }
 
+/* Loaded where a tracepoint can't make an older thread a member. */
+SEC("tp_btf/sys_enter")
+int meet_threads(void)
+{
+    rt_member_of_current();
+    return 0;
+}
+
 /* Loaded unless the tap of system calls does the same. */
 SEC("tp_btf/sys_enter")
 int follow_mappings(__u64 *arguments)

@@ -148,7 +148,7 @@ __noinline int rt_send_probe(__u32 desk_number, __u32 site)
 
 static __always_inline int report(void *context, __u64 cookie, const int is_in_kernel)
 {
-    struct rt_member *member = rt_member_enter();
+    struct rt_member *member = is_in_kernel ? rt_member_enter_under_locks() : rt_member_enter();
     if (!member)
         return 0;
     __u32 site = cookie;

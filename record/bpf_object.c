@@ -5,7 +5,9 @@
 
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
+#include <stdlib.h>
 #include <sys/syscall.h>
+#include <sys/utsname.h>
 #include <unistd.h>
 
 static int print_log(enum libbpf_print_level level, const char *format, va_list arguments)
@@ -38,6 +40,15 @@ int rt_bpf_explain(int code, const char *doing, struct rt_error *error)
                        doing);
     return rt_fail(error, code, "can't %s: %s. It takes Linux 5.15 or later; -v shows the kernel's reasons",
                    doing, strerror(-code));
+}
+
+bool rt_linux_is_since(unsigned long major, unsigned long minor)
+{
+    struct utsname system = {0};
+    char *dot;
+    uname(&system);
+    unsigned long found = strtoul(system.release, &dot, 10);
+    return found > major || (found == major && *dot == '.' && strtoul(dot + 1, NULL, 10) >= minor);
 }
 
 static int open_pidfd(pid_t pid)

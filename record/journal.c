@@ -30,7 +30,8 @@ const struct rt_loss_reason rt_loss_reasons[RT_LOSS_COUNT] = {
     [RT_LOSS_HIT_STACK] =
         {"kernel_event_stack",
          "that many system calls, probe hits or kernel stacks are there without the whole stack that made "
-         "them: [lost] if the recorder fell behind, [unknown] if the code was gone before it was read"},
+         "them: [lost] if the recorder fell behind, [unknown] or [truncated] if the code was gone before it "
+         "was read"},
     [RT_LOSS_HIT_MISSED] =
         {"kernel_event_missed",
          "the kernel skipped that many hits, because they interrupted another or it had no room for them"},

@@ -43,6 +43,7 @@ static void give_orders(const struct rt_hit_ring *ring, uint64_t size)
     state->ring_size = size;
     state->follows_children = !ring->settings->no_children;
     state->wants_kernel = ring->settings->kernel_stacks;
+    state->storage_locks = rt_bpf_storage_locks();
     state->takes_all = wishes->all_processes;
     for (; state->name_count < wishes->commands.count; state->name_count++) {
         uint64_t words[RT_COMM_SIZE / 8] = {0};
@@ -55,18 +56,27 @@ static void give_orders(const struct rt_hit_ring *ring, uint64_t size)
 
 int rt_hit_ring_open(struct rt_hit_ring *ring, struct rt_error *error)
 {
-    static const char *const followers[RT_COUNT(ring->links)] = {"follow_fork", "follow_exec", "follow_exit",
-                                                                 "follow_mappings"};
     const struct rt_settings *settings = ring->settings;
+    bool has_older_threads = settings->pids.count || rt_kernel_is_system_wide(&settings->kernel);
+    const struct {
+        const char *name;
+        bool is_wanted;
+    } followers[RT_COUNT(ring->links)] = {
+        {"follow_fork", true},
+        {"follow_exec", true},
+        {"follow_exit", true},
+        {"follow_mappings", !settings->kernel.syscalls.count},
+        {"meet_threads", settings->kernel.probes.count && has_older_threads && rt_bpf_storage_locks()},
+    };
     uint64_t size = settings->kernel.ring_size ? settings->kernel.ring_size : DEFAULT_SIZE;
     int result =
         rt_bpf_open("rt_members", object_file, sizeof object_file, settings->verbose, &ring->object, error);
     if (result)
         return result;
     bpf_map__set_max_entries(bpf_object__find_map_by_name(ring->object, "hit_ring"), (uint32_t)size);
-    size_t count = RT_COUNT(followers) - (settings->kernel.syscalls.count ? 1 : 0);
-    if (count < RT_COUNT(followers))
-        bpf_program__set_autoload(bpf_object__find_program_by_name(ring->object, followers[count]), false);
+    for (size_t index = 0; index < RT_COUNT(followers); index++)
+        bpf_program__set_autoload(bpf_object__find_program_by_name(ring->object, followers[index].name),
+                                  followers[index].is_wanted);
     result = bpf_object__load(ring->object);
     if (result)
         return rt_bpf_explain(result, "load the BPF programs that see into the kernel", error);
@@ -81,9 +91,11 @@ int rt_hit_ring_open(struct rt_hit_ring *ring, struct rt_error *error)
         return rt_bpf_explain(rt_errno(), "map the BPF ring buffer", error);
     give_orders(ring, size);
     result = learn_recorder(ring);
-    for (size_t index = 0; !result && index < count; index++) {
+    for (size_t index = 0; !result && index < RT_COUNT(followers); index++) {
+        if (!followers[index].is_wanted)
+            continue;
         ring->links[index] =
-            bpf_program__attach(bpf_object__find_program_by_name(ring->object, followers[index]));
+            bpf_program__attach(bpf_object__find_program_by_name(ring->object, followers[index].name));
         result = ring->links[index] ? 0 : rt_errno();
     }
     return result ? rt_bpf_explain(result, "attach the BPF programs that follow processes", error) : 0;

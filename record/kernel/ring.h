@@ -23,7 +23,7 @@ struct rt_hit_ring {
     int64_t clock_offset; /* of the recorder's time namespace */
 
     struct bpf_object *object;
-    struct bpf_link *links[4];
+    struct bpf_link *links[5];
     struct ring_buffer *reader;
     uint32_t last_serial;
     uint64_t dropped; /* as far as they have been booked */

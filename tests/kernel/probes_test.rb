@@ -40,4 +40,18 @@ class ProbesTest < KernelTest
   SH
     assert_match(/tracepoint:svc_register\(.*str program/, read("listed"))
   end
+
+  # An outsider's first hit comes under the allocator's lock or the scheduler's.
+  guest "tracepoints under locks, for the whole system", <<~'SH', thorough: true do
+    ruby -e 'Array.new(40) { Thread.new { sleep 0.5 until File.exist?("go"); sleep 0.1; "x" * 400_000 } }.each(&:join)' &
+    threads=$!
+    rt-record -o app.rtf --all-processes --probe tracepoint:mm_page_alloc_zone_locked --probe tracepoint:sched_switch &
+    wait_until test -s app.rtf
+    touch go
+    wait $threads
+    kill $!
+    wait $!
+  SH
+    assert_operator hits("app.rtf", "tracepoint:sched_switch").map { |hit| hit.thread.tid }.uniq.size, :>, 40
+  end
 end

@@ -1,6 +1,7 @@
 /* The tap of --kernel. Each record is one call of an entry function, with all that was seen under it. */
 #include "kernel/tap.h"
 
+#include "bpf_object.h"
 #include "budget.h"
 #include "console.h"
 #include "fail.h"
@@ -15,7 +16,6 @@
 #include <rtrace/kernel_group.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/utsname.h>
 #include <unistd.h>
 
 /* How often a full stdout is tried again, and how long it gets at the end. */
@@ -108,16 +108,6 @@ static void warn_of_choice(struct tap *tap)
                              "of their calls is kept; add --successes\n");
 }
 
-/* From Linux 6.4, a task's storage comes from a reserve of BPF's own. */
-static bool does_storage_lock(void)
-{
-    struct utsname system = {0};
-    uname(&system);
-    char *rest;
-    unsigned long major = strtoul(system.release, &rest, 10);
-    return major < 6 || (major == 6 && strtoul(rest + (*rest == '.'), NULL, 10) < 4);
-}
-
 static int set_up(struct tap *tap, const struct rt_tap_context *context, struct rt_error *error)
 {
     const struct rt_kernel_wishes *wishes = &tap->settings->kernel;
@@ -133,7 +123,7 @@ static int set_up(struct tap *tap, const struct rt_tap_context *context, struct 
     /* From Linux 6.14, kprobe.multi catches returns by way of the function graph tracer. */
     orders.pairs_by_frame =
         choice->mode == RT_ATTACH_MULTI && rt_kernel_types_have_struct(&choice->types, "fprobe_hlist");
-    orders.storage_locks = does_storage_lock();
+    orders.storage_locks = rt_bpf_storage_locks();
     orders.return_hook = orders.pairs_by_frame ? 0 : choice->return_hook;
     tap->rules = (struct rt_assembly_rules){choice->places, &choice->followed, choice->return_hook,
                                             choice->mode == RT_ATTACH_FENTRY, wishes->branch_limit};

@@ -13,7 +13,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/syscall.h>
-#include <sys/utsname.h>
 #include <unistd.h>
 
 static const _Alignas(8) unsigned char object_file[] = {
@@ -53,20 +52,11 @@ struct raw_tracepoint {
     uint64_t cookie;
 };
 
-static bool is_kernel_since(unsigned long major, unsigned long minor)
-{
-    struct utsname system = {0};
-    char *dot;
-    uname(&system);
-    unsigned long found = strtoul(system.release, &dot, 10);
-    return found > major || (found == major && *dot == '.' && strtoul(dot + 1, NULL, 10) >= minor);
-}
-
 /* They came in 6.6, but at first saw only a process's main thread. Raw tracepoints got cookies in 6.10 too.
  */
 bool rt_probe_links_are_multiple(void)
 {
-    return is_kernel_since(6, 10);
+    return rt_linux_is_since(6, 10);
 }
 
 static int share_maps(const struct rt_probe_links *links, struct bpf_object *object, uint32_t desk_count)
@@ -188,8 +178,8 @@ static unsigned choose_programs(const struct rt_probe_catalog *catalog)
 {
     unsigned wanted = 0;
     if (catalog->wants_files)
-        wanted =
-            1 << HIT_UPROBE | 1 << TELL_OF_FORK | 1 << TELL_OF_EXEC | is_kernel_since(6, 1) << TOUCH_STRINGS;
+        wanted = 1 << HIT_UPROBE | 1 << TELL_OF_FORK | 1 << TELL_OF_EXEC |
+                 rt_linux_is_since(6, 1) << TOUCH_STRINGS;
     for (size_t number = 0; number < catalog->tracepoint_count; number++)
         wanted |= 1 << (catalog->sites.list[number].event_id ? HIT_EVENT : HIT_RAW);
     return wanted;
