@@ -184,9 +184,10 @@ size_t rt_layout_built_in(const char *version, struct rt_layout *layouts, size_t
 void rt_layout_list_series(struct rt_buffer *out)
 {
     struct rt_layout previous = {{0}};
-    struct rt_layout layout;
+    rt_layout_prepare();
     for (size_t index = 0; index < RT_COUNT(tables); index++) {
-        if (rt_layout_parse(tables[index], &layout, NULL) || is_same_series(layout.version, previous.version))
+        const struct rt_layout layout = parsed_tables[index];
+        if (!*layout.version || is_same_series(layout.version, previous.version))
             continue;
         rt_buffer_printf(out, "%s%.*s", previous.version[0] ? ", " : "", (int)series_size(layout.version),
                          layout.version);
