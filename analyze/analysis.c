@@ -216,6 +216,8 @@ static int read_events(struct reading *reading, int fd, struct rt_error *error)
     int result = rt_reader_new(fd, &reading->reader, error);
     if (result)
         return result;
+    if (reading->input->size)
+        rt_reader_stop_at(reading->reader, reading->input->size);
     struct rt_event event;
     while ((result = rt_reader_next(reading->reader, &event, error)) > 0) {
         result = failure_of(reading, take_event(reading, &event));

@@ -53,6 +53,7 @@ static inline bool rt_has_labels(enum rt_profile_kind kind)
 struct rt_input {
     const char *name; /* for messages; must outlive the analysis */
     int fd;           /* stays the caller's; -1 to have `name` opened when its turn comes */
+    uint64_t size;    /* if set, reading ends with the chunk that reaches this far past where `fd` stands */
 };
 
 struct rt_request {

@@ -5,7 +5,11 @@ CONVERT_GENERATED := $(BUILD)/generated/convert
 FLAGS_convert += -Iconvert/rtf -Iformat
 # These print, so they are no part of the library.
 CONVERT_PROGRAM := convert/main.c convert/rtf/rtf_command.c
+CONVERT_SOURCES := $(wildcard convert/*.c convert/rtf/*.c) generated/pprof.pb-c.c
 PROGRAMS += $(BUILD)/bin/rt-convert
+
+# A folder's build.mk adds to the variables above.
+include $(wildcard convert/*/build.mk)
 
 $(CONVERT_GENERATED)/%.pb-c.c $(CONVERT_GENERATED)/%.pb-c.h: schema/%.proto | dependencies
 	@mkdir -p $(@D)
@@ -23,7 +27,7 @@ $(BUILD)/objects/generated/%.pb-c.o: $(CONVERT_GENERATED)/%.pb-c.c
 $(call objects,convert/pprof.c): $(CONVERT_GENERATED)/pprof.pb-c.h
 $(call objects,convert/flamegraph.c): $(patsubst %,$(CONVERT_GENERATED)/flamegraph.%.inc,js css)
 
-$(LIBCONVERT): $(call objects,$(filter-out $(CONVERT_PROGRAM),$(wildcard convert/*.c convert/rtf/*.c)) generated/pprof.pb-c.c)
+$(LIBCONVERT): $(call objects,$(filter-out $(CONVERT_PROGRAM),$(CONVERT_SOURCES)))
 
 $(BUILD)/bin/rt-convert: $(call objects,$(CONVERT_PROGRAM)) $(FRONTEND) $(LIBCONVERT) $(LIBANALYZE) $(LIBRTRACE)
 	@mkdir -p $(@D)
