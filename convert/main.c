@@ -4,6 +4,7 @@
 #include "console.h"
 #include "converter.h"
 #include "escape.h"
+#include "intake.h"
 #include "output_file.h"
 #include "rtf_command.h"
 
@@ -24,20 +25,36 @@ struct settings {
 
 #define FIELD(name) offsetof(struct settings, name)
 
+/* Filled in from the table of converters. */
+static char reverse_help[160];
+static char base_help[160];
+
 static const struct rt_option options[] = {
     {"to", 't', "FORMAT", rt_option_string, FIELD(format), "the format (default: by the ending of -o)"},
     {"output", 'o', "OUT", rt_option_string, FIELD(output),
      "the file to write, or '-' for standard output\n(default: the first FILE with the format's ending)"},
     {"title", 0, "TEXT", rt_option_string, FIELD(title),
-     "flamegraph, speedscope: the title (default: the command)"},
-    {"reverse", 0, NULL, rt_option_flag, FIELD(reverse),
-     "flamegraph, folded: leaves first, then their callers"},
-    {"base", 0, "FILE", rt_option_string, FIELD(base),
-     "flamegraph: colour it by the change since this capture"},
+     "the title, in a format that shows one (default: the command)"},
+    {"reverse", 0, NULL, rt_option_flag, FIELD(reverse), reverse_help},
+    {"base", 0, "FILE", rt_option_string, FIELD(base), base_help},
     {"full", 0, NULL, rt_option_flag, FIELD(full), "keep every detail, even if no viewer can load that much"},
     RT_RTF_OPTIONS(FIELD(rtf)),
     {0},
 };
+
+/* Writes the names of the converters that have the flag at this offset, and then the ending. */
+static void list_converters(char *out, size_t size, size_t flag, const char *ending)
+{
+    struct rt_buffer names = {0};
+    for (const struct rt_converter *const *converter = rt_converters; *converter; converter++)
+        if (*(const bool *)((const char *)*converter + flag))
+            rt_buffer_printf(&names, "%s%s", names.size ? ", " : "", (*converter)->name);
+    snprintf(out, size, "%s%s", rt_buffer_string(&names), ending);
+    rt_buffer_free(&names);
+}
+
+#define LIST_CONVERTERS(array, flag, ending) \
+    list_converters(array, sizeof(array), offsetof(struct rt_converter, flag), ending)
 
 static void print_usage(FILE *out)
 {
@@ -80,7 +97,9 @@ static const struct rt_converter *choose_converter(const struct settings *settin
     if (!converter) {
         ask_for_format(settings, input);
     } else if (settings->base && !converter->can_compare) {
-        rt_say("--base applies only to flamegraph, not %s; rt-analyze diff compares in text and JSON",
+        char names[80];
+        LIST_CONVERTERS(names, can_compare, "");
+        rt_say("--base applies only to %s, not %s; rt-analyze diff compares in text and JSON", names,
                converter->name);
         return NULL;
     } else if (settings->base && settings->reverse) {
@@ -173,14 +192,63 @@ static bool read_captures(const struct rt_frontend *frontend, char *base, const 
     return !comparison->is_mismatch;
 }
 
+struct rereading {
+    const struct rt_frontend *frontend;
+    uint64_t bytes; /* that the analyses so far have read, any of which may still be in memory */
+};
+
+static int analyze_again(struct rt_conversion *conversion, const struct rt_selection *selection,
+                         const struct rt_needs *needs, struct rt_analysis **analysis)
+{
+    struct rereading *rereading = conversion->context;
+    struct rt_request request = rt_frontend_request(rereading->frontend, needs, rereading->bytes);
+    struct rt_error error;
+    request.selection = *selection;
+    int result = rt_analyze(&request, analysis, &error);
+    if (!result)
+        rereading->bytes += (*analysis)->summary.bytes;
+    return result;
+}
+
+/* Returns an exit status. */
+static int write_output(const struct rt_converter *converter, struct rt_conversion *conversion,
+                        const struct rt_needs *needs, struct rt_output_file *destination, const char *name)
+{
+    const struct rereading *rereading = conversion->context;
+    struct rt_error error = {0};
+    int result;
+    if (converter->stream) {
+        struct rt_request request = rt_frontend_request(rereading->frontend, needs, rereading->bytes);
+        result = converter->stream(conversion, &request, &error);
+    } else {
+        result = converter->write(conversion);
+    }
+    if (result && result != -EPIPE && error.message[0]) {
+        rt_frontend_say_failure(result, &error);
+        rt_buffer_free(&conversion->output->buffer);
+        return RT_STATUS_ERROR;
+    }
+    if (!result)
+        result = rt_output_flush(conversion->output);
+    if (!result)
+        result = rt_output_file_commit(destination);
+    int status =
+        rt_frontend_finish(conversion->output, destination->is_stdout ? "standard output" : name, result);
+    if (!result && conversion->note.size)
+        rt_say("note: %s; --full keeps everything", rt_buffer_string(&conversion->note));
+    if (!result && !destination->is_stdout && rt_console_is_interactive()) {
+        rt_buffer_clear(&conversion->note);
+        if (rt_needs_profile(needs))
+            rt_profile_describe(&conversion->analysis->profile, &conversion->note);
+        rt_say("wrote %s (%s). %s", name, rt_format_size(conversion->output->written).text,
+               rt_buffer_string(&conversion->note));
+    }
+    return status;
+}
+
 static int convert(const struct rt_frontend *frontend, const struct settings *settings,
                    const struct rt_converter *converter, struct rt_output_file *destination)
 {
-    if (converter->is_binary && isatty(destination->fd)) {
-        rt_say("%s is binary, and would garble the terminal; name a file with -o, or redirect it",
-               converter->name);
-        return RT_STATUS_ERROR;
-    }
     if (converter == &rt_rtf_converter)
         return rt_rtf_convert(frontend, &settings->rtf, destination, settings->output);
     struct rt_needs needs = converter->needs;
@@ -194,29 +262,24 @@ static int convert(const struct rt_frontend *frontend, const struct settings *se
 
     struct rt_analysis *analysis = captures.sides[RT_NEW];
     struct rt_output output = rt_frontend_output(destination->fd);
-    struct rt_conversion conversion = {analysis,          &output,        settings->title,
-                                       settings->reverse, settings->full, .comparison = captures.comparison};
-    int result = converter->write(&conversion);
-    if (!result)
-        result = rt_output_flush(&output);
-    if (!result)
-        result = rt_output_file_commit(destination);
-    int status =
-        rt_frontend_finish(&output, destination->is_stdout ? "standard output" : settings->output, result);
-    if (!result && conversion.note.size)
-        rt_say("note: %s; --full keeps everything", rt_buffer_string(&conversion.note));
-    if (!result && !destination->is_stdout && rt_console_is_interactive()) {
-        rt_buffer_clear(&conversion.note);
-        rt_profile_describe(&analysis->profile, &conversion.note);
-        rt_say("wrote %s (%s). %s", settings->output, rt_format_size(output.written).text,
-               rt_buffer_string(&conversion.note));
-    }
+    struct rereading rereading = {frontend, analysis->summary.bytes};
+    if (captures.sides[RT_BASE])
+        rereading.bytes += captures.sides[RT_BASE]->summary.bytes;
+    struct rt_conversion conversion = {analysis,
+                                       &output,
+                                       settings->title,
+                                       settings->reverse,
+                                       settings->full,
+                                       .comparison = captures.comparison,
+                                       .analyze = analyze_again,
+                                       .context = &rereading};
+    int status = write_output(converter, &conversion, &needs, destination, settings->output);
     rt_buffer_free(&conversion.note);
     rt_compared_free(&captures);
     return status;
 }
 
-static int run(const struct rt_frontend *frontend, const struct settings *settings,
+static int run(struct rt_frontend *frontend, const struct settings *settings,
                const struct rt_converter *converter)
 {
     if (is_an_input(settings->output, frontend->operands) ||
@@ -229,9 +292,16 @@ static int run(const struct rt_frontend *frontend, const struct settings *settin
     int status = RT_STATUS_ERROR;
     if (rt_output_file_open(&destination, settings->output, converter == &rt_rtf_converter, &error)) {
         rt_say("%s", error.message);
+    } else if (converter->is_binary && isatty(destination.fd)) {
+        rt_say("%s is binary, and would garble the terminal; name a file with -o, or redirect it",
+               converter->name);
     } else {
+        struct rt_intake intake = {.needs_files = converter->rereads || converter->stream ||
+                                                  converter == &rt_rtf_converter};
         clean_up_on_signals(destination.temporary.bytes);
-        status = convert(frontend, settings, converter, &destination);
+        if (rt_intake_open(&intake, frontend, settings->base))
+            status = convert(frontend, settings, converter, &destination);
+        rt_intake_close(&intake);
         unfinished_file = NULL;
     }
     rt_output_file_close(&destination);
@@ -243,6 +313,8 @@ int main(int argc, char **argv)
     struct settings settings = {0};
     struct rt_frontend frontend = {"rt-convert", print_usage, {"Output", options, &settings}};
     int status;
+    LIST_CONVERTERS(reverse_help, can_reverse, ": leaves first, then their callers");
+    LIST_CONVERTERS(base_help, can_compare, ": colour it by the change since this capture");
     if (!rt_frontend_start(&frontend, argc, argv, &status))
         return status;
     const char *input = frontend.operands[0];

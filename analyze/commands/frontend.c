@@ -88,6 +88,11 @@ static void set_budget(uint64_t max_memory, uint64_t bytes_read)
     rt_budget_set((size_t)RT_MIN(budget, SIZE_MAX));
 }
 
+void rt_frontend_set_budget(const struct rt_frontend *frontend, uint64_t bytes)
+{
+    set_budget(frontend->max_memory, bytes);
+}
+
 struct progress {
     uint64_t max_memory;
     uint64_t size;    /* of all inputs; 0 if unknown */
@@ -117,26 +122,56 @@ static void say_out_of_memory(void)
         rt_say("out of memory");
 }
 
-/* Returns false, having said why, if the operands can't be read. */
-static bool list_inputs(char **operands, struct rt_input *inputs, uint64_t *size)
+void rt_frontend_say_failure(int result, const struct rt_error *error)
+{
+    rt_status_clear();
+    if (result == -ENOMEM)
+        say_out_of_memory();
+    else
+        rt_say("%s", error->message);
+}
+
+static int list_inputs(char **operands, struct rt_input *inputs, struct rt_error *error)
 {
     bool has_stdin = false;
     for (; *operands; operands++) {
-        struct stat status;
         bool is_stdin = strcmp(*operands, "-") == 0;
-        if (is_stdin && (has_stdin || isatty(STDIN_FILENO))) {
-            rt_say("'-' reads a capture from standard input, which %s",
-                   has_stdin ? "can be read only once" : "is a terminal; pipe one in, or name a file");
-            return false;
-        }
+        if (is_stdin && (has_stdin || isatty(STDIN_FILENO)))
+            return rt_fail(error, -EINVAL, "'-' reads a capture from standard input, which %s",
+                           has_stdin ? "can be read only once"
+                                     : "is a terminal; pipe one in, or name a file");
         has_stdin |= is_stdin;
         *inputs++ =
             is_stdin ? (struct rt_input){"standard input", STDIN_FILENO} : (struct rt_input){*operands, -1};
-        if ((is_stdin ? fstat(STDIN_FILENO, &status) : stat(*operands, &status)) == 0 &&
-            S_ISREG(status.st_mode))
-            *size += (uint64_t)status.st_size;
     }
-    return true;
+    return 0;
+}
+
+static size_t count_operands(const struct rt_frontend *frontend)
+{
+    size_t count = 0;
+    while (frontend->operands[count])
+        count++;
+    return count;
+}
+
+struct rt_request rt_frontend_request(const struct rt_frontend *frontend, const struct rt_needs *needs,
+                                      uint64_t earlier)
+{
+    static struct progress progress;
+    progress = (struct progress){.max_memory = frontend->max_memory, .earlier = earlier};
+    set_budget(frontend->max_memory, earlier);
+    size_t count = count_operands(frontend);
+    for (const struct rt_input *input = frontend->inputs; input < frontend->inputs + count; input++) {
+        struct stat status;
+        if ((input->fd < 0 ? stat(input->name, &status) : fstat(input->fd, &status)) == 0 &&
+            S_ISREG(status.st_mode))
+            progress.size += (uint64_t)status.st_size;
+        /* Standard input begins wherever the shell left it. */
+        if (input->fd > STDIN_FILENO)
+            lseek(input->fd, 0, SEEK_SET);
+    }
+    return (struct rt_request){frontend->inputs, count, frontend->selection, *needs, show_reading, &progress};
 }
 
 /* Asking for a profile of events that weren't recorded is a mistake, but a run may be too short for a sample.
@@ -174,25 +209,23 @@ static bool has_profile(const struct rt_analysis *analysis)
 static struct rt_analysis *read_operands(const struct rt_frontend *frontend, const struct rt_needs *needs,
                                          uint64_t earlier)
 {
-    struct progress progress = {.max_memory = frontend->max_memory, .earlier = earlier};
-    struct rt_request request = {
-        .selection = frontend->selection, .needs = *needs, .progress = show_reading, .context = &progress};
-    while (frontend->operands[request.input_count])
-        request.input_count++;
-    set_budget(frontend->max_memory, earlier);
-    struct rt_input *inputs = rt_allocate(request.input_count, sizeof *inputs);
+    struct rt_frontend reader = *frontend;
+    struct rt_input *listed = NULL;
     struct rt_analysis *analysis = NULL;
     struct rt_error error;
-    int result = inputs ? 0 : -ENOMEM;
-    request.inputs = inputs;
-    if (inputs && list_inputs(frontend->operands, inputs, &progress.size))
+    int result = 0;
+    if (!reader.inputs) {
+        reader.inputs = listed = rt_allocate(count_operands(frontend), sizeof *listed);
+        result = listed ? list_inputs(frontend->operands, listed, &error) : -ENOMEM;
+    }
+    if (!result) {
+        struct rt_request request = rt_frontend_request(&reader, needs, earlier);
         result = rt_analyze(&request, &analysis, &error);
-    rt_free(inputs);
+    }
+    rt_free(listed);
     rt_status_clear();
-    if (result == -ENOMEM)
-        say_out_of_memory();
-    else if (result)
-        rt_say("%s", error.message);
+    if (result)
+        rt_frontend_say_failure(result, &error);
     return analysis;
 }
 
@@ -358,8 +391,10 @@ static bool read_sides(const struct rt_frontend *frontend, char *base, struct rt
     struct rt_frontend reader = *frontend;
     reader.selection.lines = false;
     reader.operands = (char *[]){base, NULL};
+    reader.inputs = frontend->base;
     sides[RT_BASE] = read_operands(&reader, &RT_COMPARISON_NEEDS, 0);
     reader.operands = frontend->operands;
+    reader.inputs = frontend->inputs;
     if (!sides[RT_BASE])
         return false;
     sides[RT_NEW] = read_operands(&reader, &RT_COMPARISON_NEEDS, sides[RT_BASE]->summary.bytes);
@@ -380,10 +415,8 @@ bool rt_frontend_compare(const struct rt_frontend *frontend, char *base, struct 
     struct rt_error error;
     int result =
         rt_compare(compared->sides[RT_BASE], compared->sides[RT_NEW], rules, &compared->comparison, &error);
-    if (result == -ENOMEM)
-        say_out_of_memory();
-    else if (result)
-        rt_say("%s", error.message);
+    if (result)
+        rt_frontend_say_failure(result, &error);
     return !result;
 }
 

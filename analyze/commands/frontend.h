@@ -24,6 +24,10 @@ struct rt_frontend {
     bool help;
     bool version;
     char **operands; /* ends with NULL */
+
+    /* If set, these are read in place of the operands, one for each, and of the base. */
+    const struct rt_input *inputs;
+    const struct rt_input *base;
 };
 
 /* Parses the arguments. If that is all there is to do, it returns false and the exit status. */
@@ -31,6 +35,15 @@ bool rt_frontend_start(struct rt_frontend *frontend, int argc, char **argv, int 
 
 /* Analyzes the operands, which are files or "-". Says why, and returns NULL, if it can't. */
 struct rt_analysis *rt_frontend_read(const struct rt_frontend *frontend, const struct rt_needs *needs);
+
+/* A request for the frontend's `inputs`, which must be set, from their start. It shows progress and earns
+ * memory on top of what `earlier` bytes have, and holds until the next one is made. */
+struct rt_request rt_frontend_request(const struct rt_frontend *frontend, const struct rt_needs *needs,
+                                      uint64_t earlier);
+/* Sets the memory budget to what that many bytes of captures earn. */
+void rt_frontend_set_budget(const struct rt_frontend *frontend, uint64_t bytes);
+/* Says why something failed with this negative errno. */
+void rt_frontend_say_failure(int result, const struct rt_error *error);
 
 /* Says what the captures lack, and why the result is empty if the selection made it so. */
 void rt_frontend_warn(const struct rt_analysis *analysis, const struct rt_needs *needs);

@@ -4,13 +4,8 @@
 #include "console.h"
 #include "fail.h"
 #include "fitting.h"
-#include "io.h"
 
-#include <fcntl.h>
-#include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #define USUAL_LEVEL 9
 #define MOST_WARNINGS 8
@@ -56,37 +51,6 @@ bool rt_rtf_check(const struct rt_rtf_settings *settings, const struct rt_select
     else
         return true;
     return false;
-}
-
-static int copy_to_temporary_file(int from, int *to)
-{
-    struct rt_buffer path = {0};
-    rt_buffer_printf(&path, "%s/rtrace-XXXXXX%c", rt_spool_directory(), 0);
-    *to = path.failed ? -1 : mkstemp(path.bytes);
-    int result = path.failed ? -ENOMEM : *to < 0 || unlink(path.bytes) ? rt_errno() : 0;
-    rt_buffer_free(&path);
-    char bytes[1 << 16];
-    for (ssize_t size; !result && (size = rt_read_some(from, bytes, sizeof bytes));)
-        result = size < 0 ? (int)size : rt_write_all(*to, bytes, (size_t)size);
-    return result;
-}
-
-/* Captures are read more than once, so what comes from a pipe waits in a file. */
-static int prepare_input(const char *operand, struct rt_input *input, struct rt_error *error)
-{
-    bool is_stdin = strcmp(operand, "-") == 0;
-    struct stat status;
-    *input = (struct rt_input){is_stdin ? "standard input" : operand, -1};
-    if (!is_stdin && (stat(operand, &status) || !S_ISFIFO(status.st_mode)))
-        return 0;
-    if (is_stdin && isatty(STDIN_FILENO))
-        return rt_fail(error, -EINVAL, "standard input is a terminal; pipe a capture in, or name a file");
-    int fd = is_stdin ? dup(STDIN_FILENO) : open(operand, O_RDONLY | O_CLOEXEC);
-    int result = fd < 0 ? rt_errno() : copy_to_temporary_file(fd, &input->fd);
-    rt_close(&fd);
-    return result ? rt_fail(error, result, "can't keep %s in %s: %s; set TMPDIR to another folder",
-                            input->name, rt_spool_directory(), strerror(-result))
-                  : 0;
 }
 
 static void show_reading(uint64_t bytes)
@@ -172,19 +136,10 @@ int rt_rtf_convert(const struct rt_frontend *frontend, const struct rt_rtf_setti
     while (frontend->operands[count])
         count++;
     rt_budget_set((size_t)RT_MIN(frontend->max_memory ? frontend->max_memory : USUAL_BUDGET, SIZE_MAX));
-    struct rt_input *inputs = rt_allocate(count, sizeof *inputs);
-    int result = inputs ? 0 : rt_fail_memory(&error);
-    size_t prepared = 0;
-    for (; !result && prepared < count; prepared++)
-        result = prepare_input(frontend->operands[prepared], &inputs[prepared], &error);
-    if (!result)
-        result = rt_survey_read(&survey, inputs, count, &error);
+    int result = rt_survey_read(&survey, frontend->inputs, count, &error);
     if (!result)
         result = write_capture(&rewrite, settings->max_size, &notice, &error);
     int status = conclude(&rewrite, destination, name, result, &error);
-    while (prepared)
-        rt_close(&inputs[--prepared].fd);
-    rt_free(inputs);
     rt_buffer_free(&notice);
     rt_survey_free(&survey);
     return status;

@@ -28,7 +28,8 @@ rt_option_parser rt_rtf_parse_level;
 
 /* Whether the options suit the format, be it rtf or another. If not, it says why. */
 bool rt_rtf_check(const struct rt_rtf_settings *settings, const struct rt_selection *selection, bool is_rtf);
-/* Writes and commits the destination, which messages call `name`. Returns an exit status. */
+/* Reads the frontend's `inputs`. Writes and commits the destination, which messages call `name`. Returns an
+ * exit status. */
 int rt_rtf_convert(const struct rt_frontend *frontend, const struct rt_rtf_settings *settings,
                    struct rt_output_file *destination, const char *name);
 

@@ -1,0 +1,19 @@
+/* Makes rt-convert's operands ready to be read as captures. Like main.c it prints, so it is no part of the
+ * library. */
+#ifndef RT_INTAKE_H
+#define RT_INTAKE_H
+
+#include "commands/frontend.h"
+
+struct rt_intake {
+    bool needs_files; /* the inputs are read more than once, so what comes from a pipe waits in a file */
+    struct rt_input *inputs;
+    size_t count;
+};
+
+/* Sets the frontend's `inputs`, and its `base` unless that is NULL. Says why, and returns false, if it can't.
+ * Close the intake either way. */
+bool rt_intake_open(struct rt_intake *intake, struct rt_frontend *frontend, const char *base);
+void rt_intake_close(struct rt_intake *intake);
+
+#endif
