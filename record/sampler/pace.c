@@ -5,13 +5,15 @@
 
 #include <math.h>
 
-/* Each stretch is long enough, at the least skew, to slide once through a whole period. */
+/* Each stretch is long enough, at the least skew, to slide once through a whole period, and no longer: the
+ * timer's interrupt ends any sleep that is in its last 50 microseconds, so a program that sleeps in a loop
+ * can fall into step with one period, and stays there until it changes. */
 enum {
     STRETCH_PERIODS = 25
 };
 static const double least_skew = 0.04;
 static const double most_skew = 0.12;
-static const uint64_t shortest_stretch = 200 * RT_MILLISECOND;
+static const uint64_t shortest_stretch = 20 * RT_MILLISECOND;
 
 static const uint64_t longest_tick = 20 * RT_MILLISECOND;
 static const uint64_t shortest_tick = RT_MILLISECOND;

@@ -64,6 +64,41 @@ static void the_pace_keeps_the_rate_and_sweeps_every_phase(void **state)
     }
 }
 
+/* The kernel lets a sleep run over by this much, and ends it at any interrupt of a timer meanwhile. */
+static const uint64_t timer_slack = 50 * RT_MICROSECOND;
+
+/* In thousandths, how many of 999 samples a second fall in the first quarter of a cycle that ends in a sleep.
+ */
+static uint64_t first_quarters_share(uint64_t cycle)
+{
+    struct rt_pace pace;
+    rt_pace_open(&pace, RT_SECOND / 999, cycle);
+    uint64_t samples = 0;
+    uint64_t early = 0;
+    uint64_t woke = 0;
+    for (uint64_t now = 0; samples < 20000; samples++) {
+        if (rt_pace_is_spent(&pace)) {
+            rt_pace_choose_period(&pace);
+            rt_pace_start_stretch(&pace, now);
+        }
+        now = rt_pace_next_tick(&pace);
+        rt_pace_take_tick(&pace, now);
+        woke += (now - woke) / cycle * cycle;
+        if (now - woke >= cycle - timer_slack)
+            woke = now;
+        else
+            early += now - woke < cycle / 4;
+    }
+    return 1000 * early / samples;
+}
+
+static void a_program_that_sleeps_does_not_stay_in_step_with_the_pace(void **state)
+{
+    (void)state;
+    for (uint64_t cycle = 1700; cycle < 2400; cycle += 10)
+        assert_in_range(first_quarters_share(cycle * RT_MICROSECOND), 235, 265);
+}
+
 static void a_range_that_fails_does_not_stop_the_others(void **state)
 {
     (void)state;
@@ -159,6 +194,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(processor_numbers_may_have_gaps),
         cmocka_unit_test(the_pace_keeps_the_rate_and_sweeps_every_phase),
+        cmocka_unit_test(a_program_that_sleeps_does_not_stay_in_step_with_the_pace),
         cmocka_unit_test(a_range_that_fails_does_not_stop_the_others),
         cmocka_unit_test(symbols_are_where_the_dynamic_linker_put_them),
         cmocka_unit_test(getters_are_followed_without_being_run),
