@@ -1,0 +1,3 @@
+// Starts the page.
+
+document.body.dataset.state = "loading";
