@@ -15,6 +15,7 @@ struct simplifier {
     uint64_t *totals;
     uint32_t *depths;
     uint32_t *anchors; /* each node's nearest ancestor, or itself, that is heavy enough to stay */
+    uint32_t *replacements;
 };
 
 static bool steps_fit(const struct simplifier *simplifier)
@@ -88,6 +89,8 @@ static int shorten(const struct simplifier *simplifier, size_t *shortened)
         if (!stays_whole(simplifier, row.stack)) {
             row.stack = shorten_stack(simplifier, row.stack);
             ++*shortened;
+            if (simplifier->replacements)
+                simplifier->replacements[profile->rows[index].stack] = row.stack;
         }
         result = row.stack ? rt_profile_add(&shorter, &row) : -ENOMEM;
     }
@@ -153,7 +156,14 @@ static int run(struct simplifier simplifier, int (*method)(struct simplifier *, 
 
 int rt_simplify(struct rt_analysis *analysis, struct rt_size_limit limit, size_t *shortened)
 {
-    return run((struct simplifier){analysis, limit, .innermost = 1}, simplify, shortened);
+    return rt_simplify_mapping(analysis, limit, NULL, shortened);
+}
+
+int rt_simplify_mapping(struct rt_analysis *analysis, struct rt_size_limit limit, uint32_t *replacements,
+                        size_t *shortened)
+{
+    return run((struct simplifier){analysis, limit, .innermost = 1, .replacements = replacements}, simplify,
+               shortened);
 }
 
 int rt_simplify_depth(struct rt_analysis *analysis, size_t *shortened)

@@ -13,6 +13,9 @@ struct rt_size_limit {
  * leaf and their heavier callers, with "[merged]" in place of what was between, so that the total and every
  * self value stay as they were. `shortened` is how many stacks that was done to. Returns 0 or -ENOMEM. */
 int rt_simplify(struct rt_analysis *analysis, struct rt_size_limit limit, size_t *shortened);
+/* The same. `replacements` is NULL, or by node: each stack that is shortened gets its new one there. */
+int rt_simplify_mapping(struct rt_analysis *analysis, struct rt_size_limit limit, uint32_t *replacements,
+                        size_t *shortened);
 
 #define RT_USUAL_DEPTH 1000
 
