@@ -42,7 +42,9 @@ static int order_bars(const struct rt_analysis *analysis, struct bar *bars)
 int rt_chart_counts(struct rt_analysis *analysis)
 {
     struct rt_timeline *timeline = &analysis->timeline;
-    if (analysis->profile.total > RT_MAX_TIME / RT_MICROSECOND)
+    uint64_t scale =
+        rt_profile_type(analysis->profile.kind)->unit == RT_UNIT_NANOSECONDS ? 1 : RT_MICROSECOND;
+    if (analysis->profile.total > RT_MAX_TIME / scale)
         return -EOVERFLOW;
     struct bar *bars = rt_allocate(analysis->profile.row_count, sizeof *bars);
     int result = bars ? order_bars(analysis, bars) : -ENOMEM;
@@ -57,7 +59,7 @@ int rt_chart_counts(struct rt_analysis *analysis)
         uint64_t begin = result ? 0 : timeline->tracks[track - 1].end;
         if (!result)
             result = rt_timeline_show(timeline, track, &analysis->stacks, row->stack, begin,
-                                      begin + row->value * RT_MICROSECOND);
+                                      begin + row->value * scale);
     }
     for (track = 1; !result && track <= timeline->track_count; track++)
         result = rt_timeline_show(timeline, track, &analysis->stacks, 0, 0, 0);

@@ -126,7 +126,7 @@ static void doubt_pass(struct rt_comparison *comparison)
         rt_buffer_put_string(reasons,
                              "the function that takes most of the time grew greatly, but within the noise; "
                              "record more runs a side\n");
-    if (comparison->is_timed && rt_profile_type(new->analysis->profile.kind)->origin != RT_FROM_SAMPLES &&
+    if (comparison->is_timed && !rt_evidence_is_sampled(new) &&
         fmin(base->sum.total, new->sum.total) < (double)SHORTEST_TRACED_TIME)
         rt_buffer_printf(reasons, "under %s was traced, which is too little to time; record for longer\n",
                          rt_format_duration(SHORTEST_TRACED_TIME).text);
@@ -185,7 +185,8 @@ static int measure_and_judge(struct rt_comparison *comparison)
     const struct rt_analysis *new = comparison->sides[RT_NEW].analysis;
     comparison->basis = choose_basis(comparison->sides);
     comparison->is_mismatch = base->profile.kind != new->profile.kind;
-    comparison->is_timed = rt_profile_type(new->profile.kind)->unit == RT_UNIT_NANOSECONDS;
+    comparison->is_timed = rt_profile_type(new->profile.kind)->unit == RT_UNIT_NANOSECONDS ||
+                           new->profile.kind == RT_PROFILE_SAMPLES;
     comparison->is_exact =
         rt_evidence_is_exact(&comparison->sides[RT_BASE]) && rt_evidence_is_exact(&comparison->sides[RT_NEW]);
     if (comparison->rules.floor < 0)

@@ -141,6 +141,8 @@ static const struct rt_profile_type *type_of(const struct rt_evidence *evidence)
 bool rt_evidence_is_exact(const struct rt_evidence *evidence)
 {
     const struct rt_profile *profile = &evidence->analysis->profile;
+    if (rt_summary_imports(&evidence->analysis->summary, profile->kind))
+        return false;
     if (type_of(evidence)->origin == RT_FROM_BLOCKS)
         return !evidence->analysis->is_estimated;
     return type_of(evidence)->unit == RT_UNIT_COUNT && profile->total == profile->count;
@@ -211,6 +213,10 @@ static void doubt_side(const struct rt_evidence *evidence, const char *name, str
     for (int kind = 0; kind < RT_EVENT_UNKNOWN; kind++)
         if (kind < RT_EVENT_SYSCALL || kind > RT_EVENT_BRANCH || type_of(evidence)->origin == RT_FROM_HITS)
             events += (double)summary->events[kind];
+    /* One amount may stand for many samples, and one sample for several amounts. */
+    bool is_imported = rt_summary_imports(summary, evidence->analysis->profile.kind);
+    if (is_imported)
+        events = lost + evidence->sum.count;
     if (lost > (is_exact ? 0 : MOST_LOST_SHARE * events))
         rt_buffer_printf(reasons, "%s lost %.0f of its %.0f events while recording%s\n", name, lost, events,
                          is_exact ? ", so its counts aren't exact" : "");
@@ -219,11 +225,11 @@ static void doubt_side(const struct rt_evidence *evidence, const char *name, str
 
     bool is_counted = type_of(evidence)->unit != RT_UNIT_NANOSECONDS;
     bool is_memory = type_of(evidence)->origin == RT_FROM_BLOCKS;
-    if ((is_counted ? !is_exact : type_of(evidence)->origin == RT_FROM_SAMPLES) &&
-        evidence->sum.count < FEWEST_SAMPLES)
+    if ((is_counted ? !is_exact : rt_evidence_is_sampled(evidence)) && evidence->sum.count < FEWEST_SAMPLES)
         rt_buffer_printf(reasons, "%s has too few samples, %.0f of the %d needed; record for longer, or %s\n",
                          name, evidence->sum.count, FEWEST_SAMPLES,
-                         is_memory    ? "with a lower --malloc-every"
+                         is_imported  ? "sample more often"
+                         : is_memory  ? "with a lower --malloc-every"
                          : is_counted ? "with a lower --alloc-every"
                                       : "with a higher --rate");
 }
@@ -312,6 +318,12 @@ static void doubt_frames(const struct rt_evidence sides[RT_SIDE_COUNT], struct r
     }
 }
 
+static const char *source_of(const struct rt_evidence *evidence)
+{
+    const char *format = fact_of(evidence->analysis, RT_IMPORTED_KEY);
+    return format ? format : "";
+}
+
 static void doubt_pair(const struct rt_evidence sides[RT_SIDE_COUNT], struct rt_buffer *reasons)
 {
     const bool *base = sides[RT_BASE].analysis->recorded;
@@ -324,6 +336,9 @@ static void doubt_pair(const struct rt_evidence sides[RT_SIDE_COUNT], struct rt_
     else if (base[kind] != new[kind])
         rt_buffer_printf(reasons, "%s has no %s; record both alike\n",
                          side_names[base[kind] ? RT_NEW : RT_BASE], type->needs);
+    else if (strcmp(source_of(&sides[RT_BASE]), source_of(&sides[RT_NEW])) != 0)
+        rt_buffer_put_string(reasons, "they come from different tools or formats, which name and weigh "
+                                      "stacks differently; record both alike\n");
     else if (type->unit == RT_UNIT_NANOSECONDS && (base[RT_PROFILE_CALLS] != new[RT_PROFILE_CALLS] ||
                                                    base[RT_PROFILE_MALLOC] != new[RT_PROFILE_MALLOC] ||
                                                    base[RT_PROFILE_ALLOC] != new[RT_PROFILE_ALLOC]))

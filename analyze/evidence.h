@@ -38,6 +38,13 @@ static inline uint32_t rt_evidence_run_of(const struct rt_evidence *evidence, co
 /* Whether its profile is of counts that were all counted, rather than estimated from some. */
 bool rt_evidence_is_exact(const struct rt_evidence *evidence);
 
+/* Whether it is one of samples, ours or another tool's. */
+static inline bool rt_evidence_is_sampled(const struct rt_evidence *evidence)
+{
+    enum rt_origin origin = rt_profile_type(evidence->analysis->profile.kind)->origin;
+    return origin == RT_FROM_SAMPLES || origin == RT_FROM_AMOUNTS;
+}
+
 /* Appends a line for each reason why no verdict can rest on these. */
 void rt_evidence_doubt(const struct rt_evidence sides[RT_SIDE_COUNT], struct rt_buffer *reasons);
 

@@ -78,6 +78,7 @@ static enum rt_category categorize(enum rt_method_kind kind, const char *file)
 {
     switch (kind) {
     case RT_METHOD_RUBY:
+    case RT_METHOD_OTHER:
         if (is_in_gem(file))
             return RT_CATEGORY_GEM;
         if (strstr(file, "/lib/ruby/") || strstr(file, "/lib64/ruby/") || strstr(file, "/share/ruby/") ||

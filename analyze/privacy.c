@@ -50,6 +50,7 @@ static const struct {
     {RT_EVENT_ALLOC, RT_TOPIC_CODE, AT(alloc.class_name)},
     {RT_EVENT_RAISE, RT_TOPIC_CODE, AT(raise.class_name)},
     {RT_EVENT_RETAINED, RT_TOPIC_CODE, AT(retained.class_name)},
+    {RT_EVENT_AMOUNT, RT_TOPIC_CODE, AT(amount.class_name)},
     {RT_EVENT_SPAN_BEGIN, RT_TOPIC_SPAN, AT(span_begin.name)},
     {RT_EVENT_SPAN_END, RT_TOPIC_SPAN, AT(span_end.name)},
     {RT_EVENT_MARK, RT_TOPIC_MARK, AT(mark.name)},
@@ -238,7 +239,8 @@ enum rt_topic rt_put_public_meta(struct rt_buffer *out, const struct rt_meta *pa
     /* What follows a kernel's numbers is up to whoever built it, and may name a company or a machine. */
     else if (rt_text_is(pair->key, "kernel"))
         rt_buffer_put(out, pair->value.bytes, prefix_size(pair->value, DIGITS "."));
-    else if (rt_text_lists(rt_text_of("recorder,machine,backend"), pair->key) && is_version(pair->value))
+    else if (rt_text_lists(rt_text_of("recorder,machine,backend," RT_IMPORTED_KEY), pair->key) &&
+             is_version(pair->value))
         rt_buffer_put(out, pair->value.bytes, pair->value.size);
     return rt_text_is(pair->key, "host") ? RT_TOPIC_HOST : RT_TOPIC_SYSTEM;
 }

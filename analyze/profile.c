@@ -119,11 +119,9 @@ static void describe_blocks(const struct rt_profile *profile, struct rt_buffer *
 
 void rt_profile_describe(const struct rt_profile *profile, struct rt_buffer *out)
 {
-    static const char *const counted[] = {[RT_FROM_SAMPLES] = "sample",
-                                          [RT_FROM_CALLS] = "call",
-                                          [RT_FROM_OBJECTS] = "object",
-                                          [RT_FROM_SPANS] = "span",
-                                          [RT_FROM_HITS] = "hit"};
+    static const char *const counted[] = {
+        [RT_FROM_SAMPLES] = "sample", [RT_FROM_CALLS] = "call", [RT_FROM_OBJECTS] = "object",
+        [RT_FROM_SPANS] = "span",     [RT_FROM_HITS] = "hit",   [RT_FROM_AMOUNTS] = "sample"};
     const struct rt_profile_type *type = rt_profile_type(profile->kind);
     if (rt_profile_is_empty(profile)) {
         rt_buffer_printf(out, "%s: none%s", type->title,
@@ -132,9 +130,9 @@ void rt_profile_describe(const struct rt_profile *profile, struct rt_buffer *out
         return;
     }
     rt_buffer_printf(out, "%s: %s", type->title, rt_format_value(profile->total, type->unit).text);
-    if (type->origin == RT_FROM_BLOCKS)
+    if (type->origin == RT_FROM_BLOCKS && profile->blocks)
         describe_blocks(profile, out);
-    else if (type->unit != RT_UNIT_COUNT && profile->count)
+    else if (type->unit == RT_UNIT_NANOSECONDS && profile->count)
         rt_buffer_printf(out, " in %s %s%s", rt_format_count(profile->count).text, counted[type->origin],
                          profile->count == 1 ? "" : "s");
     else if (profile->kind == RT_PROFILE_ALLOC && profile->count != profile->total)

@@ -1,5 +1,6 @@
 #include "replay.h"
 
+#include "amounts.h"
 #include "budget.h"
 #include "fail.h"
 
@@ -184,10 +185,32 @@ void rt_replay_offer(struct rt_replay *replay, enum rt_profile_kind kind)
         ((origin != RT_FROM_SAMPLES && origin != RT_FROM_CALLS) &&
          (awaits_samples || replay->needs.timeline == RT_TIMELINE_ALL)))
         return;
-    if (origin != RT_FROM_SAMPLES || replay->origin != RT_FROM_SAMPLES)
+    if (origin != RT_FROM_SAMPLES || profile->kind != RT_PROFILE_DEFAULT)
         rt_profile_clear(profile);
     profile->kind = kind;
     prepare_profile(replay);
+}
+
+void rt_replay_suggest(struct rt_replay *replay, enum rt_profile_kind kind)
+{
+    struct rt_profile *profile = &replay->analysis->profile;
+    if (profile->kind != RT_PROFILE_DEFAULT)
+        return;
+    rt_profile_clear(profile);
+    profile->kind = kind;
+    prepare_profile(replay);
+}
+
+static void note_amount(struct rt_summary *summary, const struct rt_event *event)
+{
+    enum rt_profile_kind kind = rt_profile_of_measure(event->amount.measure);
+    if (!kind) {
+        summary->events[RT_EVENT_UNKNOWN]++;
+        return;
+    }
+    summary->amounts[kind].timed |= event->amount.timed;
+    summary->amounts[kind].untimed |= !event->amount.timed;
+    summary->amounts[kind].primary |= event->amount.primary;
 }
 
 static void add_to_profile(struct rt_replay *replay, struct rt_thread_replay *thread,
@@ -209,6 +232,9 @@ static void add_to_profile(struct rt_replay *replay, struct rt_thread_replay *th
         break;
     case RT_EVENT_MALLOC:
         rt_blocks_event(replay, thread->index, event);
+        break;
+    case RT_EVENT_AMOUNT:
+        rt_amounts_event(replay, thread, event);
         break;
     case RT_EVENT_FREE:
         break;
@@ -239,6 +265,8 @@ void rt_replay_event(struct rt_replay *replay, const struct rt_event *event)
     struct rt_thread_replay *thread = replay->recent_thread;
     if (!thread || replay->recent_key != event->thread)
         thread = find_thread(replay, event->thread);
+    if (event->kind == RT_EVENT_AMOUNT)
+        note_amount(&replay->analysis->summary, event);
     if (!thread || replay->needs.summary_only)
         return;
     if (replay->needs.write_group) {

@@ -27,10 +27,18 @@ static const struct rt_profile_type types[RT_PROFILE_KIND_COUNT] = {
                              .option = "--syscalls"},
     [RT_PROFILE_PROBES] = {"probes", "Probe hits", RT_UNIT_COUNT, RT_FROM_HITS, "hits of probes",
                            .option = "--probe"},
+    [RT_PROFILE_SAMPLES] = {"samples", "Samples", RT_UNIT_COUNT, RT_FROM_AMOUNTS,
+                            "imported counts of samples"},
+    [RT_PROFILE_TIME] = {"time", "Time", RT_UNIT_NANOSECONDS, RT_FROM_AMOUNTS,
+                         "imported times of no stated kind"},
+    [RT_PROFILE_COUNT] = {"count", "Count", RT_UNIT_COUNT, RT_FROM_AMOUNTS,
+                          "imported counts of no known kind"},
+    [RT_PROFILE_BYTES] = {"bytes", "Bytes", RT_UNIT_BYTES, RT_FROM_AMOUNTS,
+                          "imported bytes of no known kind"},
 };
 
 #define FIRST_NAMES "cpu, wall, calls, call-count, alloc, retained, malloc, leaked, raise,"
-#define LAST_NAMES "spans, syscalls or probes"
+#define LAST_NAMES "spans, syscalls or probes; of an import, also samples, time, count or bytes"
 
 const struct rt_profile_type *rt_profile_type(enum rt_profile_kind kind)
 {

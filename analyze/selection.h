@@ -20,6 +20,10 @@ enum rt_profile_kind {
     RT_PROFILE_SPANS,
     RT_PROFILE_SYSCALLS,
     RT_PROFILE_PROBES,
+    RT_PROFILE_SAMPLES, /* only imports have these four */
+    RT_PROFILE_TIME,
+    RT_PROFILE_COUNT,
+    RT_PROFILE_BYTES,
     RT_PROFILE_KIND_COUNT,
 };
 
@@ -30,7 +34,8 @@ enum rt_origin {
     RT_FROM_OBJECTS, /* events that each have a stack and a class */
     RT_FROM_BLOCKS,  /* of native memory */
     RT_FROM_SPANS,
-    RT_FROM_HITS, /* events that each have a stack and a name, which becomes its leaf */
+    RT_FROM_HITS,    /* events that each have a stack and a name, which becomes its leaf */
+    RT_FROM_AMOUNTS, /* nothing else; amounts may be part of other profiles too */
 };
 
 enum rt_unit {

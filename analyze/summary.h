@@ -65,6 +65,13 @@ struct rt_damage_summary {
     struct rt_damage damage;
 };
 
+/* The amounts of one profile, whatever the selection. */
+struct rt_amount_summary {
+    bool timed; /* some are */
+    bool untimed;
+    bool primary;
+};
+
 struct rt_summary {
     uint16_t major; /* the newest version of the format that was met */
     uint16_t minor;
@@ -73,6 +80,7 @@ struct rt_summary {
     uint64_t epochs;
     uint64_t returning_runs;               /* that go back in the time of an earlier one with their id */
     uint64_t events[RT_EVENT_UNKNOWN + 1]; /* by kind */
+    struct rt_amount_summary amounts[RT_PROFILE_KIND_COUNT];
 
     struct rt_run_summary *runs;
     struct rt_process_summary *processes;
@@ -96,6 +104,11 @@ struct rt_summary {
 };
 
 void rt_summary_free(struct rt_summary *summary);
+
+static inline bool rt_summary_imports(const struct rt_summary *summary, enum rt_profile_kind kind)
+{
+    return summary->amounts[kind].timed || summary->amounts[kind].untimed;
+}
 
 /* The sum of the runs' durations, whole or between --since and --until. */
 uint64_t rt_summary_duration(const struct rt_summary *summary);

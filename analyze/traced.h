@@ -9,6 +9,12 @@
 
 /* The system metadata that lists a run's edits. */
 #define RT_EDITS_KEY "rewritten"
+/* The system metadata that names the format which a run was imported from. */
+#define RT_IMPORTED_KEY "imported"
+/* The reason of the loss of what couldn't be imported. A notice says more. */
+#define RT_IMPORT_SKIPPED "import_skipped"
+#define RT_UNTIMED_MESSAGE \
+    "this imported profile doesn't say when anything happened, so no time can be chosen from it"
 /* How a notice begins that rt-convert added. */
 #define RT_CONVERTER_NOTICE "rt-convert "
 

@@ -196,9 +196,9 @@ static void add_sample(struct encoder *encoder, const struct rt_row *row)
     sample.n_location_id = path->depth;
     sample.location_id = encoder->ids;
     sample.n_value = type->unit == RT_UNIT_COUNT ? 1 : 2;
-    uint64_t count = type->unit == RT_UNIT_COUNT   ? row->value
-                     : type->unit == RT_UNIT_BYTES ? row->blocks
-                                                   : row->count;
+    uint64_t count = type->unit == RT_UNIT_COUNT      ? row->value
+                     : type->origin == RT_FROM_BLOCKS ? row->blocks
+                                                      : row->count;
     sample.value = (int64_t[]){(int64_t)count, (int64_t)row->value};
     sample.label = labels;
     sample.n_label = 2;
@@ -235,9 +235,14 @@ static void add_header(struct encoder *encoder, const char *note)
         [RT_PROFILE_ALLOC] = "alloc_objects",  [RT_PROFILE_RETAINED] = "inuse_objects",
         [RT_PROFILE_RAISE] = "exceptions",     [RT_PROFILE_SPANS] = "spans",
         [RT_PROFILE_MALLOC] = "alloc_objects", [RT_PROFILE_LEAKED] = "inuse_objects",
-        [RT_PROFILE_SYSCALLS] = "syscalls",    [RT_PROFILE_PROBES] = "hits"};
-    static const char *const measured[RT_PROFILE_KIND_COUNT] = {
-        [RT_PROFILE_CPU] = "cpu", [RT_PROFILE_MALLOC] = "alloc_space", [RT_PROFILE_LEAKED] = "inuse_space"};
+        [RT_PROFILE_SYSCALLS] = "syscalls",    [RT_PROFILE_PROBES] = "hits",
+        [RT_PROFILE_SAMPLES] = "samples",      [RT_PROFILE_TIME] = "samples",
+        [RT_PROFILE_COUNT] = "events",         [RT_PROFILE_BYTES] = "samples"};
+    static const char *const measured[RT_PROFILE_KIND_COUNT] = {[RT_PROFILE_CPU] = "cpu",
+                                                                [RT_PROFILE_MALLOC] = "alloc_space",
+                                                                [RT_PROFILE_LEAKED] = "inuse_space",
+                                                                [RT_PROFILE_TIME] = "time",
+                                                                [RT_PROFILE_BYTES] = "space"};
     const struct rt_summary *summary = &encoder->analysis->summary;
     const struct rt_run_summary *run = &summary->runs[0];
     enum rt_profile_kind kind = encoder->analysis->profile.kind;

@@ -172,6 +172,9 @@ static int put_thread(struct exporter *exporter, const struct rt_step *steps, si
     struct rt_buffer *out = &exporter->output->buffer;
     exporter->label.size = 0;
     rt_summary_thread_label(&analysis->summary, &analysis->names, steps->thread, &exporter->label);
+    if (analysis->summary.amounts[analysis->profile.kind].untimed ||
+        rt_profile_type(analysis->profile.kind)->origin == RT_FROM_AMOUNTS)
+        rt_buffer_put_string(&exporter->label, ": in no order of time");
     start_profile(exporter, "sampled", rt_profile_type(analysis->profile.kind)->unit, steps->thread);
     rt_buffer_put_string(out, ",\"samples\":[");
     int result = 0;

@@ -70,6 +70,10 @@ const struct rt_kind rt_kinds[RT_KIND_COUNT] = {
     [RT_EVENT_BRANCH] = {"branch", RT_LANE_KERNEL, RT_OWNER_THREAD,
         {FIELD(STACK, branch.from), FIELD(32, branch.from_offset), FIELD(STACK, branch.to),
          FIELD(32, branch.to_offset)}},
+    [RT_EVENT_AMOUNT] = {"amount", RT_LANE_POINTS, RT_OWNER_THREAD,
+        {FIELD(TIME, amount.value), FIELD(TIME, amount.samples), FIELD(TIME, amount.blocks),
+         FIELD(32, amount.measure), FIELD(STACK, amount.stack), FIELD(STRING, amount.class_name),
+         FIELD(FLAG, amount.timed), FIELD(FLAG, amount.primary)}},
 };
 // clang-format on
 
@@ -102,6 +106,8 @@ bool rt_event_extent(const struct rt_event *event, uint64_t *first, uint64_t *la
     if (event->kind == RT_EVENT_SAMPLE) {
         *first = RT_MIN(*first, event->sample.begin);
         *last = RT_MAX(*last, event->sample.begin + event->sample.weight);
+    } else if (event->kind == RT_EVENT_AMOUNT && rt_amount_lasts(event)) {
+        *last += event->amount.value;
     } else if (event->kind == RT_EVENT_GC) {
         if (event->gc.duration > event->time || event->gc.mark + event->gc.sweep > event->gc.duration)
             return false;

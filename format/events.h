@@ -8,7 +8,7 @@
 #include <string.h>
 
 enum {
-    RT_KIND_COUNT = RT_EVENT_BRANCH + 1,
+    RT_KIND_COUNT = RT_EVENT_AMOUNT + 1,
     RT_KIND_COLUMNS = RT_MAX_FIELDS,
     RT_EVENT_COLUMNS = RT_KIND_COUNT * RT_KIND_COLUMNS,
     RT_CALL_CODE_BASE = RT_EVENT_CALL - 1, /* plus the method's id */

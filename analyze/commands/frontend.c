@@ -1,5 +1,6 @@
 #include "frontend.h"
 
+#include "amounts.h"
 #include "budget.h"
 #include "console.h"
 #include "fail.h"
@@ -194,8 +195,12 @@ static bool has_profile(const struct rt_analysis *analysis)
             rt_buffer_printf(&others, "%s%s", others.size ? ", " : "",
                              rt_profile_type((enum rt_profile_kind)kind)->name);
     const char *asked_by = type->trace ? type->trace : type->option;
-    bool is_mistake = others.size || asked_by;
-    if (is_mistake)
+    bool is_imported = type->origin == RT_FROM_AMOUNTS || analysis->summary.events[RT_EVENT_AMOUNT];
+    bool is_mistake = others.size || asked_by || is_imported;
+    if (is_imported)
+        rt_say("there is no %s profile here%s%s", type->name, others.size ? "; the profiles are: " : "",
+               rt_buffer_string(&others));
+    else if (is_mistake)
         rt_say("--profile %s needs %s, and this capture has none; record %s%s%s%s", type->name, type->needs,
                type->trace    ? "with rt-record --trace "
                : type->option ? "with rt-record "
@@ -204,6 +209,12 @@ static bool has_profile(const struct rt_analysis *analysis)
                rt_buffer_string(&others));
     rt_buffer_free(&others);
     return !is_mistake;
+}
+
+static bool lacks_times(const struct rt_analysis *analysis)
+{
+    return (analysis->selection.since || analysis->selection.until) &&
+           analysis->summary.amounts[analysis->profile.kind].untimed;
 }
 
 static struct rt_analysis *read_operands(const struct rt_frontend *frontend, const struct rt_needs *needs,
@@ -221,6 +232,11 @@ static struct rt_analysis *read_operands(const struct rt_frontend *frontend, con
     if (!result) {
         struct rt_request request = rt_frontend_request(&reader, needs, earlier);
         result = rt_analyze(&request, &analysis, &error);
+    }
+    if (!result && rt_needs_profile(needs) && lacks_times(analysis)) {
+        result = rt_fail(&error, -EINVAL, RT_UNTIMED_MESSAGE);
+        rt_analysis_free(analysis);
+        analysis = NULL;
     }
     rt_free(listed);
     rt_status_clear();
@@ -273,6 +289,8 @@ static void warn_of_gaps(const struct rt_analysis *analysis)
     for (size_t index = 0; index < RT_MIN(summary->lost.count, MOST_LISTED); index++) {
         const struct rt_tally *lost = &summary->lost.items[index];
         struct rt_text reason = rt_names_text(&analysis->names, lost->id);
+        if (rt_text_is(reason, RT_IMPORT_SKIPPED))
+            continue;
         rt_say("warning: %s %s %s: %s", rt_format_count(lost->count).text,
                lost->count == 1 ? "event was" : "events were",
                rt_text_is(reason, RT_HITS_WITHOUT_STACK) ? "recorded without a whole stack"
@@ -360,9 +378,35 @@ static bool finds_nothing(const struct rt_analysis *analysis, const struct rt_ne
     return rt_profile_is_empty(&analysis->profile);
 }
 
+static void warn_of_imports(const struct rt_analysis *analysis, const struct rt_needs *needs)
+{
+    const struct rt_summary *summary = &analysis->summary;
+    const struct rt_amount_summary *shown = &summary->amounts[analysis->profile.kind];
+    const struct rt_profile_type *type = rt_profile_type(analysis->profile.kind);
+    if (!summary->events[RT_EVENT_AMOUNT] || !rt_needs_profile(needs))
+        return;
+    if (needs->states_only) {
+        rt_say("warning: an imported profile has no thread states; rt-analyze top --thread gives a thread's "
+               "total");
+        return;
+    }
+    for (int kind = RT_PROFILE_CPU; kind < RT_PROFILE_KIND_COUNT && !analysis->selection.profile; kind++)
+        if (summary->amounts[kind].primary && kind != (int)analysis->profile.kind)
+            rt_say("note: this is the %s profile; there is also --profile %s", type->name,
+                   rt_profile_type((enum rt_profile_kind)kind)->name);
+    if (needs->timeline != RT_TIMELINE_ALL || !shown->untimed)
+        return;
+    if (rt_profile_is_timeless(analysis))
+        rt_say("note: this imported profile has no order in time, so its stacks are laid out as in a flame "
+               "graph");
+    else if (type->unit == RT_UNIT_NANOSECONDS)
+        rt_say("warning: the timeline lacks the imported stacks that have no time");
+}
+
 void rt_frontend_warn(const struct rt_analysis *analysis, const struct rt_needs *needs)
 {
     warn_of_gaps(analysis);
+    warn_of_imports(analysis, needs);
     if (analysis->spans_without_begin)
         rt_say("warning: left out %s spans whose beginning isn't in the capture",
                rt_format_count(analysis->spans_without_begin).text);

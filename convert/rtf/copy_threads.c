@@ -298,6 +298,24 @@ static void copy_sample(struct rt_copy *copy, struct rt_copied_thread *thread, s
     put_translated(copy, thread, event);
 }
 
+static void copy_amount(struct rt_copy *copy, struct rt_copied_thread *thread, struct rt_event event)
+{
+    uint64_t end = event.time + (rt_amount_lasts(&event) ? event.amount.value : 0);
+    if (!event.amount.timed) {
+        if (copy->since || copy->until < copy->run->end)
+            rt_copy_check(copy, -EDOM);
+    } else if (event.time >= copy->until || (event.time < copy->since && end <= copy->since)) {
+        return;
+    } else if (rt_amount_lasts(&event)) {
+        if (event.time < copy->since)
+            event.amount.samples = 0;
+        event.time = RT_MAX(event.time, copy->since);
+        event.amount.value = RT_MIN(end, copy->until) - event.time;
+    }
+    join(copy, thread);
+    put_translated(copy, thread, event);
+}
+
 /* Only the part in the selected time is kept, and a collection counts where it started. */
 static void copy_pause(struct rt_copy *copy, struct rt_copied_thread *thread, struct rt_event event)
 {
@@ -432,6 +450,8 @@ static void copy_thread_event(struct rt_copy *copy, struct rt_reader *reader, co
         copy_sample(copy, thread, *event);
     } else if (thread->is_selected && event->kind == RT_EVENT_GC) {
         copy_pause(copy, thread, *event);
+    } else if (thread->is_selected && event->kind == RT_EVENT_AMOUNT) {
+        copy_amount(copy, thread, *event);
     } else if (thread->is_selected && is_hit(event->kind)) {
         copy_hit(copy, thread, *event);
     } else if (thread->is_selected) {

@@ -354,6 +354,8 @@ static int explain(const struct rt_copy *copy, struct rt_error *error)
         return result;
     if (copy->failure == -E2BIG)
         return rt_fail(error, -E2BIG, "a thread's calls are nested deeper than the format allows");
+    if (copy->failure == -EDOM)
+        return rt_fail(error, -EINVAL, RT_UNTIMED_MESSAGE);
     return copy->failure || copy->translator->failed ? rt_fail_memory(error) : 0;
 }
 

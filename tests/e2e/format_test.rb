@@ -263,6 +263,21 @@ class FormatTest < ToolTest
     assert_equal([[3, 0], [3, 900]], CaptureReader.parse(bytes).chunks.map { |it| [it.minor, it.first_time] })
   end
 
+  def test_the_amounts_of_an_import
+    run, = read(golden("imported", "1.4"))
+    assert_equal <<~TEXT.lines(chomp: true), run.events
+      t1 0 amount 7 7 0 3 (work:2 < <main>:9) "" 0 1
+      t1 0 amount #{2**60} 2 30 9 (<main>:9) "" 0 0
+      t1 0 amount 40 4 0 6 () String 0 0
+      t1 0 amount 5 1 0 99 (<main>:9) "" 0 0
+      t1 100 amount 900 1 0 2 (work:2 < <main>:9) "" 1 0
+      t0 1000 end imported
+    TEXT
+    %w[events traced native kernel].each do |name|
+      assert_equal read(golden(name, "1.3")), read(golden(name, "1.4"))
+    end
+  end
+
   def test_the_kinds_of_exact_tracing
     bytes = golden("traced", "1.1")
     assert_equal [TRACED], read(bytes).map(&:events)
@@ -393,8 +408,8 @@ class FormatTest < ToolTest
   # The bytes may differ, because they depend on the release of zstd.
   def test_the_writer_still_says_the_same
     tool!("write_golden")
-    [%w[events], %w[names], %w[deep], %w[joined], %w[traced 1.1], %w[native 1.2], %w[kernel 1.3]]
-      .each do |name, *version|
+    [%w[events], %w[names], %w[deep], %w[joined], %w[traced 1.1], %w[native 1.2], %w[kernel 1.3],
+     %w[imported 1.4]].each do |name, *version|
       assert_equal read(golden(name, *version)), read(File.binread(path("#{name}.rtf"))), name
     end
   end

@@ -93,7 +93,8 @@ module CaptureReader
     24 => %i[probe late name arguments stack],
     25 => %i[kernel_stack late duration stack command error frames calls branches omitted],
     26 => %i[kernel_call lead duration result result_kind error place offset depth arguments],
-    27 => %i[branch from from_offset to to_offset]
+    27 => %i[branch from from_offset to to_offset],
+    28 => %i[amount value samples blocks measure stack class timed primary]
   }.freeze
   STATES = %i[cpu gc gvl_wait blocked runnable].freeze
   METHOD_KINDS = %i[ruby c marker native kernel].freeze
@@ -371,7 +372,7 @@ module CaptureReader
       when :state then STATES.fetch(value) { raise Malformed, "no such state" }
       when :reason, :text, :class, :name, :error, :arguments, :command then @tables.string(value)
       when :result then CaptureReader.signed(value)
-      when :restated, :unknown, :unfinished then !value.zero?
+      when :restated, :unknown, :unfinished, :timed, :primary then !value.zero?
       else value
       end
     end

@@ -101,6 +101,13 @@ static void put_kernel(struct rt_buffer *line, const struct rt_reader *reader, c
         PUT_NUMBERS(line, event->kernel_call.offset, event->kernel_call.depth);
         put_string(line, reader, event->kernel_call.arguments);
         break;
+    case RT_EVENT_AMOUNT:
+        PUT_NUMBERS(line, event->amount.value, event->amount.samples, event->amount.blocks,
+                    event->amount.measure);
+        put_stack(line, reader, event->amount.stack);
+        put_string(line, reader, event->amount.class_name);
+        PUT_NUMBERS(line, event->amount.timed, event->amount.primary);
+        break;
     case RT_EVENT_BRANCH:
         put_stack(line, reader, event->branch.from);
         PUT_NUMBERS(line, event->branch.from_offset);

@@ -260,6 +260,21 @@ static void write_kernel(void)
     save("kernel.rtf");
 }
 
+/* What version 1.4 added. */
+static void write_imported(void)
+{
+    begin(0x14, 1, 0);
+    uint32_t top = push(0, "<main>", 9);
+    uint32_t work = push(top, "work", 2);
+    EMIT(1, 0, AMOUNT, .amount = {7, 7, 0, RT_MEASURE_SAMPLES, work, .primary = 1});
+    EMIT(1, 0, AMOUNT, .amount = {RT_MAX_TIME, 2, 30, RT_MEASURE_LEAKED, top});
+    EMIT(1, 0, AMOUNT, .amount = {40, 4, 0, RT_MEASURE_ALLOC, 0, string("String")});
+    EMIT(1, 0, AMOUNT, .amount = {5, 1, 0, 99, top});
+    EMIT(1, 100, AMOUNT, .amount = {900, 1, 0, RT_MEASURE_WALL, work, .timed = 1});
+    finish(100, "imported");
+    save("imported.rtf");
+}
+
 static void write_names(void)
 {
     begin(0xa2, 1, 0);
@@ -368,6 +383,7 @@ int main(void)
     write_traced();
     write_native();
     write_kernel();
+    write_imported();
     write_names();
     write_damaged();
     write_foreign("newer-minor.rtf", (struct rt_header){.major = 1, .minor = 999}, 12);

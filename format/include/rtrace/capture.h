@@ -8,7 +8,7 @@
 #include <stdint.h>
 
 #define RT_FORMAT_MAJOR 1
-#define RT_FORMAT_MINOR 3
+#define RT_FORMAT_MINOR 4
 
 /* Limits. A writer stays within them and a reader refuses a file that doesn't. */
 #define RT_MAX_PAYLOAD (UINT32_C(64) << 20) /* bytes in a chunk, compressed or not */
@@ -137,6 +137,7 @@ enum rt_event_kind {
     RT_EVENT_KERNEL_STACK = 25, /* .kernel_stack */
     RT_EVENT_KERNEL_CALL = 26,  /* .kernel_call */
     RT_EVENT_BRANCH = 27,       /* .branch */
+    RT_EVENT_AMOUNT = 28,       /* .amount */
     RT_EVENT_CALL = 64,         /* .call */
 
     /* Only the reader makes these. They have no time or thread, except RT_EVENT_UNKNOWN. */
@@ -168,6 +169,23 @@ enum rt_result_kind {
     RT_RESULT_BOOLEAN,
     RT_RESULT_POINTER,
     RT_RESULT_RAW, /* the register, since the function's type isn't known */
+};
+
+/* What the value of an amount is. The first three are nanoseconds. */
+enum rt_measure {
+    RT_MEASURE_TIME, /* of a kind that its source didn't state */
+    RT_MEASURE_CPU,
+    RT_MEASURE_WALL,
+    RT_MEASURE_SAMPLES,
+    RT_MEASURE_COUNT, /* of anything else */
+    RT_MEASURE_BYTES, /* likewise */
+    RT_MEASURE_ALLOC, /* objects */
+    RT_MEASURE_RETAINED,
+    RT_MEASURE_MALLOC, /* bytes */
+    RT_MEASURE_LEAKED,
+    RT_MEASURE_CALLS,
+    RT_MEASURE_RAISE,
+    RT_MEASURE_KIND_COUNT,
 };
 
 struct rt_chunk;
@@ -345,6 +363,17 @@ struct rt_event {
             uint32_t to;
             uint32_t to_offset;
         } branch;
+        /* Part of another tool's profile. It says nothing of its thread's state. */
+        struct {
+            uint64_t value;
+            uint64_t samples; /* it rests on at least so many */
+            uint64_t blocks;  /* of memory, or 0 if unknown */
+            uint32_t measure; /* enum rt_measure, or one from a newer version */
+            uint32_t stack;
+            uint32_t class_name;
+            uint32_t timed;   /* 0: nobody knows when it was, and the event's time means nothing */
+            uint32_t primary; /* 1: its source shows this measure unless asked for another */
+        } amount;
 
         const struct rt_chunk *chunk;
         const struct rt_run *run;
@@ -372,6 +401,12 @@ static inline bool rt_event_may_be_late(enum rt_event_kind kind)
 static inline uint64_t rt_event_moment(const struct rt_event *event)
 {
     return event->time - (rt_event_may_be_late(event->kind) ? event->probe.late : 0);
+}
+
+/* Whether the amount stands for [time, time + value) of its thread's life. */
+static inline bool rt_amount_lasts(const struct rt_event *event)
+{
+    return event->amount.timed && event->amount.measure <= RT_MEASURE_WALL;
 }
 
 /* A call or a return, for writing and reading them in bulk. */
