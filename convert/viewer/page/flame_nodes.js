@@ -1,0 +1,148 @@
+// The boxes of a flame graph. A box's children are worked out when they are first drawn, because a whole
+// inverted tree can be as large as the number of stacks times their depth.
+
+/**
+ * @typedef {object} FlameNode
+ * @property {FlameNode | null} parent
+ * @property {number} function -1 for the root.
+ * @property {number} depth
+ * @property {number} start
+ * @property {number} value
+ * @property {number} other The same for the other side of a comparison.
+ * @property {boolean} hasFolded Known once it has children.
+ * @property {number[]} members Until it has children: triples of a node of the tree, a value and the other value.
+ * @property {FlameNode[] | null} children
+ */
+
+class FlameNodes {
+  /**
+   * @param {CallTree} tree
+   * @param {CallTree | null} other Has the same nodes.
+   * @param {boolean} inverted
+   * @param {boolean[] | null} foldable By function.
+   */
+  constructor(tree, other, inverted, foldable) {
+    this.tree = tree;
+    this.other = other;
+    this.inverted = inverted;
+    this.foldable = foldable;
+    this.root = FlameNodes.create(null, -1);
+    this.root.value = tree.total[0];
+    this.root.other = other?.total[0] ?? 0;
+    this.root.members = [0, 0, 0];
+  }
+
+  /**
+   * @param {FlameNode | null} parent
+   * @param {number} index
+   * @returns {FlameNode}
+   */
+  static create(parent, index) {
+    const depth = parent ? parent.depth + 1 : 0;
+    return { parent, function: index, depth, start: 0, value: 0, other: 0, hasFolded: false, members: [], children: null };
+  }
+
+  /** @param {number} node */
+  isFolded(node) {
+    const { tree, foldable } = this;
+    if (!foldable || node <= 0 || tree.parent[node] === 0) return false;
+    return foldable[tree.function[node]] && isLibrary(tree.functions.category[tree.function[tree.parent[node]]]);
+  }
+
+  /**
+   * @param {FlameNode} box
+   * @param {(node: number, value: number, other: number) => void} add
+   */
+  findCallees(box, add) {
+    const { tree, other } = this;
+    for (let at = 0; at < box.members.length; at += 3) {
+      const member = box.members[at];
+      for (let node = member + 1; node < tree.after[member]; ) {
+        if (this.isFolded(node)) {
+          box.hasFolded = true;
+          node++;
+        } else {
+          add(node, tree.total[node], other?.total[node] ?? 0);
+          node = tree.after[node];
+        }
+      }
+    }
+  }
+
+  /**
+   * @param {FlameNode} box
+   * @param {(node: number, value: number, other: number) => void} add
+   */
+  findCallers(box, add) {
+    const { tree, other } = this;
+    if (!box.parent) {
+      for (let node = 1; node < tree.count; node++) add(node, tree.self[node], other?.self[node] ?? 0);
+      return;
+    }
+    for (let at = 0; at < box.members.length; at += 3) {
+      let node = tree.parent[box.members[at]];
+      for (; this.isFolded(node); node = tree.parent[node]) box.hasFolded = true;
+      if (node > 0) add(node, box.members[at + 1], box.members[at + 2]);
+    }
+  }
+
+  /**
+   * Widest first.
+   * @param {FlameNode} box
+   */
+  childrenOf(box) {
+    if (box.children) return box.children;
+    /** @type {Map<number, FlameNode>} */
+    const found = new Map();
+    /** @type {(node: number, value: number, other: number) => void} */
+    const add = (node, value, other) => {
+      if (!value && !other) return;
+      const index = this.tree.function[node];
+      let child = found.get(index);
+      if (!child) found.set(index, (child = FlameNodes.create(box, index)));
+      child.value += value;
+      child.other += other;
+      child.members.push(node, value, other);
+    };
+    if (this.inverted) this.findCallers(box, add);
+    else this.findCallees(box, add);
+    box.members = [];
+    box.children = [...found.values()].filter((child) => child.value > 0).sort((a, b) => b.value - a.value);
+    let { start } = box;
+    for (const child of box.children) {
+      child.start = start;
+      start += child.value;
+    }
+    return box.children;
+  }
+
+  /**
+   * The keys of the functions from the root to a box.
+   * @param {FlameNode} box
+   */
+  pathTo(box) {
+    const path = [];
+    for (let step = box; step.parent; step = step.parent) path.push(functionKey(this.tree.functions, step.function));
+    return path.reverse();
+  }
+
+  /**
+   * Follows another graph's path, past the frames that this one doesn't have there.
+   * @param {string[]} path
+   */
+  follow(path) {
+    let box = this.root;
+    for (const key of path) box = this.childrenOf(box).find((child) => functionKey(this.tree.functions, child.function) === key) ?? box;
+    return box;
+  }
+}
+
+/**
+ * By function, whether it disappears under another library frame. What is searched for stays.
+ * @param {Choices} state
+ * @param {Functions} functions
+ */
+function foldableFunctions({ folded, search }, functions) {
+  const matches = search.matches(functions);
+  return folded ? functions.category.map((category, index) => isLibrary(category) && !matches?.[index]) : null;
+}

@@ -1,0 +1,78 @@
+// Follows a capture that is still being written.
+
+const LIVE_WINDOW = 5e9;
+const LIVE_PERIOD = 100;
+/** In milliseconds, as is the one above: for the profile, and for everything while paused. */
+const GENTLE_PERIOD = 1000;
+
+/**
+ * @param {Overview} overview
+ * @returns {Interval}
+ */
+function lastSeconds({ begin, end }) {
+  const start = Math.max(begin, end - LIVE_WINDOW);
+  return [start, start + LIVE_WINDOW];
+}
+
+/** @param {Session} session */
+function toggleFollowing(session) {
+  const { overview, following } = session.state;
+  if (following) session.pause();
+  else if (overview.live) session.set({ following: true, range: null, window: lastSeconds(overview) });
+}
+
+/**
+ * @param {Session} session
+ * @param {Overview} overview
+ */
+function takeOverview(session, overview) {
+  const { following, profile } = session.state;
+  const known = overview.profiles.some(({ name }) => name === profile);
+  /** @type {Interval} */
+  const whole = [overview.begin, Math.max(overview.end, overview.begin + SHORTEST_VIEW)];
+  session.set({
+    overview,
+    profile: known ? profile : overview.profiles[0]?.name ?? "",
+    following: following && overview.live,
+    window: !following ? session.state.window : overview.live ? lastSeconds(overview) : whole,
+  });
+}
+
+/**
+ * @param {Session} session
+ * @param {TimelineView} timeline
+ */
+async function followLive(session, timeline) {
+  const { state } = session;
+  const badge = byId("live");
+  byId("pause").addEventListener("click", () => toggleFollowing(session));
+  session.watch(["following", "overview"], () => {
+    badge.hidden = !state.overview.live;
+    badge.dataset.state = state.following ? "following" : "paused";
+    badge.dataset.value = String(state.overview.end);
+    byId("live-state").textContent = state.following ? "Live" : "Paused";
+    byId("pause").textContent = state.following ? "Pause" : "Resume";
+  });
+  takeOverview(session, state.overview);
+  let polledAt = performance.now();
+  let profiledAt = polledAt;
+  while (state.overview.live) {
+    await new Promise((resolve) => setTimeout(resolve, Math.max(20, polledAt + LIVE_PERIOD - performance.now())));
+    if ((!state.following || document.hidden) && performance.now() < polledAt + GENTLE_PERIOD) continue;
+    await timeline.queue.running;
+    polledAt = performance.now();
+    try {
+      takeOverview(session, await session.source.overview());
+    } catch (error) {
+      session.set({ following: false, overview: { ...state.overview, live: false } });
+      await Promise.all([timeline.queue.running, session.profileQueue.running]);
+      showProblem(`This page no longer follows the recording. ${error instanceof Error ? error.message : error}`);
+      return;
+    }
+    if (state.following && polledAt > profiledAt + GENTLE_PERIOD && !session.profileQueue.running) {
+      profiledAt = polledAt;
+      session.loadProfile(true);
+    }
+  }
+  session.loadProfile();
+}
