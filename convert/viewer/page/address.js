@@ -18,7 +18,11 @@ function readAddress(session) {
   if (availableViews(overview).includes(view)) session.set({ view });
   if (overview.profiles.some(({ name }) => name === profile)) session.set({ profile });
   if (fields.has("folded")) session.fold(fields.get("folded") === "1");
-  session.set({ threads: threads.length ? threads : null, inverted: fields.has("inverted"), search: new Search(fields.get("search") ?? "") });
+  session.set({
+    threads: threads.length ? threads : null,
+    inverted: fields.has("inverted"),
+    search: new Search(fields.get("search") ?? ""),
+  });
   if (overview.live) return;
   const [range, shown] = ["range", "window"].map((name) => parseNumbers(fields.get(name)));
   session.set({ range: range.length === 2 ? session.clip([range[0], range[1]]) : null });

@@ -107,7 +107,9 @@ class CallTree {
   /** @param {string} key */
   find(key) {
     const name = key.slice(0, key.indexOf("\n"));
-    return this.functions.name.findIndex((other, index) => other === name && functionKey(this.functions, index) === key);
+    return this.functions.name.findIndex(
+      (other, index) => other === name && functionKey(this.functions, index) === key,
+    );
   }
 }
 
@@ -116,5 +118,7 @@ class CallTree {
  * @param {Float64Array} values
  */
 function rankValues(values) {
-  return Array.from(values.keys()).filter((index) => values[index] > 0).sort((a, b) => values[b] - values[a]);
+  return Array.from(values.keys())
+    .filter((index) => values[index] > 0)
+    .sort((a, b) => values[b] - values[a]);
 }

@@ -20,7 +20,10 @@ function makeNumber(field, value, unit) {
 function makeChange(field, base, now, unit) {
   const change = now - base;
   const amount = change ? `${change > 0 ? "+" : "\u2212"}${formatValue(Math.abs(change), unit)}` : "";
-  const cell = make("td", `measure ${change > 0 ? "grew" : "shrank"}`, [amount, make("span", "faint", [formatGrowth(base, now)])]);
+  const cell = make("td", `measure ${change > 0 ? "grew" : "shrank"}`, [
+    amount,
+    make("span", "faint", [formatGrowth(base, now)]),
+  ]);
   return withValue(cell, field, change);
 }
 
@@ -32,16 +35,24 @@ function makeChange(field, base, now, unit) {
  */
 function showVerdict(session, { verdict, reasons, regressions, baseTitle, type }, base, now) {
   /** @type {(field: string, tree: CallTree) => HTMLElement} */
-  const total = (field, tree) => withValue(make("b", "", [formatValue(tree.total[0], type.unit)]), field, tree.total[0]);
+  const total = (field, tree) =>
+    withValue(make("b", "", [formatValue(tree.total[0], type.unit)]), field, tree.total[0]);
   const section = byId("verdict");
   section.dataset.value = verdict;
   section.append(
     make("h2", "", [VERDICT_TITLES[verdict]]),
     make("p", "lead", [
-      `${type.title} per run went from `, total("base", base), ` in ${baseTitle} to `, total("new", now),
+      `${type.title} per run went from `,
+      total("base", base),
+      ` in ${baseTitle} to `,
+      total("new", now),
       ` in ${session.state.overview.title} (${formatGrowth(base.total[0], now.total[0])}).`,
     ]),
-    make("ul", "", reasons.map((reason) => make("li", "", [reason]))),
+    make(
+      "ul",
+      "",
+      reasons.map((reason) => make("li", "", [reason])),
+    ),
   );
   if (!regressions.length) return;
   const rows = regressions.map((regression) => {
@@ -53,10 +64,22 @@ function showVerdict(session, { verdict, reasons, regressions, baseTitle, type }
     ]);
     row.dataset.name = regression.name;
     const index = now.functions.name.indexOf(regression.name);
-    return makeChoosable(row, () => session.set({ chosen: index < 0 ? "" : functionKey(now.functions, index) }));
+    return makeChoosable(row, () =>
+      session.set({ chosen: index < 0 ? "" : functionKey(now.functions, index) }),
+    );
   });
-  const headings = [["number", "Base"], ["number", "New"], ["measure", "Change"], ["", "What regressed, worst first"]];
-  section.append(makeTable(rows, headings.map(([className, title]) => make("th", className, [title]))));
+  const headings = [
+    ["number", "Base"],
+    ["number", "New"],
+    ["measure", "Change"],
+    ["", "What regressed, worst first"],
+  ];
+  section.append(
+    makeTable(
+      rows,
+      headings.map(([className, title]) => make("th", className, [title])),
+    ),
+  );
 }
 
 /**
@@ -106,7 +129,13 @@ function showComparison(session, comparison) {
     widths.show(isBase);
     flame.show(isBase ? base : now, isBase ? now : base, isBase);
   };
-  const widths = makeSwitch([["New", "Widths from the new capture"], ["Base", "Widths from the base, which shows what is gone"]], chooseWidths);
+  const widths = makeSwitch(
+    [
+      ["New", "Widths from the new capture"],
+      ["Base", "Widths from the base, which shows what is gone"],
+    ],
+    chooseWidths,
+  );
   flame.reset.before(widths.element);
   chooseWidths(false);
 
@@ -115,9 +144,17 @@ function showComparison(session, comparison) {
     measure.show(isTotal);
     showChanges(table, base, now, isTotal ? "functionTotal" : "functionSelf");
   };
-  const measure = makeSwitch([["Self", "In the function itself"], ["Total", "With all that it calls"]], chooseMeasure);
+  const measure = makeSwitch(
+    [
+      ["Self", "In the function itself"],
+      ["Total", "With all that it calls"],
+    ],
+    chooseMeasure,
+  );
   const folding = makeButton("", [], () => session.fold(!session.state.folded));
-  session.watch(["folded"], () => folding.replaceChildren(session.state.folded ? "Unfold libraries" : "Fold libraries"));
+  session.watch(["folded"], () =>
+    folding.replaceChildren(session.state.folded ? "Unfold libraries" : "Fold libraries"),
+  );
   flame.reset.before(folding);
   byId("diff-table").append(make("div", "bar", [measure.element]));
   const table = new FunctionTable(session, byId("diff-table"));

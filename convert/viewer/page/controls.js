@@ -18,7 +18,10 @@ function availableViews({ comparison, lanes, live, profiles }) {
  */
 function fillSelect(select, choices, value) {
   const { options } = select;
-  if (options.length !== choices.length || choices.some(([key, label], at) => options[at].value !== key || options[at].textContent !== label)) {
+  if (
+    options.length !== choices.length ||
+    choices.some(([key, label], at) => options[at].value !== key || options[at].textContent !== label)
+  ) {
     select.replaceChildren();
     for (const [key, label] of choices) select.append(new Option(label, key));
   }
@@ -51,7 +54,11 @@ function enableProfiles(session) {
   select.addEventListener("change", () => session.set({ profile: select.value }));
   session.watch(["profile", "overview", "view"], () => {
     const { overview, profile, view } = session.state;
-    fillSelect(select, overview.profiles.map(({ name, title }) => [name, title]), profile);
+    fillSelect(
+      select,
+      overview.profiles.map(({ name, title }) => [name, title]),
+      profile,
+    );
     select.hidden = view === "comparison" || !overview.profiles.length;
   });
 }
@@ -69,14 +76,20 @@ function enableSearch(session, compared) {
     const matches = tree && search.matches(tree.functions);
     const value = matches ? tree.valueWith(matches) : 0;
     if (input.value !== search.text) input.value = search.text;
-    withValue(byId("matched"), "matched", value).textContent = matches ? `${formatShare(value, tree.total[0])} match` : search.valid ? "" : "bad regexp";
+    withValue(byId("matched"), "matched", value).textContent = matches
+      ? `${formatShare(value, tree.total[0])} match`
+      : search.valid
+        ? ""
+        : "bad regexp";
   });
 }
 
 /** @param {Session} session */
 function enableThreadChoice(session) {
   const select = /** @type {HTMLSelectElement} */ (byId("thread"));
-  select.addEventListener("change", () => session.set({ threads: select.value ? parseNumbers(select.value) : null }));
+  select.addEventListener("change", () =>
+    session.set({ threads: select.value ? parseNumbers(select.value) : null }),
+  );
   session.watch(["threads", "overview"], () => {
     const { overview, threads } = session.state;
     /** @type {Map<number, number[]>} */
@@ -85,11 +98,17 @@ function enableThreadChoice(session) {
     const choices = [["", "All threads"]];
     for (const [process, own] of groups) {
       const { pid, command } = overview.processes[process];
-      if (groups.size > 1 && own.length > 1) choices.push([own.join("-"), `Process ${pid}: ${command.slice(0, 60)}`]);
-      for (const index of own) choices.push([String(index), `\u2003${threadName(overview.threads[index])} (${overview.threads[index].tid})`]);
+      if (groups.size > 1 && own.length > 1)
+        choices.push([own.join("-"), `Process ${pid}: ${command.slice(0, 60)}`]);
+      for (const index of own)
+        choices.push([
+          String(index),
+          `\u2003${threadName(overview.threads[index])} (${overview.threads[index].tid})`,
+        ]);
     }
     const value = threads?.join("-") ?? "";
-    if (threads && !choices.some(([key]) => key === value)) choices.push([value, formatCounted(threads.length, "thread")]);
+    if (threads && !choices.some(([key]) => key === value))
+      choices.push([value, formatCounted(threads.length, "thread")]);
     fillSelect(select, choices, value);
   });
 }
@@ -104,7 +123,8 @@ function showScope({ state }) {
   if (!tree) return;
   const added = tree.profile.range;
   const label = byId("range");
-  withValue(byId("total"), "whole", tree.total[0]).textContent = `${tree.type.title}: ${formatValue(tree.total[0], tree.type.unit)}`;
+  withValue(byId("total"), "whole", tree.total[0]).textContent =
+    `${tree.type.title}: ${formatValue(tree.total[0], tree.type.unit)}`;
   Object.assign(label.dataset, { begin: added?.[0] ?? "", end: added?.[1] ?? "" });
   if (added && (range || following)) {
     const isWider = range && (added[0] < range[0] || added[1] > range[1]);
@@ -112,7 +132,10 @@ function showScope({ state }) {
   } else if (range && !tree.type.timed) {
     label.textContent = "in the whole capture: this profile can't be divided by time";
   } else {
-    const hint = overview.lanes.length && tree.type.timed ? [make("span", "faint", [" (drag along the time axis to select a part)"])] : [];
+    const hint =
+      overview.lanes.length && tree.type.timed
+        ? [make("span", "faint", [" (drag along the time axis to select a part)"])]
+        : [];
     label.replaceChildren("in the whole capture", ...hint);
   }
   byId("note").textContent = byId("note").title = tree.profile.note;
@@ -143,7 +166,13 @@ function enableKeys(session, timeline) {
     ["f", () => session.fold(!state.folded)],
     ["i", () => session.set({ inverted: !state.inverted })],
     ["p", () => toggleFollowing(session)],
-    ["escape", () => session.set(state.search.text ? { search: new Search("") } : { range: null, threads: null, chosen: "" })],
+    [
+      "escape",
+      () =>
+        session.set(
+          state.search.text ? { search: new Search("") } : { range: null, threads: null, chosen: "" },
+        ),
+    ],
   ]);
   byId("help-button").addEventListener("click", () => help.showModal());
   byId("theme").addEventListener("click", () => palette.choose(!palette.dark));

@@ -4,9 +4,19 @@
 /** @typedef {ProfileType["unit"]} Unit */
 
 /** @type {[string, number][]} */
-const TIME_UNITS = [["ns", 1], ["\u00b5s", 1e3], ["ms", 1e6], ["s", 1e9]];
+const TIME_UNITS = [
+  ["ns", 1],
+  ["\u00b5s", 1e3],
+  ["ms", 1e6],
+  ["s", 1e9],
+];
 /** @type {[string, number][]} */
-const SIZE_UNITS = [["B", 1], ["KiB", 2 ** 10], ["MiB", 2 ** 20], ["GiB", 2 ** 30]];
+const SIZE_UNITS = [
+  ["B", 1],
+  ["KiB", 2 ** 10],
+  ["MiB", 2 ** 20],
+  ["GiB", 2 ** 30],
+];
 const COUNT_FORMAT = new Intl.NumberFormat("en-US", { maximumFractionDigits: 1 });
 
 /**

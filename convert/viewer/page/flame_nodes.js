@@ -39,14 +39,26 @@ class FlameNodes {
    */
   static create(parent, index) {
     const depth = parent ? parent.depth + 1 : 0;
-    return { parent, function: index, depth, start: 0, value: 0, other: 0, hasFolded: false, members: [], children: null };
+    return {
+      parent,
+      function: index,
+      depth,
+      start: 0,
+      value: 0,
+      other: 0,
+      hasFolded: false,
+      members: [],
+      children: null,
+    };
   }
 
   /** @param {number} node */
   isFolded(node) {
     const { tree, foldable } = this;
     if (!foldable || node <= 0 || tree.parent[node] === 0) return false;
-    return foldable[tree.function[node]] && isLibrary(tree.functions.category[tree.function[tree.parent[node]]]);
+    return (
+      foldable[tree.function[node]] && isLibrary(tree.functions.category[tree.function[tree.parent[node]]])
+    );
   }
 
   /**
@@ -57,7 +69,7 @@ class FlameNodes {
     const { tree, other } = this;
     for (let at = 0; at < box.members.length; at += 3) {
       const member = box.members[at];
-      for (let node = member + 1; node < tree.after[member]; ) {
+      for (let node = member + 1; node < tree.after[member];) {
         if (this.isFolded(node)) {
           box.hasFolded = true;
           node++;
@@ -122,7 +134,8 @@ class FlameNodes {
    */
   pathTo(box) {
     const path = [];
-    for (let step = box; step.parent; step = step.parent) path.push(functionKey(this.tree.functions, step.function));
+    for (let step = box; step.parent; step = step.parent)
+      path.push(functionKey(this.tree.functions, step.function));
     return path.reverse();
   }
 
@@ -132,7 +145,9 @@ class FlameNodes {
    */
   follow(path) {
     let box = this.root;
-    for (const key of path) box = this.childrenOf(box).find((child) => functionKey(this.tree.functions, child.function) === key) ?? box;
+    for (const key of path)
+      box =
+        this.childrenOf(box).find((child) => functionKey(this.tree.functions, child.function) === key) ?? box;
     return box;
   }
 }
@@ -144,5 +159,7 @@ class FlameNodes {
  */
 function foldableFunctions({ folded, search }, functions) {
   const matches = search.matches(functions);
-  return folded ? functions.category.map((category, index) => isLibrary(category) && !matches?.[index]) : null;
+  return folded
+    ? functions.category.map((category, index) => isLibrary(category) && !matches?.[index])
+    : null;
 }

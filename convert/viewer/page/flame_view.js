@@ -22,7 +22,10 @@ class FlameView {
     this.reset = makeButton("", ["Reset zoom"], () => this.zoomTo(this.nodes?.root));
     this.reset.hidden = true;
     const direction = makeSwitch(
-      [["Top down", "Callers above the methods that they call"], ["Inverted", "The innermost frames first, with their callers below (i)"]],
+      [
+        ["Top down", "Callers above the methods that they call"],
+        ["Inverted", "The innermost frames first, with their callers below (i)"],
+      ],
       (inverted) => session.set({ inverted }),
     );
     this.bar = make("div", "bar", [direction.element, this.reset, make("span", "spacer"), this.legend]);
@@ -53,7 +56,9 @@ class FlameView {
     scroller.addEventListener("scroll", this.redraw);
     scroller.addEventListener("keydown", (event) => this.press(event));
     scroller.addEventListener("blur", () => this.point(null, 0, 0));
-    surface.canvas.addEventListener("pointermove", (event) => this.point(this.boxAt(event), event.clientX, event.clientY));
+    surface.canvas.addEventListener("pointermove", (event) =>
+      this.point(this.boxAt(event), event.clientX, event.clientY),
+    );
     surface.canvas.addEventListener("pointerleave", () => this.point(null, 0, 0));
     surface.canvas.addEventListener("click", (event) => this.zoomTo(this.boxAt(event)));
   }
@@ -67,7 +72,14 @@ class FlameView {
     this.shown = { tree, other, isBase };
     const present = new Set(tree.functions.category.filter((_, index) => tree.functionTotal[index]));
     this.legend.replaceChildren(
-      ...makeLegend(other ? [["grew", "grew"], ["shrank", "shrank"]] : [...CATEGORY_NAMES].filter(([name]) => present.has(name))),
+      ...makeLegend(
+        other
+          ? [
+              ["grew", "grew"],
+              ["shrank", "shrank"],
+            ]
+          : [...CATEGORY_NAMES].filter(([name]) => present.has(name)),
+      ),
     );
     this.build();
   }
@@ -95,7 +107,10 @@ class FlameView {
   /** @param {MouseEvent} event */
   boxAt(event) {
     const { x, y } = this.surface.locate(event);
-    return this.drawn.find((at) => x >= at.x && x < at.x + at.width && y >= at.y && y < at.y + BOX_HEIGHT)?.box ?? null;
+    return (
+      this.drawn.find((at) => x >= at.x && x < at.x + at.width && y >= at.y && y < at.y + BOX_HEIGHT)?.box ??
+      null
+    );
   }
 
   /**
@@ -158,10 +173,22 @@ class FlameView {
       ? [figure("base", base), " \u2192 ", figure("new", now), `, ${formatGrowth(base, now)}`]
       : [figure("total", box.value), `, ${formatShare(box.value, nodes.root.value)} of all`];
     if (!nodes.other && !nodes.inverted && box.parent)
-      figures.push("; ", figure("self", rest), box.hasFolded ? " in itself and the folded frames" : " in itself");
-    const folded = nodes.inverted ? "Library frames that called it are folded." : "Library frames that it called are folded into it.";
+      figures.push(
+        "; ",
+        figure("self", rest),
+        box.hasFolded ? " in itself and the folded frames" : " in itself",
+      );
+    const folded = nodes.inverted
+      ? "Library frames that called it are folded."
+      : "Library frames that it called are folded into it.";
     return [
-      make("strong", "", box.parent ? [makeSwatch(categoryOf(functions, box.function)), functions.name[box.function]] : ["all"]),
+      make(
+        "strong",
+        "",
+        box.parent
+          ? [makeSwatch(categoryOf(functions, box.function)), functions.name[box.function]]
+          : ["all"],
+      ),
       make("span", "", figures),
       box.parent ? make("span", "faint", [placeOf(functions, box.function)]) : "",
       box.hasFolded ? make("span", "faint", [`${folded} F unfolds them.`]) : "",
@@ -183,7 +210,8 @@ class FlameView {
     const matches = state.search.matches(functions);
     const inner = width > 3 ? width - 1 : width;
     /** @type {(fill: string, strength: number) => void} */
-    const cover = (fill, strength) => surface.rectangle(fill, x, y, inner, BOX_HEIGHT - 1, strength * (matches ? 0.45 : opacity));
+    const cover = (fill, strength) =>
+      surface.rectangle(fill, x, y, inner, BOX_HEIGHT - 1, strength * (matches ? 0.45 : opacity));
     if (matches?.[box.function]) {
       surface.rectangle(palette.fill("match"), x, y, inner, BOX_HEIGHT - 1);
     } else if (nodes.other) {
@@ -216,7 +244,7 @@ class FlameView {
     const across = surface.width - 2 * FLAME_MARGIN;
     const scale = across / focus.value;
     let rows = 0;
-    for (const pending = focus.value ? [nodes.root] : []; pending.length; ) {
+    for (const pending = focus.value ? [nodes.root] : []; pending.length;) {
       const box = /** @type {FlameNode} */ (pending.pop());
       const y = box.depth * BOX_HEIGHT + FLAME_MARGIN - scrollTop;
       // How deep it goes below the window isn't worked out until someone scrolls there.
@@ -224,7 +252,12 @@ class FlameView {
       if (y > 3 * surface.height) continue;
       const isCaller = box.depth < focus.depth;
       for (const child of nodes.childrenOf(box)) {
-        if (isCaller ? child.start <= focus.start && focus.start < child.start + child.value : child.value * scale >= 0.4) pending.push(child);
+        if (
+          isCaller
+            ? child.start <= focus.start && focus.start < child.start + child.value
+            : child.value * scale >= 0.4
+        )
+          pending.push(child);
         else if (!isCaller) break;
       }
       if (y < -BOX_HEIGHT || y > surface.height) continue;
@@ -235,7 +268,8 @@ class FlameView {
     }
     const chosen = this.session.state.chosen ? nodes.tree.find(this.session.state.chosen) : -1;
     for (const { box, x, y, width } of this.drawn)
-      if (box === this.pointed || (chosen >= 0 && box.function === chosen && width > 3)) surface.outline(x, y, width);
+      if (box === this.pointed || (chosen >= 0 && box.function === chosen && width > 3))
+        surface.outline(x, y, width);
     if (!focus.value) surface.label("Nothing was recorded in this selection.", 8, 12, across, "faint");
     this.content.style.height = `${rows * BOX_HEIGHT + 2 * FLAME_MARGIN}px`;
   }

@@ -20,7 +20,10 @@ const MORE_ROWS = 1000;
  */
 function makeMeasure(field, value, tree) {
   const whole = tree.total[0];
-  const cell = make("td", "measure", [formatValue(value, tree.type.unit), make("span", "faint", [formatShare(value, whole)])]);
+  const cell = make("td", "measure", [
+    formatValue(value, tree.type.unit),
+    make("span", "faint", [formatShare(value, whole)]),
+  ]);
   cell.style.setProperty("--share", `${whole ? (100 * value) / whole : 0}%`);
   return withValue(cell, field, value);
 }
@@ -107,11 +110,16 @@ class FunctionTable {
 
   /** @param {boolean} scroll */
   markChosen(scroll) {
-    for (const [key, row] of this.rows) row.setAttribute("aria-current", String(key === this.session.state.chosen));
+    for (const [key, row] of this.rows)
+      row.setAttribute("aria-current", String(key === this.session.state.chosen));
     const row = this.rows.get(this.session.state.chosen);
     if (!row || !scroll) return;
     const { scroller } = this;
-    scroller.scrollTop = clamp(scroller.scrollTop, row.offsetTop + row.offsetHeight - scroller.clientHeight, row.offsetTop - 2 * row.offsetHeight);
+    scroller.scrollTop = clamp(
+      scroller.scrollTop,
+      row.offsetTop + row.offsetHeight - scroller.clientHeight,
+      row.offsetTop - 2 * row.offsetHeight,
+    );
   }
 
   /**
@@ -128,7 +136,8 @@ class FunctionTable {
     });
     const heading = make("th", className, [button]);
     heading.title = hint;
-    if (position === this.sortedBy) heading.setAttribute("aria-sort", this.ascending ? "ascending" : "descending");
+    if (position === this.sortedBy)
+      heading.setAttribute("aria-sort", this.ascending ? "ascending" : "descending");
     return heading;
   }
 
@@ -141,23 +150,37 @@ class FunctionTable {
     const value = columns[this.sortedBy]?.value;
     const sign = this.ascending ? 1 : -1;
     const listed = indexes.filter((index) => !matches || matches[index]);
-    listed.sort((a, b) => sign * (value ? value(a) - value(b) : Number(name[a] > name[b]) - Number(name[a] < name[b])));
+    listed.sort(
+      (a, b) => sign * (value ? value(a) - value(b) : Number(name[a] > name[b]) - Number(name[a] < name[b])),
+    );
 
     const focused = [...this.rows].find(([, row]) => row === document.activeElement)?.[0] ?? "";
     this.rows.clear();
     const rows = listed.slice(0, this.limit).map((index) => {
-      const row = makeFunctionRow(session, functions, index, columns.map(({ cell }) => cell(index)), (chosen) => session.set({ chosen }));
+      const row = makeFunctionRow(
+        session,
+        functions,
+        index,
+        columns.map(({ cell }) => cell(index)),
+        (chosen) => session.set({ chosen }),
+      );
       this.rows.set(functionKey(functions, index), row);
       return row;
     });
-    const title = matches ? `Function (${formatValue(listed.length, "count")} of ${formatValue(indexes.length, "count")} match)` : "Function";
-    const headings = [...columns, { title, hint: "", className: "" }].map((column, position) => this.makeHeading(column, position));
+    const title = matches
+      ? `Function (${formatValue(listed.length, "count")} of ${formatValue(indexes.length, "count")} match)`
+      : "Function";
+    const headings = [...columns, { title, hint: "", className: "" }].map((column, position) =>
+      this.makeHeading(column, position),
+    );
     scroller.replaceChildren(makeTable(rows, headings));
     if (listed.length > rows.length) {
-      scroller.append(makeButton("more", [`Show more (${formatValue(listed.length - rows.length, "count")} left)`], () => {
-        this.limit += MORE_ROWS;
-        this.render();
-      }));
+      scroller.append(
+        makeButton("more", [`Show more (${formatValue(listed.length - rows.length, "count")} left)`], () => {
+          this.limit += MORE_ROWS;
+          this.render();
+        }),
+      );
     }
     this.markChosen(false);
     this.rows.get(focused)?.focus({ preventScroll: true });

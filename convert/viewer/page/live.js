@@ -32,7 +32,7 @@ function takeOverview(session, overview) {
   const whole = [overview.begin, Math.max(overview.end, overview.begin + SHORTEST_VIEW)];
   session.set({
     overview,
-    profile: known ? profile : overview.profiles[0]?.name ?? "",
+    profile: known ? profile : (overview.profiles[0]?.name ?? ""),
     following: following && overview.live,
     window: !following ? session.state.window : overview.live ? lastSeconds(overview) : whole,
   });
@@ -57,7 +57,9 @@ async function followLive(session, timeline) {
   let polledAt = performance.now();
   let profiledAt = polledAt;
   while (state.overview.live) {
-    await new Promise((resolve) => setTimeout(resolve, Math.max(20, polledAt + LIVE_PERIOD - performance.now())));
+    await new Promise((resolve) =>
+      setTimeout(resolve, Math.max(20, polledAt + LIVE_PERIOD - performance.now())),
+    );
     if ((!state.following || document.hidden) && performance.now() < polledAt + GENTLE_PERIOD) continue;
     await timeline.queue.running;
     polledAt = performance.now();
@@ -66,7 +68,9 @@ async function followLive(session, timeline) {
     } catch (error) {
       session.set({ following: false, overview: { ...state.overview, live: false } });
       await Promise.all([timeline.queue.running, session.profileQueue.running]);
-      showProblem(`This page no longer follows the recording. ${error instanceof Error ? error.message : error}`);
+      showProblem(
+        `This page no longer follows the recording. ${error instanceof Error ? error.message : error}`,
+      );
       return;
     }
     if (state.following && polledAt > profiledAt + GENTLE_PERIOD && !session.profileQueue.running) {

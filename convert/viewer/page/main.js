@@ -20,7 +20,9 @@ function showProfiles(session) {
 }
 
 async function startPage() {
-  document.documentElement.dataset.theme = matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light";
+  document.documentElement.dataset.theme = matchMedia("(prefers-color-scheme: dark)").matches
+    ? "dark"
+    : "light";
   document.body.dataset.state = "loading";
   const source = await openSource();
   const overview = await source.overview();

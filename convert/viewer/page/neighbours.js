@@ -20,7 +20,8 @@ function makeNeighbourList(session, tree, id, title, values) {
   const list = make("div", "", [make("h3", "", [title]), makeTable(rows)]);
   list.id = id;
   if (!rows.length) list.append(make("p", "faint", ["Nothing that was recorded."]));
-  if (ranked.length > rows.length) list.append(make("p", "faint", [`And ${ranked.length - rows.length} smaller ones.`]));
+  if (ranked.length > rows.length)
+    list.append(make("p", "faint", [`And ${ranked.length - rows.length} smaller ones.`]));
   return list;
 }
 
@@ -28,9 +29,11 @@ function makeNeighbourList(session, tree, id, title, values) {
 function showNeighbours(session) {
   const { tree, chosen, view } = session.state;
   if (!tree || view !== "functions") return;
-  const index = chosen ? tree.find(chosen) : rankValues(tree.functionSelf)[0] ?? -1;
+  const index = chosen ? tree.find(chosen) : (rankValues(tree.functionSelf)[0] ?? -1);
   if (index < 0 || !tree.functionTotal[index]) {
-    byId("neighbours").replaceChildren(make("p", "empty", ["Choose a function to see its callers and callees."]));
+    byId("neighbours").replaceChildren(
+      make("p", "empty", ["Choose a function to see its callers and callees."]),
+    );
     return;
   }
   const { functions } = tree;
@@ -39,7 +42,12 @@ function showNeighbours(session) {
   byId("neighbours").replaceChildren(
     make("h2", "", [makeSwatch(categoryOf(functions, index)), functions.name[index]]),
     make("p", "faint", [placeOf(functions, index)]),
-    make("p", "", [figure(tree.functionTotal[index]), " in all, of which ", figure(tree.functionSelf[index]), " in itself"]),
+    make("p", "", [
+      figure(tree.functionTotal[index]),
+      " in all, of which ",
+      figure(tree.functionSelf[index]),
+      " in itself",
+    ]),
     makeButton("", ["Find in the flame graph"], () => {
       const exactly = functions.name[index].replace(/[\\^$.*+?()[\]{}|]/g, "\\$&");
       session.set({ view: "flame", search: new Search(`/^${exactly}$/`) });

@@ -25,16 +25,41 @@ const CATEGORY_NAMES = new Map([
 
 /** @type {ThreadState[]} */
 const THREAD_STATES = [
-  { field: "cpu", colour: "cpu", title: "CPU", names: ["on CPU", "holds the GVL"],
-    meaning: "Running code on a processor." },
-  { field: "gc", colour: "gc", title: "GC", names: ["in GC"],
-    meaning: "Collecting garbage. Allocating less shortens it." },
-  { field: "gvlWait", colour: "gvl-wait", title: "GVL wait", names: ["waiting for the GVL"],
-    meaning: "Ready to run Ruby, while another thread held the lock." },
-  { field: "runnable", colour: "runnable", title: "Runnable", names: ["runnable"],
-    meaning: "Ready, but the machine had no processor to spare." },
-  { field: "blocked", colour: "blocked", title: "Blocked", names: ["blocked"],
-    meaning: "Waiting for IO, a lock or a timer, or idle until there is work." },
+  {
+    field: "cpu",
+    colour: "cpu",
+    title: "CPU",
+    names: ["on CPU", "holds the GVL"],
+    meaning: "Running code on a processor.",
+  },
+  {
+    field: "gc",
+    colour: "gc",
+    title: "GC",
+    names: ["in GC"],
+    meaning: "Collecting garbage. Allocating less shortens it.",
+  },
+  {
+    field: "gvlWait",
+    colour: "gvl-wait",
+    title: "GVL wait",
+    names: ["waiting for the GVL"],
+    meaning: "Ready to run Ruby, while another thread held the lock.",
+  },
+  {
+    field: "runnable",
+    colour: "runnable",
+    title: "Runnable",
+    names: ["runnable"],
+    meaning: "Ready, but the machine had no processor to spare.",
+  },
+  {
+    field: "blocked",
+    colour: "blocked",
+    title: "Blocked",
+    names: ["blocked"],
+    meaning: "Waiting for IO, a lock or a timer, or idle until there is work.",
+  },
 ];
 
 const STATES_BY_NAME = new Map(THREAD_STATES.flatMap((state) => state.names.map((name) => [name, state])));
@@ -53,7 +78,8 @@ function categoryOf(functions, index) {
  */
 function shadeOf(name) {
   let hash = 0;
-  for (let at = Math.max(0, name.length - 24); at < name.length; at++) hash = (hash * 31 + name.charCodeAt(at)) | 0;
+  for (let at = Math.max(0, name.length - 24); at < name.length; at++)
+    hash = (hash * 31 + name.charCodeAt(at)) | 0;
   return (hash ^ (hash >> 5)) & 3;
 }
 

@@ -11,7 +11,10 @@ class Search {
     this.known = new WeakMap();
     const expression = /^\/(.+)\/$/.exec(text)?.[1];
     this.inPaths = !expression && /\/|\.(rb|erb|c)\b/.test(text);
-    const words = text.split("|").map((word) => word.trim().replace(/[\\^$.*+?()[\]{}]/g, "\\$&")).filter(Boolean);
+    const words = text
+      .split("|")
+      .map((word) => word.trim().replace(/[\\^$.*+?()[\]{}]/g, "\\$&"))
+      .filter(Boolean);
     try {
       if (expression) this.pattern = new RegExp(expression);
       else if (words.length) this.pattern = new RegExp(words.join("|"), "i");
@@ -29,7 +32,9 @@ class Search {
     if (!pattern) return null;
     let found = this.known.get(functions);
     if (!found) {
-      found = functions.name.map((name, index) => pattern.test(name) || (this.inPaths && pattern.test(functions.file[index])));
+      found = functions.name.map(
+        (name, index) => pattern.test(name) || (this.inPaths && pattern.test(functions.file[index])),
+      );
       this.known.set(functions, found);
     }
     return found;

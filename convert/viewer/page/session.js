@@ -95,7 +95,9 @@ class Session {
 
   /** @param {Partial<Choices>} changes */
   set(changes) {
-    const changed = /** @type {(keyof Choices)[]} */ (Object.keys(changes)).filter((key) => changes[key] !== this.state[key]);
+    const changed = /** @type {(keyof Choices)[]} */ (Object.keys(changes)).filter(
+      (key) => changes[key] !== this.state[key],
+    );
     Object.assign(this.state, changes);
     for (const { keys, action } of this.listeners) if (keys.some((key) => changed.includes(key))) action();
   }
@@ -117,7 +119,9 @@ class Session {
   wholeTree(type) {
     const { overview } = this.state;
     if (this.whole?.profile !== type.name || this.whole.overview !== overview) {
-      const tree = this.source.profile({ profile: type.name, range: null, threads: null }).then((profile) => new CallTree(profile, type));
+      const tree = this.source
+        .profile({ profile: type.name, range: null, threads: null })
+        .then((profile) => new CallTree(profile, type));
       this.whole = { profile: type.name, overview, tree };
     }
     return this.whole.tree;
@@ -131,9 +135,10 @@ class Session {
       if (!type) return;
       const { threads, following } = this.state;
       const range = !type.timed ? null : following ? this.clip(this.state.window) : this.state.range;
-      const tree = range || threads
-        ? new CallTree(await this.source.profile({ profile: type.name, range, threads }), type)
-        : await this.wholeTree(type);
+      const tree =
+        range || threads
+          ? new CallTree(await this.source.profile({ profile: type.name, range, threads }), type)
+          : await this.wholeTree(type);
       if (this.profileQueue.waiting) return;
       this.decideFolding(tree);
       this.set({ tree });
@@ -145,7 +150,8 @@ class Session {
   decideFolding(tree) {
     if (this.foldingDecided || tree.depth <= COMFORTABLE_DEPTH) return;
     // Where little happens under the app's own frames, the libraries are what there is to see.
-    if (tree.valueWith(tree.functions.category.map((category) => category === "app")) > tree.total[0] / 10) this.fold(true);
+    if (tree.valueWith(tree.functions.category.map((category) => category === "app")) > tree.total[0] / 10)
+      this.fold(true);
   }
 
   /** @param {boolean} folded */
@@ -214,7 +220,8 @@ class Session {
    */
   toggleThreads(threads, adding) {
     const selected = new Set(this.state.threads);
-    const had = threads.every((thread) => selected.has(thread)) && (adding || selected.size === threads.length);
+    const had =
+      threads.every((thread) => selected.has(thread)) && (adding || selected.size === threads.length);
     if (!adding) selected.clear();
     for (const thread of threads) {
       if (had) selected.delete(thread);

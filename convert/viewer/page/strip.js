@@ -7,7 +7,10 @@ class Strip {
   /** @param {Session} session */
   constructor(session) {
     this.session = session;
-    this.surface = new Surface(/** @type {HTMLCanvasElement} */ (byId("strip").querySelector("canvas")), session.palette);
+    this.surface = new Surface(
+      /** @type {HTMLCanvasElement} */ (byId("strip").querySelector("canvas")),
+      session.palette,
+    );
     /** @type {{extent: Interval, layers: Map<string, Float64Array>}} By colour and column, the mean number of boxes. */
     this.activity = { extent: session.extent, layers: new Map() };
     this.queue = new RequestQueue(showProblem);
@@ -19,7 +22,9 @@ class Strip {
     session.watch(["overview", "view"], () => this.refresh());
     session.watch(["overview", "window", "range", "draft", "dark", "view"], this.redraw);
     const { canvas } = this.surface;
-    canvas.addEventListener("wheel", (event) => turnWheel(session, this.surface, event, 0.5), { passive: false });
+    canvas.addEventListener("wheel", (event) => turnWheel(session, this.surface, event, 0.5), {
+      passive: false,
+    });
     canvas.addEventListener("pointerdown", (down) =>
       dragRange(session, this.surface, session.extent, down, (range, time) => {
         const [begin, end] = session.state.window;
@@ -32,7 +37,12 @@ class Strip {
   refresh() {
     const { overview } = this.session.state;
     byId("strip").hidden = !overview.lanes.length;
-    if (byId("explorer").hidden || overview === this.loaded || (overview.live && performance.now() < this.loadedAt + 1000)) return;
+    if (
+      byId("explorer").hidden ||
+      overview === this.loaded ||
+      (overview.live && performance.now() < this.loadedAt + 1000)
+    )
+      return;
     this.loaded = overview;
     this.loadedAt = performance.now();
     this.queue.add(() => this.load());
@@ -43,25 +53,38 @@ class Strip {
     const { extent, state, source } = this.session;
     const { lanes, threads } = state.overview;
     const hasStates = lanes.some(({ kind }) => kind === "states");
-    const wanted = [...lanes.keys()].filter((lane) => (hasStates ? lanes[lane].kind === "states" : lanes[lane].kind !== "counter"));
+    const wanted = [...lanes.keys()].filter((lane) =>
+      hasStates ? lanes[lane].kind === "states" : lanes[lane].kind !== "counter",
+    );
     wanted.sort((a, b) => busyTime(threads[lanes[b].thread]) - busyTime(threads[lanes[a].thread]));
     const asked = wanted.slice(0, STRIP_LANES).sort((a, b) => a - b);
-    const detail = await source.detail({ begin: extent[0], end: extent[1], pixels: (hasStates ? 4 : 1) * STRIP_COLUMNS, lanes: asked });
-    const colours = hasStates ? ["cpu", "gc", "gvl-wait", "runnable", "other"] : [...CATEGORY_NAMES.keys(), "span"];
+    const detail = await source.detail({
+      begin: extent[0],
+      end: extent[1],
+      pixels: (hasStates ? 4 : 1) * STRIP_COLUMNS,
+      lanes: asked,
+    });
+    const colours = hasStates
+      ? ["cpu", "gc", "gvl-wait", "runnable", "other"]
+      : [...CATEGORY_NAMES.keys(), "span"];
     const layers = new Map(colours.map((colour) => [colour, new Float64Array(STRIP_COLUMNS)]));
     /** @param {number} time */
-    const column = (time) => clamp(((time - extent[0]) / (extent[1] - extent[0])) * STRIP_COLUMNS, 0, STRIP_COLUMNS);
+    const column = (time) =>
+      clamp(((time - extent[0]) / (extent[1] - extent[0])) * STRIP_COLUMNS, 0, STRIP_COLUMNS);
     for (const boxes of detail.lanes) {
       const lane = new LaneBoxes(boxes, detail.functions, lanes[boxes.lane].kind);
       for (let box = 0; box < lane.count; box++) {
         const layer = layers.get(lane.colour(box));
         const [left, right] = [column(boxes.begin[box]), column(boxes.end[box])];
-        for (let at = Math.floor(left); layer && at < right; at++) layer[at] += Math.min(right, at + 1) - Math.max(left, at);
+        for (let at = Math.floor(left); layer && at < right; at++)
+          layer[at] += Math.min(right, at + 1) - Math.max(left, at);
       }
     }
     this.activity = { extent, layers };
     const subject = wanted.length > asked.length ? `The ${STRIP_LANES} busiest threads` : "Busy threads";
-    const legend = hasStates ? makeLegend(THREAD_STATES.map(({ colour, title }) => [colour, title])) : ["Depth of the stacks"];
+    const legend = hasStates
+      ? makeLegend(THREAD_STATES.map(({ colour, title }) => [colour, title]))
+      : ["Depth of the stacks"];
     byId("strip-label").replaceChildren(...legend);
     byId("strip-label").title = hasStates ? `${subject}, over the whole capture` : "";
     this.redraw();
@@ -71,7 +94,10 @@ class Strip {
     const { surface, session } = this;
     const { view, range, draft } = session.state;
     if (!byId("strip").clientWidth) return;
-    surface.begin(byId("strip").clientWidth - byId("strip-label").offsetWidth, byId("strip-label").offsetHeight);
+    surface.begin(
+      byId("strip").clientWidth - byId("strip-label").offsetWidth,
+      byId("strip-label").offsetHeight,
+    );
     const painter = new TimePainter(surface, session.extent);
     const { extent, layers } = this.activity;
     const sums = new Float64Array(STRIP_COLUMNS);
@@ -83,7 +109,14 @@ class Strip {
       let y = surface.height;
       for (const [colour, layer] of layers) {
         y -= layer[at] * scale;
-        if (layer[at]) surface.rectangle(session.palette.fill(colour), edge(at), y, edge(at + 1) - edge(at), layer[at] * scale);
+        if (layer[at])
+          surface.rectangle(
+            session.palette.fill(colour),
+            edge(at),
+            y,
+            edge(at + 1) - edge(at),
+            layer[at] * scale,
+          );
       }
     }
     if (view === "timeline") painter.veil(session.state.window);

@@ -18,13 +18,19 @@ function wallTime(times) {
  */
 function makeStateBar(times, states) {
   const whole = sumOf(states, ({ field }) => times[field]);
-  return make("div", "stack", states.filter(({ field }) => times[field]).map(({ field, colour, title }) => {
-    const part = makeSwatch(colour);
-    part.className = "";
-    part.style.flex = String((1000 * times[field]) / whole);
-    part.title = `${title}: ${formatDuration(times[field])}`;
-    return part;
-  }));
+  return make(
+    "div",
+    "stack",
+    states
+      .filter(({ field }) => times[field])
+      .map(({ field, colour, title }) => {
+        const part = makeSwatch(colour);
+        part.className = "";
+        part.style.flex = String((1000 * times[field]) / whole);
+        part.title = `${title}: ${formatDuration(times[field])}`;
+        return part;
+      }),
+  );
 }
 
 /**
@@ -36,12 +42,23 @@ function describeTime({ begin, end, threads, processes, live }, times) {
   const busy = running + times.gvlWait + times.runnable;
   const where = processes.length > 1 ? ` in ${formatCounted(processes.length, "process")}` : "";
   const over = end > begin && !live ? `In ${formatDuration(end - begin)}, ` : "";
-  const sentences = [`${over}${formatCounted(threads.length, "thread")}${where} ran for ${formatDuration(running)} on a processor.`];
-  if (times.gc > NOTABLE_SHARE * running) sentences.push(`Garbage collection took ${formatShare(times.gc, running)} of that.`);
-  if (times.gvlWait > NOTABLE_SHARE * busy) sentences.push(`Threads held each other up for ${formatDuration(times.gvlWait)}, waiting for the GVL.`);
-  if (times.runnable > NOTABLE_SHARE * busy) sentences.push(`The machine was busy, or the program throttled: it waited ${formatDuration(times.runnable)} for a processor.`);
+  const sentences = [
+    `${over}${formatCounted(threads.length, "thread")}${where} ran for ${formatDuration(running)} on a processor.`,
+  ];
+  if (times.gc > NOTABLE_SHARE * running)
+    sentences.push(`Garbage collection took ${formatShare(times.gc, running)} of that.`);
+  if (times.gvlWait > NOTABLE_SHARE * busy)
+    sentences.push(`Threads held each other up for ${formatDuration(times.gvlWait)}, waiting for the GVL.`);
+  if (times.runnable > NOTABLE_SHARE * busy)
+    sentences.push(
+      `The machine was busy, or the program throttled: it waited ${formatDuration(times.runnable)} for a processor.`,
+    );
   if (times.blocked > busy)
-    sentences.push(threads.length > 1 ? "Most of the threads' time was spent blocked, which includes being idle." : "Mostly it was blocked.");
+    sentences.push(
+      threads.length > 1
+        ? "Most of the threads' time was spent blocked, which includes being idle."
+        : "Mostly it was blocked.",
+    );
   return sentences.join(" ");
 }
 
@@ -73,10 +90,13 @@ class SummaryView {
   /** @param {Overview} overview */
   showCaveats({ lost, warnings, complete, live }) {
     const items = [
-      ...lost.map(([reason, count]) => withValue(make("li", "", [`Lost ${formatCounted(count, "event")}: ${reason}`]), "lost", count)),
+      ...lost.map(([reason, count]) =>
+        withValue(make("li", "", [`Lost ${formatCounted(count, "event")}: ${reason}`]), "lost", count),
+      ),
       ...warnings.map((warning) => make("li", "", [warning])),
     ];
-    if (!complete && !live && !warnings.length) items.push(make("li", "", ["The capture is unfinished or damaged."]));
+    if (!complete && !live && !warnings.length)
+      items.push(make("li", "", ["The capture is unfinished or damaged."]));
     byId("caveats").hidden = !items.length;
     byId("caveats").replaceChildren(make("h2", "", ["Read with care"]), make("ul", "", items));
   }
@@ -90,13 +110,19 @@ class SummaryView {
     card.hidden = !wall && !overview.gc;
     card.replaceChildren(make("h2", "", ["Where the time went"]));
     if (wall) {
-      const figures = THREAD_STATES.map(({ field, colour, title, meaning }) => make("div", "", [
-        make("div", "", [makeSwatch(colour), title]),
-        withValue(make("strong", "", [formatDuration(times[field])]), field, times[field]),
-        make("span", "faint", [formatShare(times[field], wall)]),
-        make("p", "", [meaning]),
-      ]));
-      card.append(make("p", "lead", [describeTime(overview, times)]), makeStateBar(times, THREAD_STATES), make("div", "states", figures));
+      const figures = THREAD_STATES.map(({ field, colour, title, meaning }) =>
+        make("div", "", [
+          make("div", "", [makeSwatch(colour), title]),
+          withValue(make("strong", "", [formatDuration(times[field])]), field, times[field]),
+          make("span", "faint", [formatShare(times[field], wall)]),
+          make("p", "", [meaning]),
+        ]),
+      );
+      card.append(
+        make("p", "lead", [describeTime(overview, times)]),
+        makeStateBar(times, THREAD_STATES),
+        make("div", "states", figures),
+      );
     }
     if (!overview.gc) return;
     const { count, majorCount, pause } = overview.gc;
@@ -122,22 +148,46 @@ class SummaryView {
     const tree = await session.wholeTree(type);
     /** @type {(id: string, title: string, meaning: Content[], field: string, values: Float64Array) => number} */
     const list = (id, title, meaning, field, values) => {
-      const rows = rankValues(values).slice(0, HOTTEST_LISTED).map((index) =>
-        makeFunctionRow(session, tree.functions, index, [makeMeasure(field, values[index], tree)], (chosen) =>
-          session.set({ view: "functions", chosen, range: null, threads: null }),
-        ),
-      );
+      const rows = rankValues(values)
+        .slice(0, HOTTEST_LISTED)
+        .map((index) =>
+          makeFunctionRow(
+            session,
+            tree.functions,
+            index,
+            [makeMeasure(field, values[index], tree)],
+            (chosen) => session.set({ view: "functions", chosen, range: null, threads: null }),
+          ),
+        );
       byId(id).replaceChildren(make("h2", "", [title]), make("p", "faint", meaning), makeTable(rows));
       return rows.length;
     };
-    const total = withValue(make("span", "", [formatValue(tree.total[0], type.unit)]), "whole", tree.total[0]);
-    list("hottest", "Hottest methods", [`${type.title} in the method itself, out of `, total, "."], "self", tree.functionSelf);
-    byId("own").hidden = !list("own", "Hottest in your code", ["With the gems and built-in methods that it calls."], "own", tree.ownCosts());
+    const total = withValue(
+      make("span", "", [formatValue(tree.total[0], type.unit)]),
+      "whole",
+      tree.total[0],
+    );
+    list(
+      "hottest",
+      "Hottest methods",
+      [`${type.title} in the method itself, out of `, total, "."],
+      "self",
+      tree.functionSelf,
+    );
+    byId("own").hidden = !list(
+      "own",
+      "Hottest in your code",
+      ["With the gems and built-in methods that it calls."],
+      "own",
+      tree.ownCosts(),
+    );
   }
 
   /** @param {Overview} overview */
   showThreads({ threads, processes, lanes }) {
-    const ranked = [...threads.keys()].filter((index) => wallTime(threads[index])).sort((a, b) => busyTime(threads[b]) - busyTime(threads[a]));
+    const ranked = [...threads.keys()]
+      .filter((index) => wallTime(threads[index]))
+      .sort((a, b) => busyTime(threads[b]) - busyTime(threads[a]));
     const longest = ranked.reduce((most, index) => Math.max(most, wallTime(threads[index])), 0);
     const rows = ranked.slice(0, this.allThreads ? Infinity : THREADS_LISTED).map((index) => {
       const thread = threads[index];
@@ -148,32 +198,62 @@ class SummaryView {
         make("td", "", [threadName(thread), make("span", "place", [where])]),
         make("td", "", [bar]),
         ...THREAD_STATES.map(({ field }) =>
-          withValue(make("td", thread[field] ? "number" : "number faint", [formatDuration(thread[field])]), field, thread[field]),
+          withValue(
+            make("td", thread[field] ? "number" : "number faint", [formatDuration(thread[field])]),
+            field,
+            thread[field],
+          ),
         ),
       ]);
       Object.assign(row.dataset, { name: thread.name, tid: thread.tid });
-      return makeChoosable(row, () => this.session.set({ view: lanes.length ? "timeline" : "flame", threads: [index] }));
+      return makeChoosable(row, () =>
+        this.session.set({ view: lanes.length ? "timeline" : "flame", threads: [index] }),
+      );
     });
-    const headings = [make("th", "", ["Thread"]), make("th"), ...THREAD_STATES.map(({ title }) => make("th", "number", [title]))];
+    const headings = [
+      make("th", "", ["Thread"]),
+      make("th"),
+      ...THREAD_STATES.map(({ title }) => make("th", "number", [title])),
+    ];
     const card = byId("threads");
     card.hidden = !rows.length;
-    card.replaceChildren(make("h2", "", ["Threads"]), make("p", "faint", ["The busiest first. Choose one to see what it did."]), makeTable(rows, headings));
+    card.replaceChildren(
+      make("h2", "", ["Threads"]),
+      make("p", "faint", ["The busiest first. Choose one to see what it did."]),
+      makeTable(rows, headings),
+    );
     if (ranked.length === rows.length) return;
-    card.append(makeButton("more", [`Show all ${formatCounted(ranked.length, "thread")}`], () => {
-      this.allThreads = true;
-      this.showThreads(this.session.state.overview);
-    }));
+    card.append(
+      makeButton("more", [`Show all ${formatCounted(ranked.length, "thread")}`], () => {
+        this.allThreads = true;
+        this.showThreads(this.session.state.overview);
+      }),
+    );
   }
 
   /** @param {Overview} overview */
   showFacts({ facts, processes, started, lost, complete }) {
     const entries = [
-      ...(started === null ? [] : [["Recorded", new Date(started).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "long" })]]),
+      ...(started === null
+        ? []
+        : [
+            [
+              "Recorded",
+              new Date(started).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "long" }),
+            ],
+          ]),
       ...(complete && !lost.length ? [["Lost", "Nothing: the capture is complete"]] : []),
       ...facts,
-      ...processes.map(({ pid, command, runtime }) => [`Process ${pid}`, runtime ? `${command} (${runtime})` : command]),
+      ...processes.map(({ pid, command, runtime }) => [
+        `Process ${pid}`,
+        runtime ? `${command} (${runtime})` : command,
+      ]),
     ];
-    const list = make("dl", "", entries.flatMap(([term, text]) => [make("dt", "", [term]), make("dd", "", [text])]));
+    const list = make(
+      "dl",
+      "",
+      entries.flatMap(([term, text]) => [make("dt", "", [term]), make("dd", "", [text])]),
+    );
     byId("facts").replaceChildren(make("h2", "", ["About this capture"]), list);
   }
 }

@@ -31,7 +31,8 @@ class Surface {
     this.width = Math.max(1, width);
     this.height = Math.max(1, height);
     const [across, down] = [this.width, this.height].map((size) => Math.round(size * devicePixelRatio));
-    if (canvas.width !== across || canvas.height !== down) Object.assign(canvas, { width: across, height: down });
+    if (canvas.width !== across || canvas.height !== down)
+      Object.assign(canvas, { width: across, height: down });
     canvas.style.width = `${this.width}px`;
     canvas.style.height = `${this.height}px`;
     context.setTransform(devicePixelRatio, 0, 0, devicePixelRatio, 0, 0);
@@ -145,7 +146,9 @@ class Surface {
 function watchSize(element, redraw) {
   new ResizeObserver(redraw).observe(element);
   const watchDensity = () => {
-    matchMedia(`(resolution: ${devicePixelRatio}dppx)`).addEventListener("change", watchDensity, { once: true });
+    matchMedia(`(resolution: ${devicePixelRatio}dppx)`).addEventListener("change", watchDensity, {
+      once: true,
+    });
     redraw();
   };
   watchDensity();

@@ -2,8 +2,16 @@
 
 /** What a merged box stands for, by the kind of its lane. */
 const BOX_NOUNS = {
-  states: "state", gvl: "state", gc: "pause", spans: "span", moments: "event", counter: "value",
-  samples: "sampled frame", calls: "call", syscalls: "system call", kernel: "kernel call",
+  states: "state",
+  gvl: "state",
+  gc: "pause",
+  spans: "span",
+  moments: "event",
+  counter: "value",
+  samples: "sampled frame",
+  calls: "call",
+  syscalls: "system call",
+  kernel: "kernel call",
 };
 
 class LaneBoxes {
@@ -27,8 +35,10 @@ class LaneBoxes {
   fold(foldable) {
     const { boxes, functions, level } = this;
     const folds = foldable && (this.kind === "samples" || this.kind === "calls");
-    /** @type {number[]} By depth: the last box there, and the one that is shown for it. */
-    const [last, shown] = /** @type {number[][]} */ ([[], []]);
+    /** @type {number[]} By depth: the last box there. */
+    const last = [];
+    /** @type {number[]} By depth: the box that is shown for that one. */
+    const shown = [];
     this.hasFolded.fill(0);
     this.levels = 0;
     for (let box = 0; box < this.count; box++) {
@@ -58,7 +68,8 @@ class LaneBoxes {
    * @param {number} box
    */
   colour(box) {
-    if (this.kind === "states" || this.kind === "gvl") return STATES_BY_NAME.get(this.name(box))?.colour ?? "other";
+    if (this.kind === "states" || this.kind === "gvl")
+      return STATES_BY_NAME.get(this.name(box))?.colour ?? "other";
     if (this.kind === "spans" || this.kind === "counter") return "span";
     return this.kind === "gc" ? "gc" : categoryOf(this.functions, this.boxes.function[box]);
   }
@@ -93,7 +104,11 @@ class LaneBoxes {
   describeFolded(box, time) {
     const { begin, end, depth } = this.boxes;
     let innermost = box;
-    for (let other = box + 1; other < this.count && begin[other] <= time && depth[other] > depth[box]; other++) {
+    for (
+      let other = box + 1;
+      other < this.count && begin[other] <= time && depth[other] > depth[box];
+      other++
+    ) {
       if (end[other] <= time) continue;
       if (this.level[other] >= 0) break;
       innermost = other;
@@ -110,8 +125,11 @@ class LaneBoxes {
       const merged = `Merged: ${count ? formatCounted(count, noun) : `several ${noun}s`}, too short to tell apart here.`;
       return withValue(make("span", "", [merged]), "count", count);
     }
-    if (this.kind === "samples") return make("span", "faint", ["From samples: it may be many calls, and its edges are estimates."]);
-    return this.kind === "calls" ? make("span", "faint", ["One traced call, or the part of it in which its fiber ran."]) : "";
+    if (this.kind === "samples")
+      return make("span", "faint", ["From samples: it may be many calls, and its edges are estimates."]);
+    return this.kind === "calls"
+      ? make("span", "faint", ["One traced call, or the part of it in which its fiber ran."])
+      : "";
   }
 
   /**
@@ -122,11 +140,25 @@ class LaneBoxes {
   describe(box, time, precision) {
     const { boxes, kind } = this;
     const length = boxes.end[box] - boxes.begin[box];
-    const start = withValue(make("span", "", [formatInstant(boxes.begin[box], precision)]), "begin", boxes.begin[box]);
+    const start = withValue(
+      make("span", "", [formatInstant(boxes.begin[box], precision)]),
+      "begin",
+      boxes.begin[box],
+    );
     const value = boxes.value?.[box];
     /** @type {Content[]} */
-    let when = [kind === "samples" ? "About " : "", withValue(make("b", "", [formatScaled(length, TIME_UNITS)]), "duration", length), " from ", start];
-    if (kind === "counter") when = [withValue(make("b", "", [String(value ?? "not a finite number")]), "counter", value ?? NaN), " since ", start];
+    let when = [
+      kind === "samples" ? "About " : "",
+      withValue(make("b", "", [formatScaled(length, TIME_UNITS)]), "duration", length),
+      " from ",
+      start,
+    ];
+    if (kind === "counter")
+      when = [
+        withValue(make("b", "", [String(value ?? "not a finite number")]), "counter", value ?? NaN),
+        " since ",
+        start,
+      ];
     else if (kind === "moments" && !length) when = ["At ", start];
     return [
       make("strong", "", [makeSwatch(this.colour(box)), this.name(box)]),

@@ -37,12 +37,18 @@ class TimelineInput {
     this.view = view;
     const { session, plot, axis } = view;
     for (const surface of [plot, axis]) {
-      surface.canvas.addEventListener("wheel", (event) => {
-        const zooms = surface === axis || event.ctrlKey || event.metaKey;
-        turnWheel(session, surface, event, zooms ? surface.locate(event).x / surface.width : null);
-      }, { passive: false });
+      surface.canvas.addEventListener(
+        "wheel",
+        (event) => {
+          const zooms = surface === axis || event.ctrlKey || event.metaKey;
+          turnWheel(session, surface, event, zooms ? surface.locate(event).x / surface.width : null);
+        },
+        { passive: false },
+      );
     }
-    axis.canvas.addEventListener("pointerdown", (down) => dragRange(session, axis, session.state.window, down));
+    axis.canvas.addEventListener("pointerdown", (down) =>
+      dragRange(session, axis, session.state.window, down),
+    );
     plot.canvas.addEventListener("pointerdown", (down) => this.startDrag(down));
     plot.canvas.addEventListener("pointermove", (event) => this.rest(event.buttons ? null : event));
     plot.canvas.addEventListener("pointerleave", () => this.rest(null));
@@ -75,7 +81,10 @@ class TimelineInput {
       down,
       (event) => {
         plot.canvas.style.cursor = "grabbing";
-        session.showWindow(begin - ((event.clientX - down.clientX) / plot.width) * (end - begin), end - begin);
+        session.showWindow(
+          begin - ((event.clientX - down.clientX) / plot.width) * (end - begin),
+          end - begin,
+        );
         scroller.scrollTop = scrollTop - (event.clientY - down.clientY);
       },
       (dragged) => {
@@ -93,7 +102,8 @@ class TimelineInput {
       return;
     }
     const [begin, end] = [hit.lane.boxes.begin[hit.box], hit.lane.boxes.end[hit.box]];
-    if (end > begin) session.set({ following: false, range: session.clip([begin, end]), threads: hit.row.threads });
+    if (end > begin)
+      session.set({ following: false, range: session.clip([begin, end]), threads: hit.row.threads });
   }
 
   /**
@@ -107,7 +117,8 @@ class TimelineInput {
     else if (["s", "-"].includes(key)) session.zoom(ZOOM_STEP, anchor);
     else if (["a", "arrowleft"].includes(key)) session.pan(-PAN_STEP);
     else if (["d", "arrowright"].includes(key)) session.pan(PAN_STEP);
-    else if (["arrowup", "arrowdown"].includes(key)) scroller.scrollTop += (key === "arrowup" ? -3 : 3) * BOX_HEIGHT;
+    else if (["arrowup", "arrowdown"].includes(key))
+      scroller.scrollTop += (key === "arrowup" ? -3 : 3) * BOX_HEIGHT;
     else if (key === "0") session.showWindow(0, Infinity);
     else if (key === "enter") session.set({ following: false, range: session.clip(session.state.window) });
     else return false;
@@ -119,7 +130,8 @@ class TimelineInput {
 function enableDivider() {
   const explorer = byId("explorer");
   /** @param {number} height Of the flame graph and the table. */
-  const resize = (height) => explorer.style.setProperty("--lower", `${clamp((100 * height) / explorer.clientHeight, 0, 70)}%`);
+  const resize = (height) =>
+    explorer.style.setProperty("--lower", `${clamp((100 * height) / explorer.clientHeight, 0, 70)}%`);
   byId("divider").addEventListener("pointerdown", (down) => {
     const height = byId("flame").offsetHeight;
     followDrag(down, (event) => resize(height + down.clientY - event.clientY));

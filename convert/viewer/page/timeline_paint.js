@@ -36,8 +36,15 @@ class TimePainter {
     const [unit, size] = TIME_UNITS[clamp(Math.floor(Math.log10(step) / 3), 0, 3)];
     const origin = step < 1e6 ? Math.floor(this.begin / (size * 1000)) * size * 1000 : 0;
     const ticks = [];
-    for (let time = Math.ceil(this.begin / step) * step; time <= this.end && ticks.length < 200; time += step) {
-      const label = step < 1e6 ? `${origin ? "+" : ""}${formatValue((time - origin) / size, "count")} ${unit}` : formatInstant(time, step);
+    for (
+      let time = Math.ceil(this.begin / step) * step;
+      time <= this.end && ticks.length < 200;
+      time += step
+    ) {
+      const label =
+        step < 1e6
+          ? `${origin ? "+" : ""}${formatValue((time - origin) / size, "count")} ${unit}`
+          : formatInstant(time, step);
       ticks.push({ x: Math.round(this.x(time)), label });
     }
     return { ticks, origin: origin ? formatInstant(origin, size * 1000) : "" };
@@ -63,7 +70,13 @@ class TimePainter {
       const width = Math.max(this.x(end[box]) - x, isState ? 0.3 : 1);
       const y = top + Math.min(level, levels) * BOX_HEIGHT;
       const found = matches?.[lane.boxes.function[box]];
-      if (level > levels || y < -BOX_HEIGHT || y > surface.height || (!isState && !found && x + width < paintedTo[level] + 0.5)) continue;
+      if (
+        level > levels ||
+        y < -BOX_HEIGHT ||
+        y > surface.height ||
+        (!isState && !found && x + width < paintedTo[level] + 0.5)
+      )
+        continue;
       paintedTo[level] = x + width;
       if (level === levels) {
         // A sliver, where the stack goes on below the lane's edge.
@@ -71,7 +84,9 @@ class TimePainter {
         continue;
       }
       const inner = width > 3 && !isState ? width - 1 : width;
-      const fill = found ? palette.fill("match") : palette.fill(lane.colour(box), hasShades ? shadeOf(lane.name(box)) : 1);
+      const fill = found
+        ? palette.fill("match")
+        : palette.fill(lane.colour(box), hasShades ? shadeOf(lane.name(box)) : 1);
       surface.rectangle(fill, x, y, inner, BOX_HEIGHT - 1, matches && !found ? 0.45 : 1);
       if (count[box] !== 1) surface.rectangle(surface.hatching(), x, y, inner, BOX_HEIGHT - 1);
       if (lane.hasFolded[box]) surface.pile(x, y, inner);
@@ -79,7 +94,13 @@ class TimePainter {
       const room = x + inner - left;
       if (room < NARROWEST_LABEL || (isState && room < surface.measure(lane.name(box)) + 8)) continue;
       const times = count[box] > 1 ? `${formatValue(count[box], "count")} \u00d7 ` : "";
-      surface.label(times + lane.name(box), left, y, room, isState && lane.colour(box) === "blocked" ? "faint" : "box-ink");
+      surface.label(
+        times + lane.name(box),
+        left,
+        y,
+        room,
+        isState && lane.colour(box) === "blocked" ? "faint" : "box-ink",
+      );
     }
   }
 
@@ -96,10 +117,20 @@ class TimePainter {
     for (let box = 0; box < lane.count && begin[box] <= this.end; box++) {
       if (end[box] < this.begin) continue;
       const [x, last] = [this.x(begin[box]), this.x(end[box])];
-      context.fillStyle = context.strokeStyle = palette.get(matches?.[lane.boxes.function[box]] ? "found" : "accent");
+      context.fillStyle = context.strokeStyle = palette.get(
+        matches?.[lane.boxes.function[box]] ? "found" : "accent",
+      );
       context.lineWidth = 1;
       context.beginPath();
-      for (const [across, down] of [[x - 4, 0], [x, -5], [last, -5], [last + 4, 0], [last, 5], [x, 5]]) context.lineTo(across, middle + down);
+      for (const [across, down] of [
+        [x - 4, 0],
+        [x, -5],
+        [last, -5],
+        [last + 4, 0],
+        [last, 5],
+        [x, 5],
+      ])
+        context.lineTo(across, middle + down);
       context.closePath();
       context.fill();
       if (count[box] !== 1) {
@@ -107,7 +138,13 @@ class TimePainter {
         context.fill();
       }
       const room = (box + 1 < lane.count ? this.x(begin[box + 1]) : surface.width) - last - 8;
-      surface.label(`${count[box] > 1 ? `${count[box]} \u00d7 ` : ""}${lane.name(box)}`, last + 4, top, room, "ink");
+      surface.label(
+        `${count[box] > 1 ? `${count[box]} \u00d7 ` : ""}${lane.name(box)}`,
+        last + 4,
+        top,
+        room,
+        "ink",
+      );
     }
   }
 
@@ -144,7 +181,14 @@ class TimePainter {
     for (let box = 0; box < lane.count && begin[box] <= this.end; box++) {
       const x = this.x(begin[box]);
       if (end[box] >= this.begin)
-        this.surface.rectangle(this.palette.fill("gc"), x, top, Math.max(this.x(end[box]) - x, 0.5), height, count[box] === 1 ? 0.2 : 0.1);
+        this.surface.rectangle(
+          this.palette.fill("gc"),
+          x,
+          top,
+          Math.max(this.x(end[box]) - x, 0.5),
+          height,
+          count[box] === 1 ? 0.2 : 0.1,
+        );
     }
   }
 

@@ -10,8 +10,16 @@ const USUAL_LEVELS = 24;
 const IDLE_SHARE = 0.02;
 
 const LANE_TITLES = {
-  states: "state", gvl: "GVL", gc: "GC pauses", spans: "spans", moments: "events", counter: "counter",
-  samples: "samples", calls: "calls", syscalls: "system calls", kernel: "kernel",
+  states: "state",
+  gvl: "GVL",
+  gc: "GC pauses",
+  spans: "spans",
+  moments: "events",
+  counter: "counter",
+  samples: "samples",
+  calls: "calls",
+  syscalls: "system calls",
+  kernel: "kernel",
 };
 const LANE_ORDER = Object.keys(LANE_TITLES);
 
@@ -87,7 +95,8 @@ class TimelineRows {
     for (const [thread, own] of lanesOf) {
       own.sort((a, b) => LANE_ORDER.indexOf(lanes[a].kind) - LANE_ORDER.indexOf(lanes[b].kind));
       const hasEvents = own.some((lane) => ["spans", "moments", "counter"].includes(lanes[lane].kind));
-      if (hasEvents || !wallTime(threads[thread]) || busyTime(threads[thread]) >= IDLE_SHARE * busiest) this.busy.add(`thread ${thread}`);
+      if (hasEvents || !wallTime(threads[thread]) || busyTime(threads[thread]) >= IDLE_SHARE * busiest)
+        this.busy.add(`thread ${thread}`);
     }
     return { lanesOf, threadsOf };
   }
@@ -118,14 +127,35 @@ class TimelineRows {
     const key = `thread ${thread}`;
     const states = lanes[own[0]].kind === "states" ? own[0] : -1;
     const others = own.filter((lane) => lane !== states);
-    const open = others.length ? this.opened.get(key) ?? this.busy.has(key) : null;
-    this.add({ kind: "thread", key, process, threads: [thread], lane: states, height: HEADING_HEIGHT, levels: 1, open });
+    const open = others.length ? (this.opened.get(key) ?? this.busy.has(key)) : null;
+    this.add({
+      kind: "thread",
+      key,
+      process,
+      threads: [thread],
+      lane: states,
+      height: HEADING_HEIGHT,
+      levels: 1,
+      open,
+    });
     for (const lane of open ? others : []) {
       const laneKey = this.laneKeys[lane];
       const levels = Math.max(1, this.levels.get(laneKey) ?? Math.min(lanes[lane].depth, 4));
-      const all = levels > USUAL_LEVELS ? this.opened.get(laneKey) ?? false : null;
-      const height = lanes[lane].kind === "counter" ? COUNTER_HEIGHT : (all === false ? USUAL_LEVELS : levels) * BOX_HEIGHT;
-      this.add({ kind: "lane", key: laneKey, process, threads: [thread], lane, height: height + LANE_GAP, levels, open: all });
+      const all = levels > USUAL_LEVELS ? (this.opened.get(laneKey) ?? false) : null;
+      const height =
+        lanes[lane].kind === "counter"
+          ? COUNTER_HEIGHT
+          : (all === false ? USUAL_LEVELS : levels) * BOX_HEIGHT;
+      this.add({
+        kind: "lane",
+        key: laneKey,
+        process,
+        threads: [thread],
+        lane,
+        height: height + LANE_GAP,
+        levels,
+        open: all,
+      });
     }
   }
 
@@ -169,13 +199,24 @@ class TimelineRows {
     const { lanes, threads, processes } = session.state.overview;
     if (row.kind === "lane") {
       const { kind, label } = lanes[row.lane];
-      const title = kind === "counter" || label.startsWith(LANE_TITLES[kind]) ? label : [LANE_TITLES[kind], label].filter(Boolean).join(", ");
+      const title =
+        kind === "counter" || label.startsWith(LANE_TITLES[kind])
+          ? label
+          : [LANE_TITLES[kind], label].filter(Boolean).join(", ");
       if (row.open === null) return [title];
-      return [title, makeButton("plain", [row.open ? "Show fewer levels" : `Show all ${formatCounted(row.levels, "level")}`], () => this.toggle(row))];
+      return [
+        title,
+        makeButton(
+          "plain",
+          [row.open ? "Show fewer levels" : `Show all ${formatCounted(row.levels, "level")}`],
+          () => this.toggle(row),
+        ),
+      ];
     }
     const thread = threads[row.threads[0]];
     const { command, pid } = processes[row.process];
-    const [name, id] = row.kind === "process" ? [command || "process", pid] : [threadName(thread), thread.tid];
+    const [name, id] =
+      row.kind === "process" ? [command || "process", pid] : [threadName(thread), thread.tid];
     const twist = makeButton("plain twist", [], () => this.toggle(row));
     twist.disabled = row.open === null;
     twist.setAttribute("aria-expanded", String(Boolean(row.open)));
@@ -203,7 +244,13 @@ class TimelineRows {
     for (const row of rows) {
       const name = this.names.get(row.key) ?? { element: make("div", `row ${row.kind}`), look: "" };
       const { element } = name;
-      const look = [row.open, row.levels, row.threads.length, overview.threads[row.threads[0]].name, overview.processes[row.process].command].join();
+      const look = [
+        row.open,
+        row.levels,
+        row.threads.length,
+        overview.threads[row.threads[0]].name,
+        overview.processes[row.process].command,
+      ].join();
       if (look !== name.look) {
         const hadFocus = element.contains(document.activeElement);
         element.replaceChildren(...this.makeName(row));
@@ -212,7 +259,10 @@ class TimelineRows {
       this.names.set(row.key, { element, look });
       element.style.top = `${row.top}px`;
       element.style.height = `${row.height}px`;
-      element.classList.toggle("selected", row.threads.every((thread) => selected.has(thread)));
+      element.classList.toggle(
+        "selected",
+        row.threads.every((thread) => selected.has(thread)),
+      );
       if (row.kind === "lane") element.dataset.kind = overview.lanes[row.lane].kind;
       if (element === next) next = next.nextElementSibling;
       else gutter.insertBefore(element, next);

@@ -61,7 +61,8 @@ class TimelineView {
     const foldable = new Map();
     let grew = false;
     for (const [key, lane] of this.lanes) {
-      if (!foldable.has(lane.functions)) foldable.set(lane.functions, foldableFunctions(this.session.state, lane.functions));
+      if (!foldable.has(lane.functions))
+        foldable.set(lane.functions, foldableFunctions(this.session.state, lane.functions));
       lane.fold(foldable.get(lane.functions) ?? null);
       grew = this.layout.needLevels(key, lane.levels) || grew;
     }
@@ -77,12 +78,21 @@ class TimelineView {
   /** @returns {DetailQuery} */
   query() {
     const rows = this.rowsInView(SCROLL_MARGIN);
-    const pauses = [...new Set(rows.map((row) => row.process))].flatMap((process) => this.layout.pauseLanes.get(process) ?? []);
-    const lanes = [...new Set([...rows.map((row) => row.lane), ...pauses])].filter((lane) => lane >= 0).sort((a, b) => a - b);
+    const pauses = [...new Set(rows.map((row) => row.process))].flatMap(
+      (process) => this.layout.pauseLanes.get(process) ?? [],
+    );
+    const lanes = [...new Set([...rows.map((row) => row.lane), ...pauses])]
+      .filter((lane) => lane >= 0)
+      .sort((a, b) => a - b);
     const [first, last] = this.session.state.window;
     const margin = (last - first) * SIDE_MARGIN;
     const [begin, end] = this.session.clip([first - margin, last + margin]);
-    return { begin, end, pixels: Math.max(1, Math.round((this.plot.width * (end - begin)) / (last - first))), lanes };
+    return {
+      begin,
+      end,
+      pixels: Math.max(1, Math.round((this.plot.width * (end - begin)) / (last - first))),
+      lanes,
+    };
   }
 
   async load() {
@@ -96,7 +106,13 @@ class TimelineView {
     const { functions, lanes } = await this.session.source.detail(query);
     // The lanes of a growing capture may have other numbers by now.
     if (query.lanes.some((lane) => laneKeys[lane] !== this.layout.laneKeys[lane])) this.asked = "";
-    else this.lanes = new Map(lanes.map((boxes) => [laneKeys[boxes.lane], new LaneBoxes(boxes, functions, overview.lanes[boxes.lane].kind)]));
+    else
+      this.lanes = new Map(
+        lanes.map((boxes) => [
+          laneKeys[boxes.lane],
+          new LaneBoxes(boxes, functions, overview.lanes[boxes.lane].kind),
+        ]),
+      );
     if (this.fold()) this.arrange();
     this.draw();
   }
@@ -134,15 +150,18 @@ class TimelineView {
     const rows = this.rowsInView(0);
     this.layout.showNames(this.rowsInView(SCROLL_MARGIN));
     this.drawAxis();
-    for (const { x } of painter.ticks().ticks) plot.rectangle(session.palette.get("line"), x, 0, 1, plot.height, 0.5);
+    for (const { x } of painter.ticks().ticks)
+      plot.rectangle(session.palette.get("line"), x, 0, 1, plot.height, 0.5);
     for (const row of rows) this.drawRow(painter, row);
     this.drawPauses(painter, rows);
     painter.selection(draft ?? range);
     this.drawPointer(painter);
     Object.assign(byId("timeline").dataset, { begin: interval[0], end: interval[1] });
-    this.queue.add(() => this.load()).then(() => {
-      if (session.state.window === interval) byId("timeline").setAttribute("aria-busy", "false");
-    });
+    this.queue
+      .add(() => this.load())
+      .then(() => {
+        if (session.state.window === interval) byId("timeline").setAttribute("aria-busy", "false");
+      });
   }
 
   drawAxis() {
@@ -178,7 +197,14 @@ class TimelineView {
       const threads = row.threads.map((thread) => state.overview.threads[thread]);
       const running = sumOf(threads, (thread) => thread.cpu + thread.gc);
       plot.rectangle(palette.get("band"), 0, y, plot.width, row.height);
-      plot.label(formatCounted(threads.length, "thread") + (running ? `, ${formatDuration(running)} on a processor` : ""), 4, y + 4, plot.width, "faint");
+      plot.label(
+        formatCounted(threads.length, "thread") +
+          (running ? `, ${formatDuration(running)} on a processor` : ""),
+        4,
+        y + 4,
+        plot.width,
+        "faint",
+      );
     }
     if (row.kind !== "lane") plot.rectangle(palette.get("line"), 0, y, plot.width, 1);
     const lane = this.lanes.get(this.layout.laneKeys[row.lane]);
@@ -196,9 +222,14 @@ class TimelineView {
   drawPauses(painter, rows) {
     for (const process of new Set(rows.map((row) => row.process))) {
       const own = rows.filter((row) => row.process === process && row.kind !== "process");
-      for (const number of own.length ? this.layout.pauseLanes.get(process) ?? [] : []) {
+      for (const number of own.length ? (this.layout.pauseLanes.get(process) ?? []) : []) {
         const lane = this.lanes.get(this.layout.laneKeys[number]);
-        if (lane) painter.pauses(lane, own[0].top - this.scroller.scrollTop, sumOf(own, (row) => row.height));
+        if (lane)
+          painter.pauses(
+            lane,
+            own[0].top - this.scroller.scrollTop,
+            sumOf(own, (row) => row.height),
+          );
       }
     }
   }
@@ -213,7 +244,11 @@ class TimelineView {
     const { row, lane, box, time } = hit;
     const x = painter.x(lane.boxes.begin[box]);
     if (lane.kind !== "counter" && lane.kind !== "moments")
-      this.plot.outline(x, this.boxesTop(row) + lane.level[box] * BOX_HEIGHT, painter.x(lane.boxes.end[box]) - x);
+      this.plot.outline(
+        x,
+        this.boxesTop(row) + lane.level[box] * BOX_HEIGHT,
+        painter.x(lane.boxes.end[box]) - x,
+      );
     showTooltip(lane.describe(box, time, 1 / painter.scale), pointer.clientX, pointer.clientY);
   }
 }
