@@ -10,6 +10,7 @@ static void free_track(struct rt_track *track)
 {
     rt_slice_list_free(&track->slices);
     rt_free(track->open);
+    rt_free(track->shown);
 }
 
 void rt_timeline_free(struct rt_timeline *timeline)
@@ -35,7 +36,12 @@ int rt_timeline_add_track(struct rt_timeline *timeline, uint32_t thread, enum rt
 
 static int close_slice(struct rt_timeline *timeline, struct rt_track *track)
 {
-    return rt_spool_set_end(&timeline->spool, &track->slices, track->open[--track->depth], track->end);
+    if (!timeline->sink)
+        return rt_spool_set_end(&timeline->spool, &track->slices, track->open[--track->depth], track->end);
+    struct rt_slice *slice = &track->shown[--track->depth];
+    slice->end = track->end;
+    return timeline->sink->take_slices(timeline->sink, (uint32_t)(track - timeline->tracks) + 1, slice, 1,
+                                       NULL);
 }
 
 static int close_all(struct rt_timeline *timeline, struct rt_track *track)
@@ -49,11 +55,17 @@ static int close_all(struct rt_timeline *timeline, struct rt_track *track)
 
 static int open_slice(struct rt_timeline *timeline, struct rt_track *track, uint32_t location, uint64_t begin)
 {
+    struct rt_slice slice = {begin, begin, location, (uint32_t)track->depth};
+    if (timeline->sink) {
+        if (RT_RESERVE(track->shown, track->shown_capacity, track->depth + 1))
+            return -ENOMEM;
+        track->shown[track->depth++] = slice;
+        return 0;
+    }
     if (RT_RESERVE(track->open, track->open_capacity, track->depth + 1))
         return -ENOMEM;
     if (!track->slices.count)
         track->begin = begin;
-    struct rt_slice slice = {begin, begin, location, (uint32_t)track->depth};
     track->open[track->depth++] = track->slices.count;
     return rt_spool_append(&timeline->spool, &track->slices, &slice);
 }
@@ -95,9 +107,30 @@ int rt_timeline_add_call(struct rt_timeline *timeline, uint32_t track_id, struct
     union rt_spooled_detail spooled = {.detail = *detail};
     slice.begin = RT_MAX(slice.begin, track->end);
     track->end = slice.end = RT_MAX(slice.end, slice.begin);
+    if (timeline->sink)
+        return timeline->sink->take_slices(timeline->sink, track_id, &slice, 1, detail);
     track->begin = track->slices.count ? track->begin : slice.begin;
     int result = rt_spool_append(&timeline->spool, &track->slices, &slice);
     return result ? result : rt_spool_append(&timeline->spool, &track->slices, &spooled.slice);
+}
+
+int rt_timeline_begin_span(struct rt_timeline *timeline, uint32_t track, uint64_t time, struct rt_text name,
+                           uint64_t *place)
+{
+    if (timeline->sink)
+        return timeline->sink->begin_span(timeline->sink, track, time, name, place);
+    struct rt_slice_list *slices = &timeline->tracks[track - 1].slices;
+    *place = slices->count;
+    return rt_spool_append(&timeline->spool, slices, &(struct rt_slice){0});
+}
+
+int rt_timeline_end_span(struct rt_timeline *timeline, uint32_t track, uint64_t place,
+                         const struct rt_slice *slice)
+{
+    if (timeline->sink)
+        return timeline->sink->end_span(timeline->sink, track, place, slice);
+    struct rt_slice_list *slices = &timeline->tracks[track - 1].slices;
+    return slice->location ? rt_spool_replace(&timeline->spool, slices, place, slice) : 0;
 }
 
 struct span_layout {
@@ -190,8 +223,18 @@ static int lay_out_runs(struct rt_timeline *timeline, const struct rt_summary *s
     return 0;
 }
 
+static int close_tracks(struct rt_timeline *timeline)
+{
+    int result = 0;
+    for (size_t index = 0; !result && index < timeline->track_count; index++)
+        result = close_all(timeline, &timeline->tracks[index]);
+    return result;
+}
+
 int rt_timeline_finish(struct rt_timeline *timeline, const struct rt_summary *summary, bool from_calls)
 {
+    if (timeline->sink)
+        return close_tracks(timeline);
     int result = lay_out_spans(timeline, summary);
     size_t kept = 0;
     for (size_t index = 0; index < timeline->track_count; index++) {

@@ -64,9 +64,31 @@ struct rt_track {
     uint64_t *open;
     size_t depth;
     size_t open_capacity;
+    struct rt_slice *shown; /* with a sink, in place of `open`: those slices, without their ends */
+    size_t shown_capacity;
+};
+
+struct rt_moment;
+struct rt_replay;
+
+/* Takes the place of the spool, for whoever keeps the slices in a way of their own or can't wait for the end.
+ * Tracks then stay as they were made, whether their threads are selected or not, and times on their run's
+ * clock. A track is its index plus 1. The profile of such an analysis is not to be used. See sink.h. */
+struct rt_sink {
+    /* Slices come as they end, so children before their parents. `detail` is NULL, or that of the only one.
+     */
+    int (*take_slices)(struct rt_sink *sink, uint32_t track, const struct rt_slice *slices, size_t count,
+                       const struct rt_slice_detail *detail);
+    int (*take_moment)(struct rt_sink *sink, uint32_t track, const struct rt_moment *moment);
+    /* Spans need not nest. `*place` comes back with the end, where one that is left out has no location. */
+    int (*begin_span)(struct rt_sink *sink, uint32_t track, uint64_t time, struct rt_text name,
+                      uint64_t *place);
+    int (*end_span)(struct rt_sink *sink, uint32_t track, uint64_t place, const struct rt_slice *slice);
+    struct rt_replay *replay; /* set for as long as rt_analyze runs */
 };
 
 struct rt_timeline {
+    struct rt_sink *sink;    /* or NULL */
     struct rt_track *tracks; /* when finished: by thread, then kind, then fiber */
     size_t track_count;
     size_t track_capacity;
@@ -89,6 +111,11 @@ int rt_timeline_show(struct rt_timeline *timeline, uint32_t track, const struct 
 /* Adds a slice to a track that has details. It begins no earlier than the one before it ended. */
 int rt_timeline_add_call(struct rt_timeline *timeline, uint32_t track, struct rt_slice slice,
                          const struct rt_slice_detail *detail);
+/* Keeps a place for a span, whose name may yet change. */
+int rt_timeline_begin_span(struct rt_timeline *timeline, uint32_t track, uint64_t time, struct rt_text name,
+                           uint64_t *place);
+int rt_timeline_end_span(struct rt_timeline *timeline, uint32_t track, uint64_t place,
+                         const struct rt_slice *slice);
 /* Until this call, a thread's spans are on one track in the order of their beginnings, with no depth, and no
  * location if they are to be left out. This closes all slices, lays out the spans and the runs, and keeps the
  * tracks of the selected threads, with stacks either `from_calls` or from samples. */
