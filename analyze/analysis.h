@@ -38,6 +38,8 @@ struct rt_needs {
     /* If set: the kernel stacks as this writes them, their sums in `hits`, and no profile. */
     rt_group_writer *write_group;
     uint64_t limit; /* if set, kernel stacks that can't be among the first so many may be left out */
+    /* If set, it gets the profile's values with their times; see parts.h. The profile must be named. */
+    struct rt_parts *parts;
 };
 
 static inline bool rt_needs_profile(const struct rt_needs *needs)

@@ -1,5 +1,6 @@
 /* Stretches from calls and returns: a stack for each fiber, mended where the events don't balance. */
 #include "budget.h"
+#include "parts.h"
 #include "replay.h"
 
 static void forget_fibers(struct rt_call_replay *calls)
@@ -52,8 +53,10 @@ static inline void spend(struct rt_replay *replay, struct rt_thread_replay *thre
         stack = 0;
     struct rt_row row = {stack, thread->index, end - begin,
                          .waiting = rt_thread_is(thread, RT_STATE_BLOCKED) ? end - begin : 0};
-    if (stack && begin < end)
+    if (stack && begin < end) {
         rt_replay_check(replay, rt_profile_add(profile, &row));
+        rt_replay_check(replay, rt_parts_note(replay->needs.parts, &row, begin, end));
+    }
     if (replay->needs.timeline)
         show(replay, thread, stack, begin, end);
 }
@@ -97,6 +100,7 @@ static void enter(struct rt_replay *replay, struct rt_thread_replay *thread, uin
         return;
     struct rt_row row = {stack, thread->index, .value = profile->kind == RT_PROFILE_CALL_COUNT, .count = 1};
     rt_replay_check(replay, rt_profile_add(profile, &row));
+    rt_replay_check(replay, rt_parts_note(replay->needs.parts, &row, time, time));
 }
 
 /* A return with no open call is from a call made before tracing began, or among the lost ones. */
@@ -120,8 +124,8 @@ void rt_calls_run(struct rt_replay *replay, struct rt_thread_replay *thread, con
 {
     if (!thread->calls.traced)
         return;
-    bool is_plain = !replay->needs.timeline && !rt_thread_is(thread, RT_STATE_GVL_WAIT) &&
-                    !rt_thread_is(thread, RT_STATE_BLOCKED) &&
+    bool is_plain = !replay->needs.timeline && !replay->needs.parts &&
+                    !rt_thread_is(thread, RT_STATE_GVL_WAIT) && !rt_thread_is(thread, RT_STATE_BLOCKED) &&
                     rt_replay_covers(replay, thread->calls.clock) &&
                     rt_replay_covers(replay, run[count - 1].time);
     if (is_plain)

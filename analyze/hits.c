@@ -1,6 +1,7 @@
 /* What system calls, probe hits and kernel stacks mean: counts for a profile, sums for a report, and slices
  * or instants for a timeline. Each is selected whole by the moment at which it ended. */
 #include "budget.h"
+#include "parts.h"
 #include "replay.h"
 #include "text.h"
 
@@ -127,15 +128,19 @@ static void take_hit(struct rt_replay *replay, struct rt_thread_replay *thread, 
                      const struct rt_event *event)
 {
     struct rt_profile *profile = &replay->analysis->profile;
-    bool is_covered = rt_replay_covers(replay, rt_event_moment(event));
+    uint64_t moment = rt_event_moment(event);
+    bool is_covered = rt_replay_covers(replay, moment);
     if (replay->analysis->names.failed)
         return;
     if (rt_needs_profile(&replay->needs)) {
         rt_replay_offer(replay, hit.kind);
         uint32_t stack =
             is_covered && profile->kind == hit.kind ? selected_stack(replay, hit.stack, hit.leaf) : 0;
-        if (stack)
-            rt_replay_check(replay, rt_profile_add(profile, &(struct rt_row){stack, thread->index, 1, 1}));
+        struct rt_row row = {stack, thread->index, 1, 1};
+        if (stack) {
+            rt_replay_check(replay, rt_profile_add(profile, &row));
+            rt_replay_check(replay, rt_parts_note(replay->needs.parts, &row, moment, moment));
+        }
     }
     if (is_covered && replay->needs.hits == hit.kind && passes_filters(replay, hit.stack, hit.leaf))
         add_to_sums(replay, thread, &hit, event);

@@ -1,6 +1,7 @@
 /* Profiles of allocated, retained and raised objects, and of native memory. Until all is read, each stack of
  * an object ends in its class. */
 #include "budget.h"
+#include "parts.h"
 #include "replay.h"
 
 /* What a process retains, by the latest piece that has said. It joins the profile when the run ends. */
@@ -47,13 +48,23 @@ static int add_to_stock(struct rt_replay *replay, const struct rt_row *row, bool
     return 0;
 }
 
+static bool keeps_classes(const struct rt_replay *replay)
+{
+    return replay->analysis->selection.classes || replay->needs.labels;
+}
+
 static void add_row(struct rt_replay *replay, const struct rt_event *event, const struct rt_row *row,
                     bool is_wanted)
 {
-    if (rt_event_is_stock(event->kind))
+    if (rt_event_is_stock(event->kind)) {
         rt_replay_check(replay, add_to_stock(replay, row, is_wanted));
-    else if (is_wanted)
+    } else if (is_wanted) {
+        struct rt_row part = *row;
+        if (replay->origin == RT_FROM_OBJECTS && !keeps_classes(replay))
+            part.stack = replay->analysis->stacks.nodes[row->stack].parent;
         rt_replay_check(replay, rt_profile_add(&replay->analysis->profile, row));
+        rt_replay_check(replay, rt_parts_note(replay->needs.parts, &part, event->time, event->time));
+    }
 }
 
 void rt_blocks_event(struct rt_replay *replay, uint32_t thread, const struct rt_event *event)
@@ -116,7 +127,5 @@ int rt_objects_finish(struct rt_replay *replay)
         if (rt_tallies_add(&analysis->classes, analysis->stacks.nodes[row->stack].location, row->value))
             return -ENOMEM;
     rt_tallies_sort(&analysis->classes);
-    return analysis->selection.classes || replay->needs.labels
-               ? 0
-               : rt_profile_drop_leaves(profile, &analysis->stacks);
+    return keeps_classes(replay) ? 0 : rt_profile_drop_leaves(profile, &analysis->stacks);
 }

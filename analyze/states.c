@@ -1,5 +1,6 @@
 /* Stretches from samples or, in a run that has none, from changes of state and GC pauses. */
 #include "budget.h"
+#include "parts.h"
 #include "replay.h"
 
 struct stretch {
@@ -13,10 +14,7 @@ struct stretch {
 /* How many of a stretch's samples fall before `time`. The parts of a stretch add up to the whole. */
 static uint64_t samples_before(const struct stretch *stretch, uint64_t time)
 {
-    if (time >= stretch->end)
-        return stretch->count;
-    return (uint64_t)((double)(time - stretch->begin) / (double)(stretch->end - stretch->begin) *
-                      stretch->count);
+    return rt_samples_before(stretch->begin, stretch->end, stretch->count, time);
 }
 
 static uint32_t stack_of(struct rt_replay *replay, const struct stretch *stretch)
@@ -60,6 +58,7 @@ static void account(struct rt_replay *replay, struct rt_thread_replay *thread, s
         .waiting = stretch.state == RT_STATE_BLOCKED ? end - begin : 0,
     };
     rt_replay_check(replay, rt_profile_add(&analysis->profile, &row));
+    rt_replay_check(replay, rt_parts_note(replay->needs.parts, &row, begin, end));
     analysis->summary.threads[thread->index].time[stretch.state] += row.value;
     if (replay->needs.timeline == RT_TIMELINE_ALL && begin < end)
         rt_replay_show(replay, rt_replay_track(replay, thread, RT_TRACK_SAMPLES), stack, begin, end);

@@ -43,6 +43,7 @@ extern const struct rt_converter rt_folded_converter;
 extern const struct rt_converter rt_pprof_converter;
 extern const struct rt_converter rt_chrome_converter;
 extern const struct rt_converter rt_speedscope_converter;
+extern const struct rt_converter rt_html_converter;
 extern const struct rt_converter rt_rtf_converter;
 
 /* Ends with NULL. */

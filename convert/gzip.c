@@ -25,7 +25,8 @@ static void release(void *context, void *block)
 
 int rt_gzip_init(struct rt_gzip *gzip, struct rt_output *output)
 {
-    *gzip = (struct rt_gzip){.output = output, .stream = {.zalloc = allocate, .zfree = release}};
+    *gzip = (struct rt_gzip){
+        .output = output, .stream = {.zalloc = allocate, .zfree = release}, .drain = rt_output_drain};
     int status =
         deflateInit2(&gzip->stream, LEVEL, Z_DEFLATED, GZIP_WINDOW, MEMORY_LEVEL, Z_DEFAULT_STRATEGY);
     return status == Z_OK ? 0 : -ENOMEM;
@@ -44,7 +45,7 @@ static int compress_plain(struct rt_gzip *gzip, int mode)
         gzip->stream.avail_out = BLOCK;
         deflate(&gzip->stream, mode);
         out->size += BLOCK - gzip->stream.avail_out;
-        result = rt_output_drain(gzip->output);
+        result = gzip->drain(gzip->output);
     } while (!result && !gzip->stream.avail_out);
     gzip->plain.size = 0;
     return result;

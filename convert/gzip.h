@@ -10,6 +10,8 @@ struct rt_gzip {
     struct rt_output *output;
     struct rt_buffer plain; /* append here, and call rt_gzip_drain now and then */
     z_stream stream;
+    /* rt_output_drain at first. Whoever encodes the compressed bytes further puts its own here. */
+    int (*drain)(struct rt_output *output);
 };
 
 /* Free it even if this fails. It can't be moved. */

@@ -218,9 +218,9 @@ static void put_lanes(struct writer *writer, const uint32_t *thread_places)
 
 static void put_profile_type(struct writer *writer, enum rt_profile_kind kind)
 {
-    const bool *is_untimed = writer->overview->is_untimed;
-    rt_json_profile_type(next_item(writer), kind,
-                         rt_profile_is_timed(kind) && !(is_untimed && is_untimed[kind]));
+    const bool *more = writer->overview->is_untimed;
+    bool is_untimed = writer->summary->amounts[kind].untimed || (more && more[kind]);
+    rt_json_profile_type(next_item(writer), kind, rt_profile_is_timed(kind) && !is_untimed);
 }
 
 static void put_profiles(struct writer *writer)
