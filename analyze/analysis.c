@@ -1,5 +1,6 @@
 #include "analysis.h"
 
+#include "amounts.h"
 #include "budget.h"
 #include "chart.h"
 #include "fail.h"
@@ -90,7 +91,7 @@ static void note_traced(struct reading *reading, const struct rt_run *run)
     analysis->traces_gc |= rt_run_traces(run, "gc");
     analysis->traces_kernel |= rt_run_has_option(run, "--kernel");
     analysis->traces_c_calls |= rt_run_traces(run, "c-calls");
-    for (enum rt_profile_kind kind = RT_PROFILE_CALLS; kind < RT_PROFILE_KIND_COUNT; kind++) {
+    for (enum rt_profile_kind kind = RT_PROFILE_CALLS; kind <= RT_PROFILE_PROBES; kind++) {
         /* One word asks for both profiles of memory, and a run without a list doesn't say that nothing
          * leaked. */
         if (kind == RT_PROFILE_LEAKED)
@@ -274,6 +275,8 @@ static void list_recorded(struct rt_analysis *analysis)
     recorded[RT_PROFILE_SPANS] |= events[RT_EVENT_SPAN_BEGIN] || events[RT_EVENT_SPAN_END];
     recorded[RT_PROFILE_SYSCALLS] |= events[RT_EVENT_SYSCALL] != 0;
     recorded[RT_PROFILE_PROBES] |= events[RT_EVENT_PROBE] != 0;
+    for (enum rt_profile_kind kind = RT_PROFILE_CPU; kind < RT_PROFILE_KIND_COUNT; kind++)
+        recorded[kind] |= rt_summary_imports(&analysis->summary, kind);
     analysis->traces_gc |= events[RT_EVENT_GC] != 0;
     analysis->traces_kernel |= events[RT_EVENT_KERNEL_STACK] != 0;
 }
@@ -301,7 +304,8 @@ static int finish(struct reading *reading)
         result = rt_hits_list(&analysis->hits, &reading->replay.hit_sums, &analysis->summary);
     if (!result && reading->replay.sweep)
         result = rt_sweep_finish(reading->replay.sweep, &analysis->spans);
-    if (!result && reading->request->needs.timeline == RT_TIMELINE_ALL && is_count(profile->kind))
+    if (!result && reading->request->needs.timeline == RT_TIMELINE_ALL &&
+        (is_count(profile->kind) || rt_profile_is_timeless(analysis)))
         result = rt_chart_counts(analysis);
     else if (!result && reading->replay.needs.timeline &&
              keeps_times(profile->kind, reading->replay.needs.timeline))

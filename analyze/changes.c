@@ -99,8 +99,7 @@ static int tabulate_run(struct measurer *measurer, enum rt_side side, size_t ind
     measurer->factors[run] = rt_basis_factor(comparison->basis, own);
     if (rt_evidence_is_exact(evidence))
         measurer->grains[run] = comparison->basis == RT_BASIS_SHARE ? 1 : EXACT_GRAIN;
-    else if (comparison->is_timed &&
-             rt_profile_type(evidence->analysis->profile.kind)->origin != RT_FROM_SAMPLES)
+    else if (comparison->is_timed && !rt_evidence_is_sampled(evidence))
         measurer->grains[run] = TRACED_GRAIN;
     else
         measurer->grains[run] = fmax(own->total, 1) / fmax(own->count, 1);

@@ -253,8 +253,7 @@ static void put_side(const struct writer *writer, const char *name, const struct
 {
     rt_buffer_printf(writer->out, "%s: %zu run%s", name, evidence->run_count,
                      evidence->run_count == 1 ? "" : "s");
-    if (rt_profile_type(evidence->analysis->profile.kind)->origin == RT_FROM_SAMPLES ||
-        !(writer->comparison->is_timed || rt_evidence_is_exact(evidence)))
+    if (rt_evidence_is_sampled(evidence) || !(writer->comparison->is_timed || rt_evidence_is_exact(evidence)))
         rt_buffer_printf(writer->out, ", %s samples", rt_format_count((uint64_t)evidence->sum.count).text);
     if (writer->comparison->basis == RT_BASIS_REQUEST)
         rt_buffer_printf(writer->out, ", %s requests",

@@ -1,6 +1,7 @@
 #include "native/demangle.h"
 
 #include "budget.h"
+#include "mangled.h"
 #include "map.h"
 #include "native/symbols.h"
 
@@ -14,8 +15,6 @@
 #include <unistd.h>
 
 enum {
-    SAFE_DOUBLINGS = 12,
-    PACK_DOUBLINGS = 5,
     TRIAL_MICROSECONDS = 20000,
     TRIAL_LIMIT = 1 << 16,
     FAILURE_LIMIT = 16,
@@ -26,9 +25,6 @@ enum verdict {
     PASSED = 1,
     FAILED,
 };
-
-/* libstdc++'s, whose header is C++. */
-char *__cxa_demangle(const char *mangled, char *buffer, size_t *length, int *status);
 
 static size_t length_without_suffixes(const char *name)
 {
@@ -41,21 +37,6 @@ static size_t length_without_suffixes(const char *name)
                 return (size_t)(dot - name);
     }
     return strlen(name);
-}
-
-/* Each reference to an earlier part (S1_, T_) can double the result, and a pack (Dp, sp) can multiply it. So
- * a name of 200 bytes can take years. */
-static bool could_explode(const char *name)
-{
-    size_t doublings = 0;
-    for (const char *at = name; *at; at++) {
-        if ((*at == 'S' || *at == 'T') &&
-            at[1 + strspn(at + 1, "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ")] == '_')
-            doublings++;
-        else if ((*at == 'D' || *at == 's') && at[1] == 'p')
-            doublings += PACK_DOUBLINGS;
-    }
-    return doublings > SAFE_DOUBLINGS;
 }
 
 static _Noreturn void run_trial(const char *name)
@@ -93,14 +74,6 @@ static bool passes_trial(const char *name)
     return status == 0;
 }
 
-/* Rust, in which YJIT is written, ends a path with "::h" and 16 digits that change with every build. */
-static void drop_rust_hash(char *name)
-{
-    char *hash = strrchr(name, ':');
-    if (hash && hash - name > 1 && hash[1] == 'h' && strspn(hash + 2, "0123456789abcdef") == 16 && !hash[18])
-        hash[-1] = '\0';
-}
-
 void rt_demangle(struct rt_buffer *out, const char *symbol)
 {
     char name[RT_NAME_LIMIT + 1] = {0};
@@ -111,10 +84,10 @@ void rt_demangle(struct rt_buffer *out, const char *symbol)
         *version = '\0';
     if (*name)
         name[length_without_suffixes(name)] = '\0';
-    bool is_mangled = strncmp(name, "_Z", 2) == 0 && (!could_explode(name) || passes_trial(name));
+    bool is_mangled = strncmp(name, "_Z", 2) == 0 && (!rt_mangled_could_explode(name) || passes_trial(name));
     char *plain = is_mangled ? __cxa_demangle(name, NULL, NULL, NULL) : NULL;
     if (plain)
-        drop_rust_hash(plain);
+        rt_drop_rust_hash(plain);
     rt_buffer_put_string(out, plain && strlen(plain) <= PLAIN_LIMIT ? plain : name);
     rt_buffer_put_string(out, is_stub ? "@plt" : "");
     free(plain);
