@@ -36,6 +36,13 @@ static bool continues_run(const struct reading *reading, const struct rt_chunk *
                    (memcmp(run->id, chunk->id, sizeof run->id) == 0 && chunk->sequence > reading->sequence));
 }
 
+static int show_observer(const struct reading *reading, const struct rt_event *event)
+{
+    const struct rt_request *request = reading->request;
+    struct rt_observation observation = {event, reading->input, reading->reader, &reading->analysis->summary};
+    return request->observe ? request->observe(&observation, request->observer) : 0;
+}
+
 /* To the reader each piece is whole, but the run that they are taken for is not. */
 static void note_missing_piece(struct reading *reading, const struct rt_chunk *chunk)
 {
@@ -44,6 +51,8 @@ static void note_missing_piece(struct reading *reading, const struct rt_chunk *c
              "a piece of the recording is missing, from %.3f s to %.3f s",
              (double)reading->replay.run->end / RT_SECOND, (double)chunk->first_time / RT_SECOND);
     rt_summary_add_damage(&reading->analysis->summary, reading->input->name, &damage);
+    rt_replay_check(&reading->replay,
+                    show_observer(reading, &(struct rt_event){RT_EVENT_DAMAGE, .damage = &damage}));
 }
 
 static int start_chunk(struct reading *reading, const struct rt_chunk *chunk)
@@ -222,7 +231,9 @@ static int read_events(struct reading *reading, int fd, struct rt_error *error)
     struct rt_event event;
     while ((result = rt_reader_next(reading->reader, &event, error)) > 0) {
         result = failure_of(reading, take_event(reading, &event));
-        if (!result && (event.kind == RT_EVENT_CALL || event.kind == RT_EVENT_RETURN))
+        if (!result && reading->request->observe)
+            result = show_observer(reading, &event);
+        else if (!result && (event.kind == RT_EVENT_CALL || event.kind == RT_EVENT_RETURN))
             result = take_calls(reading);
         if (result) {
             explain(reading, result, error);

@@ -58,6 +58,14 @@ struct rt_input {
     uint64_t size;    /* if set, reading ends with the chunk that reaches this far past where `fd` stands */
 };
 
+/* An event or some damage, which the unfinished analysis has just taken. */
+struct rt_observation {
+    const struct rt_event *event;
+    const struct rt_input *input;
+    const struct rt_reader *reader;
+    const struct rt_summary *summary;
+};
+
 struct rt_request {
     const struct rt_input *inputs;
     size_t input_count;
@@ -66,6 +74,9 @@ struct rt_request {
     /* If set, it is told before each chunk's events how many bytes of all the inputs have been read. */
     void (*progress)(uint64_t bytes, void *context);
     void *context;
+    /* If set, it is shown everything that is read. A failure ends the reading. */
+    int (*observe)(const struct rt_observation *observation, void *observer);
+    void *observer;
 };
 
 struct rt_analysis {

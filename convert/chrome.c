@@ -3,13 +3,11 @@
 #include "budget.h"
 #include "converter.h"
 #include "escape.h"
-#include "moments.h"
-#include "slices.h"
+#include "json_number.h"
+#include "trace_events.h"
 
 #include <errno.h>
 #include <inttypes.h>
-#include <math.h>
-#include <stdlib.h>
 
 #define MOST_SLICES 500000
 #define MOST_MOMENTS 100000
@@ -21,30 +19,19 @@
 /* DevTools leaves events at time 0 out of a trace's bounds. */
 #define FIRST_TICK TICKS_PER_MICROSECOND
 
-/* Above any real pid or tid. */
-#define FIRST_SPARE_ID 5000000
-
 struct exporter {
     const struct rt_analysis *analysis;
     struct rt_output *output;
     uint64_t event_count;
     struct rt_buffer label;
+    struct rt_trace_arguments arguments;
 
-    struct rt_map taken_ids; /* pids as (0, pid), tids as (pid, tid) */
-    uint32_t spare_id;
-    uint32_t *pids; /* by process; 0 until it is announced */
+    struct rt_trace_ids claimed; /* each of a thread's tracks takes a tid, in the scope of its pid */
+    uint32_t *pids;              /* by process; 0 until it is announced */
 
     const struct rt_track *track;
     char ids[48]; /* the track's "pid" and "tid" members */
 };
-
-/* Real ids get reused, and a thread has several tracks. 0 when out of memory. */
-static uint32_t claim_id(struct exporter *exporter, uint32_t pid, uint32_t wanted)
-{
-    if (!wanted || wanted >= FIRST_SPARE_ID || rt_map_get(&exporter->taken_ids, rt_pair(pid, wanted)))
-        return exporter->spare_id++;
-    return rt_map_put(&exporter->taken_ids, rt_pair(pid, wanted), 1) ? 0 : wanted;
-}
 
 static struct rt_buffer *start_event(struct exporter *exporter)
 {
@@ -78,16 +65,12 @@ static int announce_track(struct exporter *exporter, size_t index)
     uint32_t *pid = &exporter->pids[thread->process];
     bool is_new_process = !*pid;
     if (is_new_process)
-        *pid = claim_id(exporter, 0, process->pid);
-    uint32_t tid = claim_id(exporter, *pid, thread->tid);
+        *pid = rt_trace_claim_id(&exporter->claimed, RT_TRACE_PIDS, process->pid);
+    uint32_t tid = rt_trace_claim_id(&exporter->claimed, *pid, thread->tid);
     snprintf(exporter->ids, sizeof exporter->ids, "\"pid\":%" PRIu32 ",\"tid\":%" PRIu32, *pid, tid);
 
     if (is_new_process) {
-        struct rt_text command = rt_names_text(&analysis->names, process->command);
-        exporter->label.size = 0;
-        rt_buffer_put(&exporter->label, command.bytes, command.size);
-        if (*pid != process->pid || !command.size)
-            rt_buffer_printf(&exporter->label, "%s(pid %" PRIu32 ")", command.size ? " " : "", process->pid);
+        rt_trace_process_name(analysis, thread->process, *pid, &exporter->label);
         put_name(exporter, "process_name");
     }
     exporter->label.size = 0;
@@ -110,34 +93,18 @@ static void put_ticks(struct rt_buffer *out, const char *key, uint64_t ticks)
     rt_buffer_put_string(out, eighths[ticks % TICKS_PER_MICROSECOND]);
 }
 
-static const char *category_of(enum rt_track_kind kind)
-{
-    if (kind == RT_TRACK_GC)
-        return "gc";
-    if (rt_track_has_details(kind))
-        return kind == RT_TRACK_SYSCALLS ? "syscall" : "kernel";
-    return kind == RT_TRACK_SPANS ? "span" : rt_track_has_stacks(kind) ? "stack" : "state";
-}
-
-static void put_caller(struct exporter *exporter, uint32_t caller)
+static void put_arguments(struct exporter *exporter)
 {
     struct rt_buffer *out = &exporter->output->buffer;
-    rt_names_label(&exporter->analysis->names, caller, true, &exporter->label);
-    rt_buffer_put_string(out, "\"caller\":");
-    rt_escape_json(out, exporter->label.bytes, exporter->label.size);
-}
-
-static void put_detail(struct exporter *exporter, const struct rt_slice_detail *detail)
-{
-    struct rt_buffer *out = &exporter->output->buffer;
-    put_caller(exporter, detail->caller);
-    rt_buffer_put_string(out, ",\"duration_ns\":");
-    rt_put_number(out, detail->duration);
-    if (detail->has_result)
-        rt_buffer_printf(out, ",\"result\":%" PRId64, detail->result);
-    if (detail->error) {
-        rt_buffer_put_string(out, ",\"error\":");
-        rt_put_json_string(out, &exporter->analysis->names, detail->error);
+    for (size_t index = 0; index < exporter->arguments.count; index++) {
+        const struct rt_trace_argument *argument = &exporter->arguments.items[index];
+        rt_buffer_put_string(out, index ? ",\"" : "\"");
+        rt_buffer_put_string(out, argument->key);
+        rt_buffer_put_string(out, "\":");
+        if (argument->text.bytes)
+            rt_escape_json(out, argument->text.bytes, argument->text.size);
+        else
+            rt_put_signed(out, argument->number);
     }
 }
 
@@ -145,46 +112,34 @@ static int put_slice(const struct rt_slice *slice, uint64_t count, const struct 
                      void *context)
 {
     struct exporter *exporter = context;
-    const struct rt_names *names = &exporter->analysis->names;
-    const struct rt_function *function = rt_names_function_at(names, slice->location);
+    if (rt_trace_slice_arguments(exporter->analysis, detail, &exporter->arguments))
+        return -ENOMEM;
     struct rt_buffer *out = start_event(exporter);
     put_ticks(out, ",\"ph\":\"X\",\"ts\":", to_ticks(slice->begin));
     put_ticks(out, ",\"dur\":", to_ticks(slice->end) - to_ticks(slice->begin));
     rt_buffer_put_string(out, ",\"cat\":\"");
-    rt_buffer_put_string(out, category_of(exporter->track->kind));
+    rt_buffer_put_string(out, rt_trace_category(exporter->track->kind));
     rt_buffer_put_string(out, "\",\"name\":");
     rt_analysis_label(exporter->analysis, slice->location, &exporter->label);
     rt_escape_json(out, exporter->label.bytes, exporter->label.size);
     rt_buffer_put_string(out, ",\"args\":{");
-    bool has_file = function->file && !rt_track_has_details(exporter->track->kind);
-    if (detail)
-        put_detail(exporter, detail);
-    if (has_file) {
+    put_arguments(exporter);
+    uint32_t file = rt_trace_file(exporter->analysis, exporter->track->kind, slice->location);
+    if (file) {
         rt_buffer_put_string(out, "\"file\":");
-        rt_put_json_string(out, names, function->file);
+        rt_put_json_string(out, &exporter->analysis->names, file);
     }
     if (count > 1)
-        rt_buffer_printf(out, "%s\"merged\":%" PRIu64, has_file ? "," : "", count);
+        rt_buffer_printf(out, "%s\"merged\":%" PRIu64, file ? "," : "", count);
     rt_buffer_put_string(out, "}}");
     return exporter->label.failed ? -ENOMEM : rt_output_drain(exporter->output);
 }
 
-static void put_value(struct rt_buffer *out, double value)
-{
-    char digits[32];
-    snprintf(digits, sizeof digits, "%.15g", value);
-    if (strtod(digits, NULL) != value)
-        snprintf(digits, sizeof digits, "%.17g", value);
-    rt_buffer_printf(out, "\"value\":%s", digits);
-}
-
-/* Neither JSON nor a graph has a place for a value that isn't finite, so that is an instant like the others.
- */
 static int put_moment(const struct rt_moment *moment, void *context)
 {
     struct exporter *exporter = context;
     struct rt_buffer *out = start_event(exporter);
-    bool is_plotted = moment->kind == RT_EVENT_COUNTER && isfinite(moment->value);
+    bool is_plotted = rt_trace_is_plotted(moment);
     put_ticks(out, is_plotted ? ",\"ph\":\"C\",\"ts\":" : ",\"ph\":\"I\",\"s\":\"t\",\"ts\":",
               to_ticks(moment->time));
     rt_buffer_printf(out, ",\"cat\":\"%s\",\"name\":", rt_event_name(moment->kind));
@@ -192,25 +147,15 @@ static int put_moment(const struct rt_moment *moment, void *context)
     rt_escape_json(out, name.bytes, name.size);
     rt_buffer_put_string(out, ",\"args\":{");
     if (is_plotted) {
-        put_value(out, moment->value);
-    } else if (moment->kind == RT_EVENT_COUNTER) {
-        rt_buffer_printf(out, "\"value\":\"%s\"",
-                         isnan(moment->value) ? "NaN"
-                         : moment->value > 0  ? "Infinity"
-                                              : "-Infinity");
-    } else if (moment->kind == RT_EVENT_RAISE) {
-        rt_analysis_label(exporter->analysis, (uint32_t)moment->place, &exporter->label);
-        rt_buffer_put_string(out, "\"in\":");
-        rt_escape_json(out, exporter->label.bytes, exporter->label.size);
-    } else if (moment->kind == RT_EVENT_PROBE) {
-        put_caller(exporter, (uint32_t)moment->place);
-        if (name.size < moment->text.size) {
-            rt_buffer_put_string(out, ",\"arguments\":");
-            rt_escape_json(out, name.bytes + name.size + 1, moment->text.size - name.size - 1);
-        }
+        rt_buffer_put_string(out, "\"value\":");
+        rt_put_double(out, moment->value);
+    } else if (rt_trace_instant_arguments(exporter->analysis, moment, &exporter->arguments)) {
+        return -ENOMEM;
+    } else {
+        put_arguments(exporter);
     }
     rt_buffer_put_string(out, "}}");
-    return exporter->label.failed ? -ENOMEM : rt_output_drain(exporter->output);
+    return rt_output_drain(exporter->output);
 }
 
 static int put_tracks(struct exporter *exporter, struct rt_conversion *conversion)
@@ -244,7 +189,6 @@ static int write_chrome(struct rt_conversion *conversion)
     struct rt_buffer *out = &conversion->output->buffer;
     struct exporter exporter = {.analysis = analysis,
                                 .output = conversion->output,
-                                .spare_id = FIRST_SPARE_ID,
                                 .pids = rt_allocate(analysis->summary.process_count, sizeof(uint32_t))};
     rt_buffer_put_string(out, "{\"traceEvents\":[");
     int result = exporter.pids ? put_tracks(&exporter, conversion) : -ENOMEM;
@@ -252,7 +196,8 @@ static int write_chrome(struct rt_conversion *conversion)
                      "\n],\"displayTimeUnit\":\"ms\",\"otherData\":{\"profile\":\"%s\",\"note\":\"%s\"}}\n",
                      rt_profile_type(analysis->profile.kind)->name, rt_buffer_string(&conversion->note));
     rt_buffer_free(&exporter.label);
-    rt_map_free(&exporter.taken_ids);
+    rt_buffer_free(&exporter.arguments.label);
+    rt_map_free(&exporter.claimed.taken);
     rt_free(exporter.pids);
     return result;
 }

@@ -12,8 +12,11 @@ const struct rt_converter rt_rtf_converter = {
 };
 
 const struct rt_converter *const rt_converters[] = {
-    &rt_flamegraph_converter, &rt_folded_converter, &rt_pprof_converter, &rt_chrome_converter,
-    &rt_speedscope_converter, &rt_html_converter,   &rt_rtf_converter,   NULL,
+    &rt_flamegraph_converter, &rt_folded_converter,
+    &rt_pprof_converter,      &rt_chrome_converter,
+    &rt_speedscope_converter, &rt_html_converter,
+    &rt_perfetto_converter,   &rt_jsonl_converter,
+    &rt_rtf_converter,        NULL,
 };
 
 const struct rt_converter *rt_converter_named(const char *name)

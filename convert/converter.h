@@ -44,6 +44,8 @@ extern const struct rt_converter rt_pprof_converter;
 extern const struct rt_converter rt_chrome_converter;
 extern const struct rt_converter rt_speedscope_converter;
 extern const struct rt_converter rt_html_converter;
+extern const struct rt_converter rt_perfetto_converter;
+extern const struct rt_converter rt_jsonl_converter;
 extern const struct rt_converter rt_rtf_converter;
 
 /* Ends with NULL. */

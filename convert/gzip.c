@@ -23,10 +23,14 @@ static void release(void *context, void *block)
     rt_free(block);
 }
 
+z_stream rt_zlib_stream(void)
+{
+    return (z_stream){.zalloc = allocate, .zfree = release};
+}
+
 int rt_gzip_init(struct rt_gzip *gzip, struct rt_output *output)
 {
-    *gzip = (struct rt_gzip){
-        .output = output, .stream = {.zalloc = allocate, .zfree = release}, .drain = rt_output_drain};
+    *gzip = (struct rt_gzip){.output = output, .stream = rt_zlib_stream(), .drain = rt_output_drain};
     int status =
         deflateInit2(&gzip->stream, LEVEL, Z_DEFLATED, GZIP_WINDOW, MEMORY_LEVEL, Z_DEFAULT_STRATEGY);
     return status == Z_OK ? 0 : -ENOMEM;

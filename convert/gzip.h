@@ -14,6 +14,9 @@ struct rt_gzip {
     int (*drain)(struct rt_output *output);
 };
 
+/* A stream, yet to be initialized, whose memory comes from the budget. */
+z_stream rt_zlib_stream(void);
+
 /* Free it even if this fails. It can't be moved. */
 int rt_gzip_init(struct rt_gzip *gzip, struct rt_output *output);
 int rt_gzip_drain(struct rt_gzip *gzip);
