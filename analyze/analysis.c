@@ -5,6 +5,7 @@
 #include "chart.h"
 #include "fail.h"
 #include "replay.h"
+#include "sink.h"
 #include "traced.h"
 #include "units.h"
 
@@ -194,7 +195,10 @@ static int take_calls(struct reading *reading)
             returns += !run[index].method;
         events[RT_EVENT_RETURN] += returns;
         events[RT_EVENT_CALL] += count - returns;
-        rt_calls_run(replay, replay->recent_thread, run, count);
+        if (reading->request->sink)
+            rt_sink_calls(replay, replay->recent_thread, run, count);
+        else
+            rt_calls_run(replay, replay->recent_thread, run, count);
     }
     return failure_of(reading, 0);
 }
@@ -226,6 +230,7 @@ static int read_events(struct reading *reading, int fd, struct rt_error *error)
     int result = rt_reader_new(fd, &reading->reader, error);
     if (result)
         return result;
+    rt_reader_read_from(reading->reader, reading->input->source, reading->input->context);
     if (reading->input->size)
         rt_reader_stop_at(reading->reader, reading->input->size);
     struct rt_event event;
@@ -248,8 +253,8 @@ static int read_events(struct reading *reading, int fd, struct rt_error *error)
 
 static int read_input(struct reading *reading, const struct rt_input *input, struct rt_error *error)
 {
-    int fd = input->fd >= 0 ? input->fd : open(input->name, O_RDONLY | O_CLOEXEC);
-    if (fd < 0) {
+    int fd = input->fd >= 0 || input->source ? input->fd : open(input->name, O_RDONLY | O_CLOEXEC);
+    if (fd < 0 && !input->source) {
         int code = rt_errno();
         return rt_fail(error, code, "can't open %s: %s", input->name, strerror(-code));
     }
@@ -272,7 +277,7 @@ static bool keeps_times(enum rt_profile_kind kind, enum rt_timeline_need need)
     return !is_count(kind) || (need == RT_TIMELINE_EXACT && rt_profile_type(kind)->origin == RT_FROM_HITS);
 }
 
-static void list_recorded(struct rt_analysis *analysis)
+void rt_analysis_list_recorded(struct rt_analysis *analysis)
 {
     const uint64_t *events = analysis->summary.events;
     bool *recorded = analysis->recorded;
@@ -300,7 +305,7 @@ static int finish(struct reading *reading)
         rt_replay_end_run(&reading->replay);
     if (profile->kind == RT_PROFILE_DEFAULT)
         profile->kind = RT_PROFILE_CPU;
-    list_recorded(analysis);
+    rt_analysis_list_recorded(analysis);
     rt_sorter_finish(&analysis->kernel_stacks);
     int result = failure_of(reading, 0);
     if (!result)
@@ -347,6 +352,9 @@ static int run(struct reading *reading, struct rt_error *error)
     analysis->merged = rt_names_add_marker(&analysis->names, "[merged]", RT_CATEGORY_OTHER);
     if (rt_stacks_init(&analysis->stacks))
         return rt_fail_memory(error);
+    analysis->timeline.sink = request->sink;
+    if (request->sink)
+        request->sink->replay = &reading->replay;
     int result = rt_replay_init(&reading->replay, analysis, &needs, error);
     for (size_t index = 0; !result && index < request->input_count; index++)
         result = read_input(reading, &request->inputs[index], error);
@@ -358,6 +366,8 @@ int rt_analyze(const struct rt_request *request, struct rt_analysis **analysis, 
     struct reading reading = {.request = request, .analysis = rt_allocate(1, sizeof **analysis)};
     int result = reading.analysis ? run(&reading, error) : rt_fail_memory(error);
     rt_replay_free(&reading.replay);
+    if (request->sink)
+        request->sink->replay = NULL;
     if (result)
         rt_analysis_free(reading.analysis);
     *analysis = result ? NULL : reading.analysis;

@@ -30,10 +30,11 @@ struct rt_needs {
     enum rt_profile_kind hits; /* the sums of the events that make this profile, and no profile */
     bool costs_only;           /* what ranking.h gives, and the profile's total and count */
     bool by_thread;
-    bool requests; /* count them */
-    bool labels;   /* each stack of a profile that rt_has_labels ends in its class or its state */
-    bool lines;    /* even without --lines */
-    size_t steps;  /* the step_limit of a profile of samples */
+    bool requests;   /* count them */
+    bool pauses_too; /* beside the profile */
+    bool labels;     /* each stack of a profile that rt_has_labels ends in its class or its state */
+    bool lines;      /* even without --lines */
+    size_t steps;    /* the step_limit of a profile of samples */
     enum rt_timeline_need timeline;
     /* If set: the kernel stacks as this writes them, their sums in `hits`, and no profile. */
     rt_group_writer *write_group;
@@ -56,6 +57,8 @@ struct rt_input {
     const char *name; /* for messages; must outlive the analysis */
     int fd;           /* stays the caller's; -1 to have `name` opened when its turn comes */
     uint64_t size;    /* if set, reading ends with the chunk that reaches this far past where `fd` stands */
+    rt_byte_source *source; /* if set, it is read with `context`, and `fd` is not used */
+    void *context;
 };
 
 /* An event or some damage, which the unfinished analysis has just taken. */
@@ -77,6 +80,7 @@ struct rt_request {
     /* If set, it is shown everything that is read. A failure ends the reading. */
     int (*observe)(const struct rt_observation *observation, void *observer);
     void *observer;
+    struct rt_sink *sink; /* if set, it gets the timeline */
 };
 
 struct rt_analysis {
@@ -112,6 +116,9 @@ struct rt_analysis {
 /* Damage is no failure: the summary lists it. Free the analysis with rt_analysis_free. */
 int rt_analyze(const struct rt_request *request, struct rt_analysis **analysis, struct rt_error *error);
 void rt_analysis_free(struct rt_analysis *analysis);
+
+/* Completes `recorded` and the fields after it from what has been read so far. rt_analyze ends with this. */
+void rt_analysis_list_recorded(struct rt_analysis *analysis);
 
 /* Replaces `out` with the location's name as outputs show it: with its path and line under --lines. */
 static inline void rt_analysis_label(const struct rt_analysis *analysis, uint32_t location,

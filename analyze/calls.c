@@ -2,6 +2,7 @@
 #include "budget.h"
 #include "parts.h"
 #include "replay.h"
+#include "sink.h"
 
 static void forget_fibers(struct rt_call_replay *calls)
 {
@@ -89,6 +90,12 @@ static void settle(struct rt_replay *replay, struct rt_thread_replay *thread, ui
 {
     if (time > thread->calls.clock || !is_lost(replay, thread->calls.stack))
         advance(replay, thread, time);
+}
+
+void rt_calls_show_open(struct rt_replay *replay, struct rt_thread_replay *thread)
+{
+    if (thread->calls.traced)
+        settle(replay, thread, thread->calls.clock);
 }
 
 static void enter(struct rt_replay *replay, struct rt_thread_replay *thread, uint32_t method)

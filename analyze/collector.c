@@ -48,7 +48,7 @@ static void show_pause(struct rt_replay *replay, struct rt_thread_replay *thread
 void rt_collector_event(struct rt_replay *replay, struct rt_thread_replay *thread,
                         const struct rt_event *event)
 {
-    if (replay->needs.pauses && rt_replay_covers(replay, rt_pause_begin(event)))
+    if ((replay->needs.pauses || replay->needs.pauses_too) && rt_replay_covers(replay, rt_pause_begin(event)))
         count_pause(replay, thread, event);
     if (replay->needs.timeline)
         show_pause(replay, thread, event);

@@ -46,6 +46,8 @@ static uint16_t group_of(const struct rt_moment *moment)
 
 int rt_moments_add(struct rt_timeline *timeline, uint32_t track_id, const struct rt_moment *moment)
 {
+    if (timeline->sink)
+        return timeline->sink->take_moment(timeline->sink, track_id, moment);
     struct rt_track *track = &timeline->tracks[track_id - 1];
     size_t size = moment->text.size;
     union piece piece = {

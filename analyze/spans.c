@@ -71,15 +71,15 @@ static void show_span(struct rt_replay *replay, struct rt_thread_replay *thread,
                       bool is_unfinished)
 {
     struct rt_slice slice = {span->shown_begin, thread->spans.clock};
-    if (replay->failure || !rt_replay_clip(replay, &slice.begin, &slice.end))
+    if (replay->failure)
         return;
-    rt_buffer_put_string(&span->name, is_unfinished ? " [unfinished]" : "");
-    slice.location = location_of(replay, &span->name);
-    replay->run->earliest = RT_MIN(replay->run->earliest, slice.begin);
-    struct rt_timeline *timeline = &replay->analysis->timeline;
-    rt_replay_check(replay, rt_spool_replace(&timeline->spool,
-                                             &timeline->tracks[thread->tracks[RT_TRACK_SPANS] - 1].slices,
-                                             span->slice, &slice));
+    if (rt_replay_clip(replay, &slice.begin, &slice.end)) {
+        rt_buffer_put_string(&span->name, is_unfinished ? " [unfinished]" : "");
+        slice.location = location_of(replay, &span->name);
+        replay->run->earliest = RT_MIN(replay->run->earliest, slice.begin);
+    }
+    rt_replay_check(replay, rt_timeline_end_span(&replay->analysis->timeline, thread->tracks[RT_TRACK_SPANS],
+                                                 span->slice, &slice));
 }
 
 /* A span counts where it began. One that a cut restates began outside it, as it would with --since. */
@@ -136,12 +136,10 @@ static void begin_span(struct rt_replay *replay, struct rt_thread_replay *thread
     uint32_t track = replay->needs.timeline && spans->clock < replay->until
                          ? rt_replay_track(replay, thread, RT_TRACK_SPANS)
                          : 0;
-    if (track) {
-        struct rt_timeline *timeline = &replay->analysis->timeline;
-        span->slice = timeline->tracks[track - 1].slices.count;
-        rt_replay_check(replay, rt_spool_append(&timeline->spool, &timeline->tracks[track - 1].slices,
-                                                &(struct rt_slice){0}));
-    }
+    struct rt_text name = {span->name.bytes, span->name.size};
+    if (track)
+        rt_replay_check(replay, rt_timeline_begin_span(&replay->analysis->timeline, track, spans->clock, name,
+                                                       &span->slice));
 }
 
 void rt_spans_event(struct rt_replay *replay, struct rt_thread_replay *thread, const struct rt_event *event)

@@ -103,8 +103,8 @@ static int find_thread(struct rt_summary *summary, uint64_t key, uint32_t *index
     if (RT_RESERVE(summary->threads, summary->thread_capacity, summary->thread_count + 1))
         return -ENOMEM;
     *index = (uint32_t)summary->thread_count++;
-    summary->threads[*index] =
-        (struct rt_thread_summary){.run = (uint32_t)summary->run_count - 1, .process = RT_NO_PROCESS};
+    summary->threads[*index] = (struct rt_thread_summary){
+        .key = key, .run = (uint32_t)summary->run_count - 1, .process = RT_NO_PROCESS};
     return rt_map_put(&summary->thread_keys, key, *index + 1);
 }
 

@@ -42,6 +42,7 @@ struct rt_process_summary {
 };
 
 struct rt_thread_summary {
+    uint64_t key; /* its own in its run, whichever part of that is read */
     uint32_t run;
     uint32_t process; /* an index, or RT_NO_PROCESS until the analysis is complete */
     uint32_t tid;

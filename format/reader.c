@@ -58,6 +58,12 @@ void rt_reader_free(struct rt_reader *reader)
     rt_free(reader);
 }
 
+void rt_reader_read_from(struct rt_reader *reader, rt_byte_source *source, void *context)
+{
+    reader->scanner.source = source;
+    reader->scanner.context = context;
+}
+
 void rt_reader_stop_at(struct rt_reader *reader, uint64_t offset)
 {
     reader->stop = offset;

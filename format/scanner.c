@@ -43,6 +43,13 @@ static void advance(struct rt_scanner *scanner, size_t count)
     scanner->offset += count;
 }
 
+static ssize_t read_more(const struct rt_scanner *scanner)
+{
+    char *end = scanner->window.bytes + scanner->window.size;
+    return scanner->source ? scanner->source(scanner->context, end, READ_SIZE)
+                           : rt_read_some(scanner->fd, end, READ_SIZE);
+}
+
 /* Reads until `wanted` bytes lie ahead or the file ends. Returns how many do. */
 static size_t fill(struct rt_scanner *scanner, size_t wanted)
 {
@@ -53,9 +60,7 @@ static size_t fill(struct rt_scanner *scanner, size_t wanted)
             memmove(window->bytes, window->bytes + scanner->position, window->size);
             scanner->position = 0;
         }
-        ssize_t count = rt_buffer_reserve(window, READ_SIZE)
-                            ? rt_read_some(scanner->fd, window->bytes + window->size, READ_SIZE)
-                            : -ENOMEM;
+        ssize_t count = rt_buffer_reserve(window, READ_SIZE) ? read_more(scanner) : -ENOMEM;
         if (count > 0)
             window->size += (size_t)count;
         scanner->at_end = count <= 0;

@@ -10,6 +10,8 @@
 /* Zeroed but for `fd` is ready to use. */
 struct rt_scanner {
     int fd;
+    rt_byte_source *source; /* if set, it is read instead */
+    void *context;
     struct rt_buffer window;
     size_t position; /* in the window */
     uint64_t offset; /* of that position in the file */

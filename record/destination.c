@@ -88,6 +88,14 @@ static int check_replaceable(const char *path, bool force, struct rt_error *erro
         path);
 }
 
+/* Tells whoever follows the file that its writer is alive. The byte is one that nobody reads, because some
+ * file systems enforce locks. Where there are none, followers go by the file's growth. */
+static void mark_as_written(int fd)
+{
+    struct flock lock = {.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = INT64_MAX - 1, .l_len = 1};
+    fcntl(fd, F_OFD_SETLK, &lock);
+}
+
 static int create(struct rt_destination *destination, const char *path, bool force, struct rt_error *error)
 {
     int result = check_replaceable(path, force, error);
@@ -105,8 +113,10 @@ static int create(struct rt_destination *destination, const char *path, bool for
         return rt_fail_memory(error);
     destination->fd = mkostemp(destination->temporary.bytes, O_CLOEXEC);
     destination->is_file = destination->fd >= 0;
-    if (destination->is_file)
+    if (destination->is_file) {
+        mark_as_written(destination->fd);
         return 0;
+    }
     rt_buffer_clear(&destination->temporary);
     return rt_fail(error, -EIO, "can't create %s: %s%s", path, strerror(errno),
                    errno == EACCES && getenv("SUDO_UID")

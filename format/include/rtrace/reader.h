@@ -10,6 +10,7 @@
 
 #include <rtrace/capture.h>
 #include <rtrace/error.h>
+#include <sys/types.h>
 
 struct rt_reader;
 
@@ -48,6 +49,13 @@ struct rt_damage {
 /* `fd` stays the caller's. Reads nothing yet. Free the reader with rt_reader_free. */
 int rt_reader_new(int fd, struct rt_reader **reader, struct rt_error *error);
 void rt_reader_free(struct rt_reader *reader);
+
+/* Gives up to `size` bytes: their count, 0 at the end, or a negative errno. It may wait for a file to grow.
+ */
+typedef ssize_t rt_byte_source(void *context, void *bytes, size_t size);
+/* Takes the bytes from `source` instead of the descriptor. It is asked only between chunks, once all the
+ * events of the whole chunks that it gave have been handed out. */
+void rt_reader_read_from(struct rt_reader *reader, rt_byte_source *source, void *context);
 
 /* Reads as if the file ended with the chunk that reaches this many bytes past where the reader began. */
 void rt_reader_stop_at(struct rt_reader *reader, uint64_t offset);
