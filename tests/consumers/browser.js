@@ -8,13 +8,19 @@ function findChromium() {
   return process.env.CHROMIUM ?? onPath.find((file) => fs.existsSync(file));
 }
 
+// It can look up no name, and reach no address but those given.
+export function launchChromium(...addresses) {
+  const rules = ["MAP * ~NOTFOUND", ...addresses.map((address) => `EXCLUDE ${address}`)];
+  return chromium.launch({
+    executablePath: findChromium(),
+    args: ["--enable-unsafe-swiftshader", "--disable-quic", `--host-resolver-rules=${rules.join(", ")}`],
+  });
+}
+
 // Calls `action(page, file)` with a new page for each of the program's arguments, and prints a JSON array of
 // what it returned, each with the page's uncaught errors. With SCREENSHOTS set, it saves FILE.png too.
 export async function reportOnEachFile(action) {
-  const browser = await chromium.launch({
-    executablePath: findChromium(),
-    args: ["--enable-unsafe-swiftshader", "--disable-quic", "--host-resolver-rules=MAP * ~NOTFOUND"],
-  });
+  const browser = await launchChromium();
   try {
     const reports = [];
     for (const file of process.argv.slice(2)) {
