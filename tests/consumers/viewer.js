@@ -4,12 +4,23 @@ import readline from "node:readline";
 import { launchChromium } from "./browser.js";
 
 function readScreen() {
-  const all = (selector, root = document) => [...root.querySelectorAll(selector)].filter((at) => at.checkVisibility());
+  const all = (selector, root = document) =>
+    [...root.querySelectorAll(selector)].filter((at) => at.checkVisibility());
   const text = (selector) => all(selector)[0]?.textContent ?? null;
-  const fields = (root) => Object.fromEntries(all("[data-field]", root).map(({ dataset }) => [dataset.field, Number(dataset.value)]));
-  const figures = (selector) => all(selector).map((root) => ({ ...fields(root), text: root.innerText }))[0] ?? null;
-  const rows = (selector) => all(`${selector} tr[data-name]`).map((row) => ({ ...row.dataset, ...fields(row), text: row.textContent }));
-  const interval = (selector) => all(selector).map(({ dataset }) => [Number(dataset.begin), Number(dataset.end)])[0];
+  const fields = (root) =>
+    Object.fromEntries(
+      all("[data-field]", root).map(({ dataset }) => [dataset.field, Number(dataset.value)]),
+    );
+  const figures = (selector) =>
+    all(selector).map((root) => ({ ...fields(root), text: root.innerText }))[0] ?? null;
+  const rows = (selector) =>
+    all(`${selector} tr[data-name]`).map((row) => ({
+      ...row.dataset,
+      ...fields(row),
+      text: row.textContent,
+    }));
+  const interval = (selector) =>
+    all(selector).map(({ dataset }) => [Number(dataset.begin), Number(dataset.end)])[0];
   const each = (ids, read) => Object.fromEntries(ids.split(" ").map((id) => [id, read(`#${id}`)]));
   return {
     ...each("title problem live-state help facts caveats", text),
@@ -53,7 +64,8 @@ page.on("request", (request) => requests.push(request.url()));
 // A place is a share of one element's width, and a number of pixels below the top of another or the same.
 async function moveTo([across, share, below, pixels], steps = 1) {
   const [x, y] = await page.evaluate(
-    (selectors) => selectors.map((selector) => document.querySelector(selector).getBoundingClientRect().toJSON()),
+    (selectors) =>
+      selectors.map((selector) => document.querySelector(selector).getBoundingClientRect().toJSON()),
     [across, below],
   );
   await page.mouse.move(x.left + share * x.width, y.top + pixels, { steps });
@@ -116,7 +128,7 @@ try {
     const [action, ...given] = JSON.parse(line);
     try {
       await actions[action](...given);
-      for (const deadline = Date.now() + 120_000; !(await page.evaluate(hasSettled)); )
+      for (const deadline = Date.now() + 120_000; !(await page.evaluate(hasSettled));)
         if (Date.now() > deadline) throw new Error("the page never settled");
       console.log(JSON.stringify({ ...(await page.evaluate(readScreen)), errors, requests }));
     } catch (error) {

@@ -59,7 +59,14 @@ function describeTime({ begin, end, threads, processes, live }, times) {
         ? "Most of the threads' time was spent blocked, which includes being idle."
         : "Mostly it was blocked.",
     );
-  return sentences.join(" ");
+  return [
+    make("p", "lead", sentences.slice(0, 1)),
+    make(
+      "ul",
+      "",
+      sentences.slice(1).map((sentence) => make("li", "", [sentence])),
+    ),
+  ];
 }
 
 class SummaryView {
@@ -118,9 +125,17 @@ class SummaryView {
           make("p", "", [meaning]),
         ]),
       );
+      card.append(...describeTime(overview, times));
+      // Idle threads would leave no room to see the rest.
+      const awake = wall - times.blocked;
+      const isMostlyBlocked = awake > 0 && awake < wall / 4;
+      if (isMostlyBlocked)
+        card.append(make("p", "faint", [`The ${formatShare(awake, wall)} that was not blocked:`]));
       card.append(
-        make("p", "lead", [describeTime(overview, times)]),
-        makeStateBar(times, THREAD_STATES),
+        makeStateBar(
+          times,
+          THREAD_STATES.filter(({ field }) => !isMostlyBlocked || field !== "blocked"),
+        ),
         make("div", "states", figures),
       );
     }
@@ -133,7 +148,7 @@ class SummaryView {
       withValue(make("span", "", [formatValue(majorCount, "count")]), "majorCount", majorCount),
       " major), and its pauses add up to ",
       withValue(make("b", "", [formatDuration(pause)]), "pause", pause),
-      ".",
+      " by the clock, any wait for a processor included.",
     ]);
     pauses.id = "pauses";
     card.append(pauses);

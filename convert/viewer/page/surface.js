@@ -36,7 +36,7 @@ class Surface {
     canvas.style.width = `${this.width}px`;
     canvas.style.height = `${this.height}px`;
     context.setTransform(devicePixelRatio, 0, 0, devicePixelRatio, 0, 0);
-    context.font = `11px ${this.palette.get("sans")}`;
+    context.font = `11.5px ${this.palette.get("sans")}`;
     context.textBaseline = "middle";
     context.globalAlpha = 1;
     this.rectangle(this.palette.get("paper"), 0, 0, this.width, this.height);
@@ -100,17 +100,19 @@ class Surface {
   }
 
   /**
-   * A name that is too long loses its namespaces first, since its end says most.
+   * A name that is too long loses its namespaces and then its class, since its end says most.
    * @param {string} name
    * @param {number} room
    */
   fit(name, room) {
     let text = name.slice(0, LONGEST_LABEL);
     if (this.measure(text) > room) text = text.replace(/\b(?:[A-Z]\w*::)+/, "\u2026");
+    if (this.measure(text) > room)
+      text = text.replace(/^(?:block (?:\(.*\) )?in )?\u2026?[A-Z]\w*(?=[#.])/, "\u2026");
     if (this.measure(text) <= room) return text;
     let length = Math.floor((text.length * room) / this.measure(text));
     while (length > 1 && this.measure(`${text.slice(0, length)}\u2026`) > room) length--;
-    return length > 2 ? `${text.slice(0, length)}\u2026` : "";
+    return length > 3 ? `${text.slice(0, length)}\u2026` : "";
   }
 
   /**

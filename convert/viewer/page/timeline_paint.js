@@ -42,7 +42,7 @@ class TimePainter {
       time += step
     ) {
       const label =
-        step < 1e6
+        step < 1e6 || (step < 1e9 && this.end < 1e9)
           ? `${origin ? "+" : ""}${formatValue((time - origin) / size, "count")} ${unit}`
           : formatInstant(time, step);
       ticks.push({ x: Math.round(this.x(time)), label });
@@ -175,8 +175,9 @@ class TimePainter {
    * @param {LaneBoxes} lane
    * @param {number} top
    * @param {number} height
+   * @param {number} opacity
    */
-  pauses(lane, top, height) {
+  pauses(lane, top, height, opacity) {
     const { begin, end, count } = lane.boxes;
     for (let box = 0; box < lane.count && begin[box] <= this.end; box++) {
       const x = this.x(begin[box]);
@@ -187,7 +188,7 @@ class TimePainter {
           top,
           Math.max(this.x(end[box]) - x, 0.5),
           height,
-          count[box] === 1 ? 0.2 : 0.1,
+          count[box] === 1 ? opacity : opacity / 2,
         );
     }
   }
@@ -200,6 +201,9 @@ class TimePainter {
     const { surface } = this;
     surface.rectangle(this.palette.get("veil"), 0, 0, Math.max(this.x(begin), 0), surface.height);
     surface.rectangle(this.palette.get("veil"), this.x(end), 0, surface.width, surface.height);
+    if (begin <= this.begin && end >= this.end) return;
+    for (const time of [begin, end])
+      surface.rectangle(this.palette.get("faint"), Math.round(this.x(time)) - 0.5, 0, 1, surface.height);
   }
 
   /** @param {Interval | null} range */

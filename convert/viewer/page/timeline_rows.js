@@ -7,7 +7,7 @@ const COUNTER_HEIGHT = 36;
 /** A lane shows this many levels until someone asks for all. */
 const USUAL_LEVELS = 24;
 /** A thread opens closed if it was less busy than this share of the busiest. */
-const IDLE_SHARE = 0.02;
+const IDLE_SHARE = 0.05;
 
 const LANE_TITLES = {
   states: "state",
@@ -25,10 +25,10 @@ const LANE_ORDER = Object.keys(LANE_TITLES);
 
 /**
  * @typedef {object} Row
- * @property {"process" | "thread" | "lane"} kind
+ * @property {"process" | "thread" | "lane" | "idle"} kind
  * @property {string} key
  * @property {number} process
- * @property {number[]} threads One, but for a process.
+ * @property {number[]} threads One, but for a process and for its idle threads.
  * @property {number} lane The one that is drawn in it, or -1.
  * @property {number} top
  * @property {number} height
@@ -95,7 +95,8 @@ class TimelineRows {
     for (const [thread, own] of lanesOf) {
       own.sort((a, b) => LANE_ORDER.indexOf(lanes[a].kind) - LANE_ORDER.indexOf(lanes[b].kind));
       const hasEvents = own.some((lane) => ["spans", "moments", "counter"].includes(lanes[lane].kind));
-      if (hasEvents || !wallTime(threads[thread]) || busyTime(threads[thread]) >= IDLE_SHARE * busiest)
+      const isUnknown = !wallTime(threads[thread]) && own.some((lane) => lanes[lane].kind !== "syscalls");
+      if (hasEvents || isUnknown || busyTime(threads[thread]) >= IDLE_SHARE * busiest)
         this.busy.add(`thread ${thread}`);
     }
     return { lanesOf, threadsOf };
@@ -105,6 +106,7 @@ class TimelineRows {
     const { lanesOf, threadsOf } = this.group();
     /** @param {number} thread */
     const isBusy = (thread) => this.busy.has(`thread ${thread}`);
+    const isCrowded = [...threadsOf.values()].filter((threads) => threads.some(isBusy)).length > 1;
     this.rows = [];
     this.height = 0;
     for (const [process, threads] of threadsOf) {
@@ -112,8 +114,24 @@ class TimelineRows {
       const open = this.opened.get(key) ?? threads.some(isBusy);
       this.add({ kind: "process", key, process, threads, lane: -1, height: HEADING_HEIGHT, levels: 0, open });
       if (!open) continue;
-      for (const thread of [...threads].sort((a, b) => Number(isBusy(b)) - Number(isBusy(a))))
-        this.addThread(process, thread, lanesOf.get(thread) ?? []);
+      const idle = threads.filter((thread) => !isBusy(thread));
+      for (const thread of threads.filter(isBusy)) this.addThread(process, thread, lanesOf.get(thread) ?? []);
+      // A pool's idle threads would push the next process out of sight.
+      if (isCrowded && idle.length > 2 && idle.length < threads.length) {
+        const shown = this.opened.get(`idle ${process}`) ?? false;
+        this.add({
+          kind: "idle",
+          key: `idle ${process}`,
+          process,
+          threads: idle,
+          lane: -1,
+          height: HEADING_HEIGHT,
+          levels: 0,
+          open: shown,
+        });
+        if (!shown) continue;
+      }
+      for (const thread of idle) this.addThread(process, thread, lanesOf.get(thread) ?? []);
     }
   }
 
@@ -220,7 +238,9 @@ class TimelineRows {
     const twist = makeButton("plain twist", [], () => this.toggle(row));
     twist.disabled = row.open === null;
     twist.setAttribute("aria-expanded", String(Boolean(row.open)));
-    twist.setAttribute("aria-label", `Lanes of ${name}`);
+    twist.setAttribute("aria-label", row.kind === "idle" ? "Mostly idle threads" : `Lanes of ${name}`);
+    if (row.kind === "idle")
+      return [twist, make("span", "clipped", [`${row.threads.length} mostly idle threads`])];
     const choose = makeButton("plain clipped", [name.replace(/^\/\S*\//, "")], (event) =>
       session.toggleThreads(row.threads, event.shiftKey || event.ctrlKey || event.metaKey),
     );

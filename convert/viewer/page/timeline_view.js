@@ -48,7 +48,9 @@ class TimelineView {
     const { threads, view, overview } = this.session.state;
     if (view !== "timeline" || threads?.length !== 1) return;
     const key = `thread ${threads[0]}`;
-    this.layout.opened.set(key, true).set(`process ${overview.threads[threads[0]].process}`, true);
+    const { process } = overview.threads[threads[0]];
+    this.layout.opened.set(key, true).set(`process ${process}`, true);
+    if (!this.layout.busy.has(key)) this.layout.opened.set(`idle ${process}`, true);
     this.arrange();
     const top = this.layout.rows.find((row) => row.key === key)?.top ?? 0;
     const { scrollTop, clientHeight } = this.scroller;
@@ -152,8 +154,10 @@ class TimelineView {
     this.drawAxis();
     for (const { x } of painter.ticks().ticks)
       plot.rectangle(session.palette.get("line"), x, 0, 1, plot.height, 0.5);
+    // Pauses lie mostly behind the boxes, whose colours they would muddy.
+    this.drawPauses(painter, rows, 0.16);
     for (const row of rows) this.drawRow(painter, row);
-    this.drawPauses(painter, rows);
+    this.drawPauses(painter, rows, 0.08);
     painter.selection(draft ?? range);
     this.drawPointer(painter);
     Object.assign(byId("timeline").dataset, { begin: interval[0], end: interval[1] });
@@ -218,8 +222,9 @@ class TimelineView {
   /**
    * @param {TimePainter} painter
    * @param {Row[]} rows
+   * @param {number} opacity
    */
-  drawPauses(painter, rows) {
+  drawPauses(painter, rows, opacity) {
     for (const process of new Set(rows.map((row) => row.process))) {
       const own = rows.filter((row) => row.process === process && row.kind !== "process");
       for (const number of own.length ? (this.layout.pauseLanes.get(process) ?? []) : []) {
@@ -229,6 +234,7 @@ class TimelineView {
             lane,
             own[0].top - this.scroller.scrollTop,
             sumOf(own, (row) => row.height),
+            opacity,
           );
       }
     }
