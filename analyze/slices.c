@@ -138,10 +138,69 @@ static int visit(const struct rt_slice *stored, void *context)
     return result || is_short ? result : flush(walk);
 }
 
+/* Neighbouring short states, added up. */
+struct state_walk {
+    struct walk *walk;
+    uint64_t begin;
+    uint64_t end;
+    struct {
+        uint32_t location;
+        uint64_t time;
+        uint64_t count;
+    } sums[RT_STATE_COUNT + 1];
+    size_t sum_count;
+    bool is_reordered;
+};
+
+static int flush_states(struct state_walk *states)
+{
+    struct walk *walk = states->walk;
+    uint64_t time = states->begin + walk->shift;
+    int result = 0;
+    for (size_t index = 0; !result && index < states->sum_count; index++) {
+        uint64_t count = states->sums[index].count;
+        struct rt_slice slice = {time, time + states->sums[index].time, states->sums[index].location};
+        time = slice.end;
+        walk->merging->merged += states->is_reordered ? count : 0;
+        walk->merging->made += states->is_reordered;
+        result = walk->visitor(&slice, count == 1 && states->is_reordered ? 0 : count, NULL, walk->context);
+    }
+    *states = (struct state_walk){walk};
+    return result;
+}
+
+static int visit_state(const struct rt_slice *slice, void *context)
+{
+    struct state_walk *states = context;
+    const struct rt_merging *merging = states->walk->merging;
+    bool is_short = slice->end - slice->begin < merging->shortest[states->walk->group];
+    int result = 0;
+    if (!is_short || slice->begin - states->begin > merging->reach[states->walk->group] ||
+        states->sum_count == RT_COUNT(states->sums))
+        result = flush_states(states);
+    if (!states->sum_count)
+        states->end = states->begin = slice->begin;
+    size_t index = 0;
+    while (index < states->sum_count && states->sums[index].location != slice->location)
+        index++;
+    states->is_reordered |= index < states->sum_count || slice->begin != states->end;
+    states->sum_count += index == states->sum_count;
+    states->sums[index].location = slice->location;
+    states->sums[index].time += slice->end - slice->begin;
+    states->sums[index].count++;
+    states->end = slice->end;
+    return result || is_short ? result : flush_states(states);
+}
+
 int rt_slices_walk(const struct rt_analysis *analysis, const struct rt_track *track,
                    struct rt_merging *merging, rt_slice_visitor *visitor, void *context)
 {
     struct walk walk = {merging, visitor, context, track->shift, group_of(track->kind), analysis->merged};
+    if (merging->keeps_states && (track->kind == RT_TRACK_STATES || track->kind == RT_TRACK_GVL)) {
+        struct state_walk states = {&walk};
+        int result = read_track(&analysis->timeline, track, &(struct pairing){visit_state, &states});
+        return result ? result : flush_states(&states);
+    }
     walk.pairing = (struct pairing){visit, &walk};
     int result = read_track(&analysis->timeline, track, &walk.pairing);
     return result ? result : flush(&walk);

@@ -12,7 +12,8 @@ struct rt_merging {
     /* By kind of track, so that a million calls don't crowd out a hundred pauses. */
     uint64_t shortest[RT_TRACK_KIND_COUNT]; /* of the slices that stay */
     uint64_t reach[RT_TRACK_KIND_COUNT];    /* how far apart merged neighbours may be */
-    uint32_t levels; /* if set, the slices on the last of this many levels take in all that is below them */
+    uint32_t levels;   /* if set, the slices on the last of this many levels take in all that is below them */
+    bool keeps_states; /* short states become a slice for each state, laid end to end, and never "[merged]" */
 
     uint64_t merged; /* so far, how many slices went into ... */
     uint64_t made;   /* ... how many */
@@ -23,7 +24,8 @@ struct rt_merging {
  * other kind. */
 int rt_slices_plan(const struct rt_analysis *analysis, uint64_t limit, struct rt_merging *merging);
 
-/* `count` is how many slices this one stands for. `detail` is NULL if that is several, or if it has none. */
+/* `count` is how many slices this one stands for, or with `keeps_states` 0 for one that has been moved.
+ * `detail` is NULL if that is several, or if it has none. */
 typedef int rt_slice_visitor(const struct rt_slice *slice, uint64_t count,
                              const struct rt_slice_detail *detail, void *context);
 

@@ -247,7 +247,7 @@ int rt_embed_lanes(struct rt_embedding *embedding, struct rt_analysis *analysis)
     struct painter painter = {embedding, analysis, rt_pack_new_piece(&embedding->pack)};
     int result = choose_tracks(embedding, timeline, is_calls);
     if (!result && !embedding->conversion->full) {
-        painter.merging.levels = RT_USUAL_DEPTH;
+        painter.merging = (struct rt_merging){.levels = RT_USUAL_DEPTH, .keeps_states = true};
         result = rt_slices_plan(analysis, MOST_SLICES, &painter.merging);
         if (!result)
             result = rt_moments_plan(timeline, MOST_MOMENTS, &painter.thinning);

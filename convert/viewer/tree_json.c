@@ -78,13 +78,35 @@ void rt_json_profile_type(struct rt_buffer *out, enum rt_profile_kind kind, bool
                      type->title, rt_unit_name(type->unit), is_timed ? "true" : "false");
 }
 
+/* The rows, or the nodes if those are more; half of either, since they cost less than a stack. */
+static int measure(const struct rt_analysis *analysis, size_t *size)
+{
+    uint32_t *numbers = rt_number_nodes(analysis);
+    if (!numbers)
+        return -ENOMEM;
+    size_t nodes = 0;
+    for (uint32_t node = 1; node < analysis->stacks.count; node++)
+        nodes += numbers[node] != 0;
+    rt_free(numbers);
+    *size = RT_MAX(nodes, analysis->profile.row_count) / 2;
+    return 0;
+}
+
 int rt_fit_profile(struct rt_analysis *analysis, size_t most, uint32_t *replacements, struct rt_buffer *note)
 {
+    struct rt_profile *profile = &analysis->profile;
+    size_t size = 0;
+    int result = most ? measure(analysis, &size) : 0;
+    if (result || !most || RT_MAX(size, profile->row_count) <= most)
+        return result;
+    /* Otherwise a few stacks in very many threads would never fit, and all be merged. */
+    if (profile->by_thread)
+        result = rt_profile_select(profile, &analysis->summary, false);
+    size_t stacks = (size_t)((double)profile->row_count * (double)most / (double)RT_MAX(size, 1));
+    struct rt_size_limit limit = {RT_MAX(RT_MIN(stacks, most), most / 10), UINT64_MAX};
     size_t shortened = 0;
-    if (!most || analysis->profile.row_count <= most)
-        return 0;
-    int result =
-        rt_simplify_mapping(analysis, (struct rt_size_limit){most, UINT64_MAX}, replacements, &shortened);
+    if (!result && profile->row_count > limit.stacks)
+        result = rt_simplify_mapping(analysis, limit, replacements, &shortened);
     if (shortened)
         rt_buffer_printf(
             note,

@@ -30,8 +30,9 @@ bool rt_profile_is_timed(enum rt_profile_kind kind);
 /* `ProfileType` */
 void rt_json_profile_type(struct rt_buffer *out, enum rt_profile_kind kind, bool is_timed);
 
-/* If the profile has more than `most` stacks, and that isn't 0, simplifies it and appends to `note` what that
- * means. `replacements` is as for rt_simplify_mapping. */
+/* If `most` isn't 0, and the profile has more stacks than that or twice as many nodes, this simplifies it and
+ * appends to `note` what that means. It is then no longer by thread. `replacements` is as for
+ * rt_simplify_mapping. */
 int rt_fit_profile(struct rt_analysis *analysis, size_t most, uint32_t *replacements, struct rt_buffer *note);
 
 /* By node: its number in a tree of only the stacks of the profile's rows, or 0 if it isn't in that. The

@@ -1,5 +1,5 @@
-// Runs the viewer's source for embedded data without a browser. Standard input is a JSON array of questions,
-// each [file, method, query]; it prints an array of the answers.
+// Runs the viewer's source for embedded data without a browser, on the HTML file that is named. Standard
+// input is a JSON array of questions, each [method, query]; it prints an array of the answers.
 import fs from "node:fs";
 
 const folder = new URL("../../convert/viewer/page/", import.meta.url);
@@ -10,17 +10,13 @@ const code = fs
   .map((name) => fs.readFileSync(new URL(name, folder), "utf8"));
 const openIn = new Function("document", `"use strict";\n${code.join("")}\nreturn openEmbedded();`);
 
-function open(file) {
-  const html = fs.readFileSync(file, "utf8");
-  const getElementById = (id) => ({ textContent: html.split(`id="${id}">`)[1].split("</script")[0] });
-  return openIn({ getElementById });
-}
+const html = fs.readFileSync(process.argv[2], "utf8");
+const source = openIn({
+  getElementById: (id) => ({ textContent: html.split(`id="${id}">`)[1].split("</script")[0] }),
+});
 
-const sources = new Map();
 const answers = [];
-for (const [file, method, query] of JSON.parse(fs.readFileSync(0, "utf8"))) {
-  if (!sources.has(file)) sources.set(file, open(file));
-  const source = sources.get(file);
+for (const [method, query] of JSON.parse(fs.readFileSync(0, "utf8"))) {
   answers.push(await source[method](query).catch((error) => ({ error: error.message })));
 }
 console.log(JSON.stringify(answers));

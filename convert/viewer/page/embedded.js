@@ -1,22 +1,21 @@
 // The source for a file from `rt-convert --to html`, whose data is in the file itself.
-/* global EmbeddedPack, EmbeddedProfile, EmbeddedTimeline */
-/* exported openEmbedded */
 
 /**
  * As convert/viewer/html.c writes it.
  * @typedef {object} EmbeddedIndex
  * @property {Overview} overview
- * @property {{shift: number, begin: number, end: number, isCut: boolean}[]} runs The shift is from a run's own
- *   clock to the timeline. The rest is the part of the timeline that it has data for, and whether --until ended that.
+ * @property {{shift: number, begin: number, end: number, isCut: boolean}[]} runs The shift is from a run's
+ *   own clock to the timeline. The rest is the part of the timeline that it has data for, and whether --until
+ *   ended that.
  * @property {{id: number, run: number}[]} threads As in the overview. Parts name their threads by id.
  * @property {{boxes: number, names: number}[]} lanes As in the overview: pieces of the pack.
  * @property {Record<string, EmbeddedProfileEntry>} profiles
  */
 
 /** @param {string} text */
-async function unpackEmbedded(text) {
+async function embeddedUnpack(text) {
   if (typeof DecompressionStream === "undefined") {
-    throw new Error("This browser is too old to unpack the data. Use Chrome 80, Firefox 113, Safari 16.4 or later.");
+    throw new Error("This browser is too old. Use Chrome 85, Firefox 113, Safari 16.4 or later.");
   }
   const pack = await EmbeddedPack.open(text).catch(() => {
     throw new Error("The data in this file is damaged. Make it again with rt-convert --to html.");
@@ -31,7 +30,7 @@ async function unpackEmbedded(text) {
  * @returns {Source}
  */
 function openEmbedded() {
-  const unpacked = unpackEmbedded(document.getElementById("embedded-data")?.textContent ?? "");
+  const unpacked = embeddedUnpack(document.getElementById("embedded-data")?.textContent ?? "");
   /** @type {Map<string, EmbeddedProfile>} */
   const profiles = new Map();
   return {

@@ -1,6 +1,4 @@
 // Finds the embedded boxes in a range of time, merging those that are too narrow to tell apart.
-/* global FunctionPicker, unpackDifference */
-/* exported EmbeddedTimeline */
 
 /**
  * @typedef {object} EmbeddedBox
@@ -22,7 +20,7 @@ const EMBEDDED_MIXED = 0;
  * @param {number} high
  * @param {number} wanted
  */
-function firstEmbeddedFrom(sorted, low, high, wanted) {
+function embeddedSearch(sorted, low, high, wanted) {
   while (low < high) {
     const middle = (low + high) >>> 1;
     if (sorted[middle] < wanted) low = middle + 1;
@@ -43,7 +41,7 @@ class EmbeddedLane {
     /** Where each depth's boxes start, and where the last one's end. */
     this.starts = [0];
     for (let box = 0, depth = -1; box < size; box++) {
-      depths[box] = depth += 1 - unpackDifference(depths[box]);
+      depths[box] = depth += 1 - embeddedDifference(depths[box]);
       while (this.starts.length < depth + 2) this.starts.push(0);
       this.starts[depth + 1]++;
     }
@@ -64,7 +62,7 @@ class EmbeddedLane {
     for (let box = 0, begin = 0; box < size; box++) {
       const depth = depths[box];
       const at = next[depth]++;
-      begin = (!box || depth > depths[box - 1] ? begin : ends[depth + 1]) + unpackDifference(begins[box]);
+      begin = (!box || depth > depths[box - 1] ? begin : ends[depth + 1]) + embeddedDifference(begins[box]);
       ends[depth + 1] = lengths[box] ? begin + lengths[box] - 1 : ends[depth];
       this.begin[at] = begin + shift;
       this.end[at] = ends[depth + 1] + shift;
@@ -108,14 +106,14 @@ class EmbeddedLane {
     /** @type {EmbeddedBox[]} */
     const boxes = [];
     for (let depth = 0; depth + 1 < this.starts.length; depth++) {
-      let at = firstEmbeddedFrom(this.end, this.starts[depth], this.starts[depth + 1], begin);
-      const stop = firstEmbeddedFrom(this.begin, at, this.starts[depth + 1], Math.floor(end) + 1);
+      let at = embeddedSearch(this.end, this.starts[depth], this.starts[depth + 1], begin);
+      const stop = embeddedSearch(this.begin, at, this.starts[depth + 1], Math.floor(end) + 1);
       /** @type {EmbeddedBox | null} */
       let open = null;
       while (at < stop) {
         const limit = this.begin[at] + pixel;
         const isAlone = at + 1 === stop || this.end[at + 1] >= limit;
-        const last = isAlone ? at : firstEmbeddedFrom(this.end, at, stop, limit) - 1;
+        const last = isAlone ? at : embeddedSearch(this.end, at, stop, limit) - 1;
         const box = this.box(depth, at, last);
         const isNarrow = box.end < limit;
         if (open && isNarrow && box.begin - open.end < pixel && box.function === open.function) {
@@ -133,6 +131,54 @@ class EmbeddedLane {
   }
 
   /**
+   * The states that fit into one pixel become a box for each state, laid end to end, so that their shares can
+   * still be seen. One that has been moved is no longer just what it seems, and its count is 0.
+   * @param {number} begin
+   * @param {number} end
+   * @param {number} pixel
+   */
+  states(begin, end, pixel) {
+    const size = this.begin.length;
+    const stop = embeddedSearch(this.begin, 0, size, Math.floor(end) + 1);
+    /** @type {EmbeddedBox[]} */
+    const boxes = [];
+    for (let at = embeddedSearch(this.end, 0, size, begin); at < stop; ) {
+      const next = Math.max(embeddedSearch(this.end, at, stop, this.begin[at] + pixel), at + 1);
+      /** @type {EmbeddedBox[]} */
+      const sums = [];
+      for (let other = at; other < next; other++) {
+        const box = this.box(0, other, other);
+        const sum = sums.find((earlier) => earlier.function === box.function);
+        if (!sum) {
+          sums.push(box);
+        } else {
+          sum.end += box.end - box.begin;
+          sum.count = sum.count && box.count && sum.count + box.count;
+        }
+      }
+      let time = this.begin[at];
+      for (const sum of sums) {
+        const count = sum.count === 1 && sum.begin !== time ? 0 : sum.count;
+        boxes.push({ ...sum, begin: time, end: (time += sum.end - sum.begin), count });
+      }
+      at = next;
+    }
+    return boxes;
+  }
+
+  /**
+   * @param {Lane["kind"]} kind
+   * @param {number} begin
+   * @param {number} end
+   * @param {number} pixel
+   */
+  find(kind, begin, end, pixel) {
+    if (kind === "counter") return this.values(begin, end, pixel);
+    if (kind === "states" || kind === "gvl") return this.states(begin, end, pixel);
+    return this.boxes(begin, end, pixel, kind !== "moments");
+  }
+
+  /**
    * A counter's values, from the last one before the range. Of those in one pixel, the lowest,
    * the highest and the last stay, and each counts those that were left out before it.
    * @param {number} begin
@@ -142,11 +188,11 @@ class EmbeddedLane {
   values(begin, end, pixel) {
     const size = this.begin.length;
     const values = (this.numbers ??= Float64Array.from(this.text, (text) => Number(this.texts[text])));
-    const stop = firstEmbeddedFrom(this.begin, 0, size, Math.floor(end) + 1);
-    const first = firstEmbeddedFrom(this.begin, 0, size, begin);
+    const stop = embeddedSearch(this.begin, 0, size, Math.floor(end) + 1);
+    const first = embeddedSearch(this.begin, 0, size, begin);
     const boxes = first ? [this.box(0, first - 1, first - 1)] : [];
     for (let at = first; at < stop; ) {
-      const last = firstEmbeddedFrom(this.begin, at + 1, stop, this.begin[at] + pixel) - 1;
+      const last = embeddedSearch(this.begin, at + 1, stop, this.begin[at] + pixel) - 1;
       let [lowest, highest] = [at, at];
       for (let other = at; other <= last; other++) {
         if (values[other] < values[lowest]) lowest = other;
@@ -220,12 +266,10 @@ class EmbeddedTimeline {
    */
   detail({ begin, end, pixels, lanes }) {
     const pixel = (end - begin) / Math.max(pixels, 1);
-    const picker = new FunctionPicker();
+    const picker = new EmbeddedFunctions();
     const details = lanes.map((lane) => {
       const { kind } = this.index.overview.lanes[lane];
-      const stored = (this.lanes[lane] ??= this.readLane(lane));
-      const boxes =
-        kind === "counter" ? stored.values(begin, end, pixel) : stored.boxes(begin, end, pixel, kind !== "moments");
+      const boxes = (this.lanes[lane] ??= this.readLane(lane)).find(kind, begin, end, pixel);
       /** @type {LaneDetail} */
       const detail = {
         lane,

@@ -1,15 +1,14 @@
 // Unpacks the data that rt-convert puts into an HTML file. convert/viewer/pack.h has the layout.
-/* exported EmbeddedPack, unpackDifference */
 
 /**
  * Undoes rt_pack_difference.
  * @param {number} packed
  */
-function unpackDifference(packed) {
+function embeddedDifference(packed) {
   return packed % 2 ? -(packed + 1) / 2 : packed / 2;
 }
 
-class PackReader {
+class EmbeddedReader {
   /** @param {Uint8Array} bytes */
   constructor(bytes) {
     this.bytes = bytes;
@@ -37,6 +36,7 @@ class EmbeddedPack {
       for (let at = 0; at < letters.length; at++) bytes[at] = letters.charCodeAt(at);
       return bytes;
     });
+    // In one piece, which unpacks much faster than many.
     const stream = new Blob([await new Blob(compressed).arrayBuffer()]).stream();
     const plain = new Response(stream.pipeThrough(new DecompressionStream("gzip")));
     return new EmbeddedPack(new Uint8Array(await plain.arrayBuffer()));
@@ -46,7 +46,7 @@ class EmbeddedPack {
   constructor(bytes) {
     /** @type {Uint8Array[][]} By piece. */
     this.records = [];
-    for (const reader = new PackReader(bytes); reader.at < bytes.length; ) {
+    for (const reader = new EmbeddedReader(bytes); reader.at < bytes.length; ) {
       const piece = reader.number();
       const size = reader.number();
       (this.records[piece] ??= []).push(bytes.subarray(reader.at, (reader.at += size)));
@@ -64,7 +64,7 @@ class EmbeddedPack {
    * @returns {Float64Array[]} New columns, which the caller may change.
    */
   table(piece, columnCount) {
-    const readers = (this.records[piece] ?? []).map((block) => new PackReader(block));
+    const readers = (this.records[piece] ?? []).map((block) => new EmbeddedReader(block));
     const sizes = readers.map((reader) => reader.number());
     const rows = sizes.reduce((sum, size) => sum + size, 0);
     return Array.from({ length: columnCount }, () => {

@@ -1,6 +1,4 @@
 // Adds up an embedded profile for a range of time and some threads. analyze/parts.h says what a part is.
-/* global unpackDifference */
-/* exported EmbeddedProfile, FunctionPicker */
 
 /**
  * @typedef {object} EmbeddedProfileEntry
@@ -14,7 +12,7 @@
  */
 
 /** Collects the functions that an answer names, and numbers them anew. */
-class FunctionPicker {
+class EmbeddedFunctions {
   constructor() {
     /** @type {Functions} */
     this.functions = { name: [], file: [], line: [], category: [] };
@@ -64,8 +62,8 @@ class EmbeddedProfile {
     for (let part = 0, node = 0, time = 0; part < this.node.length; part++) {
       const thread = (this.thread[part] = threads.get(this.thread[part]) ?? 0);
       const run = index.runs[index.threads[thread].run];
-      this.node[part] = node += unpackDifference(this.node[part]);
-      time += unpackDifference(this.begin[part]);
+      this.node[part] = node += embeddedDifference(this.node[part]);
+      time += embeddedDifference(this.begin[part]);
       // A run may begin in the middle of a cell.
       this.begin[part] = entry.step ? Math.max(time * entry.step + run.shift, run.begin) : time + run.shift;
       time += this.length[part];
@@ -124,7 +122,8 @@ class EmbeddedProfile {
     for (let part = 0; since < until && part < this.node.length; part++) {
       const begin = this.begin[part];
       const length = this.length[part];
-      if (begin >= until || (begin < since && begin + length <= since) || !chosen[this.thread[part]]) continue;
+      if (begin >= until || (begin < since && begin + length <= since)) continue;
+      if (!chosen[this.thread[part]]) continue;
       const from = Math.max(since - begin, 0);
       const to = Math.min(until - begin, length);
       const counted = this.countIn(part, from, to);
@@ -146,7 +145,7 @@ class EmbeddedProfile {
    */
   tree(selves, used) {
     for (let node = used.length - 1; node; node--) used[node - this.parentDistances[node - 1]] |= used[node];
-    const picker = new FunctionPicker();
+    const picker = new EmbeddedFunctions();
     const places = new Int32Array(used.length);
     const tree = { functions: picker.functions, parent: [-1], function: [-1], self: [selves[0]] };
     for (let node = 1; node < used.length; node++) {
