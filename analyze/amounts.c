@@ -1,6 +1,7 @@
 #include "amounts.h"
 
 #include "budget.h"
+#include "parts.h"
 #include "replay.h"
 
 enum rt_profile_kind rt_profile_of_measure(uint32_t measure)
@@ -74,6 +75,12 @@ void rt_amounts_event(struct rt_replay *replay, struct rt_thread_replay *thread,
         return;
     analysis->is_estimated |= replay->origin == RT_FROM_BLOCKS;
     rt_replay_check(replay, rt_profile_add(profile, &row));
+    if (event->amount.timed) {
+        uint64_t at = rt_amount_lasts(event) ? begin : event->time;
+        row.stack = analysis->selection.classes ? row.stack : site;
+        rt_replay_check(replay, rt_parts_note(replay->needs.parts, &row, at,
+                                              rt_amount_lasts(event) ? at + row.value : at));
+    }
     if (wants_timeline && rt_amount_lasts(event) && row.value)
         rt_replay_show(replay, rt_replay_track(replay, thread, RT_TRACK_SAMPLES), site, begin,
                        begin + row.value);

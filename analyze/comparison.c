@@ -186,7 +186,7 @@ static int measure_and_judge(struct rt_comparison *comparison)
     comparison->basis = choose_basis(comparison->sides);
     comparison->is_mismatch = base->profile.kind != new->profile.kind;
     comparison->is_timed = rt_profile_type(new->profile.kind)->unit == RT_UNIT_NANOSECONDS ||
-                           new->profile.kind == RT_PROFILE_SAMPLES;
+                           rt_profile_type(new->profile.kind)->origin == RT_FROM_AMOUNTS;
     comparison->is_exact =
         rt_evidence_is_exact(&comparison->sides[RT_BASE]) && rt_evidence_is_exact(&comparison->sides[RT_NEW]);
     if (comparison->rules.floor < 0)

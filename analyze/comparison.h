@@ -56,7 +56,7 @@ struct rt_comparison {
     struct rt_evidence sides[RT_SIDE_COUNT];
     struct rt_matching matching; /* the merged analysis's profile is that of all new runs */
     enum rt_basis basis;
-    bool is_timed;    /* or counts of samples, which stand for time */
+    bool is_timed;    /* or imported counts, which mostly stand for time */
     bool is_exact;    /* both sides are */
     bool is_mismatch; /* the profiles are of different kinds, so nothing was measured */
 

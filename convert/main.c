@@ -59,7 +59,9 @@ static void list_converters(char *out, size_t size, size_t flag, const char *end
 static void print_usage(FILE *out)
 {
     fputs("Usage: rt-convert FILE... --to FORMAT [-o OUT] [SELECTION]\n"
-          "Turns captures into files for other tools. A FILE of '-' is standard input.\n\nFormats:\n",
+          "Turns captures into files for other tools. A FILE of '-' is standard input.\n"
+          "A FILE may also be folded stacks, pprof, the text of perf script, or the JSON of stackprof,\n"
+          "speedscope or a Chrome trace, gzipped or not.\n\nFormats:\n",
           out);
     for (const struct rt_converter *const *converter = rt_converters; *converter; converter++)
         fprintf(out, "  %-12sapp%-18s%s\n", (*converter)->name, (*converter)->suffix,
@@ -297,7 +299,8 @@ static int run(struct rt_frontend *frontend, const struct settings *settings,
                converter->name);
     } else {
         struct rt_intake intake = {.needs_files = converter->rereads || converter->stream ||
-                                                  converter == &rt_rtf_converter};
+                                                  converter == &rt_rtf_converter,
+                                   .says_notices = converter == &rt_rtf_converter};
         clean_up_on_signals(destination.temporary.bytes);
         if (rt_intake_open(&intake, frontend, settings->base))
             status = convert(frontend, settings, converter, &destination);
@@ -330,6 +333,7 @@ int main(int argc, char **argv)
         name_output(input, converter, &name);
         settings.output = rt_buffer_string(&name);
     }
+    frontend.shows_everything = converter == &rt_html_converter;
     status = run(&frontend, &settings, converter);
     rt_buffer_free(&name);
     return status;

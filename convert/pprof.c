@@ -29,7 +29,8 @@ struct encoder {
     struct rt_interner strings;
     struct rt_map function_ids; /* by function and file */
     struct rt_map mapping_ids;  /* by module and build id */
-    bool *is_written;           /* by location */
+    uint32_t *location_ids;     /* 0 until written; Parca wants them to count up */
+    uint32_t location_count;
     struct rt_path path;
     uint64_t *ids;
     size_t id_capacity;
@@ -139,7 +140,7 @@ static void add_location(struct encoder *encoder, uint32_t id)
     line.function_id = add_function(encoder, source);
     line.line = source->line;
     Location location = PERFTOOLS__PROFILES__LOCATION__INIT;
-    location.id = id;
+    location.id = encoder->location_ids[id] = ++encoder->location_count;
     location.mapping_id = add_mapping(encoder, function);
     location.address = function->offset;
     location.n_line = 1;
@@ -148,7 +149,6 @@ static void add_location(struct encoder *encoder, uint32_t id)
     part.n_location = 1;
     part.location = (Location *[]){&location};
     emit(encoder, &part);
-    encoder->is_written[id] = true;
 }
 
 static Label make_label(struct encoder *encoder, const char *key, int64_t value)
@@ -182,9 +182,9 @@ static void add_sample(struct encoder *encoder, const struct rt_row *row)
         return;
     }
     for (size_t index = 0; index < path->depth; index++) {
-        if (!encoder->is_written[path->locations[index]])
+        if (!encoder->location_ids[path->locations[index]])
             add_location(encoder, path->locations[index]);
-        encoder->ids[index] = path->locations[index];
+        encoder->ids[index] = encoder->location_ids[path->locations[index]];
     }
     const struct rt_thread_summary *thread = &analysis->summary.threads[row->thread];
     Label pid = make_label(encoder, "pid", add_id(encoder, analysis->summary.processes[thread->process].pid));
@@ -275,9 +275,10 @@ static int write_pprof(struct rt_conversion *conversion)
     struct encoder encoder = {.analysis = analysis};
     if (rt_conversion_limit_depth(conversion))
         return -ENOMEM;
-    encoder.is_written = rt_allocate((size_t)analysis->names.location_count + 1, sizeof *encoder.is_written);
+    encoder.location_ids =
+        rt_allocate((size_t)analysis->names.location_count + 1, sizeof *encoder.location_ids);
     int result = rt_gzip_init(&encoder.gzip, conversion->output);
-    if (!result && encoder.is_written) {
+    if (!result && encoder.location_ids) {
         add_header(&encoder, rt_buffer_string(&conversion->note));
         for (size_t index = 0; !encoder.failure && index < analysis->profile.row_count; index++)
             add_sample(&encoder, &analysis->profile.rows[index]);
@@ -289,7 +290,7 @@ static int write_pprof(struct rt_conversion *conversion)
     rt_interner_free(&encoder.strings);
     rt_map_free(&encoder.function_ids);
     rt_map_free(&encoder.mapping_ids);
-    rt_free(encoder.is_written);
+    rt_free(encoder.location_ids);
     rt_free(encoder.path.locations);
     rt_free(encoder.ids);
     return result;

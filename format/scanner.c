@@ -11,20 +11,34 @@ enum {
     READ_SIZE = 256 << 10
 };
 
+#define CONVERT_IT "convert it first: rt-convert FILE --to rtf -o FILE.rtf"
+
 /* What people hand to rtrace by mistake. */
 static const struct {
     const char *start;
     const char *what;
 } lookalikes[] = {
     {"{\\rtf", "a Rich Text document, which only shares the .rtf extension"},
-    {"\x1f\x8b", "gzip data, perhaps a pprof or rbspy profile; if it is a gzipped capture, gunzip it first"},
+    {"\x1f\x8b", "gzip data; if it is a gzipped capture, gunzip it first\nIf it is a profile, such as "
+                 "pprof's, " CONVERT_IT},
     {"\x28\xb5\x2f\xfd", "plain zstd data; if it is a capture that was compressed again, unzstd it first"},
     {"PK\x03\x04", "a zip archive; unzip it first"},
     {"version https://git-lfs", "a Git LFS pointer; fetch the file itself with 'git lfs pull'"},
-    {"PERFILE2", "a perf.data file"},
+    {"PERFILE2",
+     "a perf.data file; rt-convert reads its text, which you get with: perf script -i FILE > perf.txt"},
+    {"\x04\x08{", "a dump of Ruby's Marshal, as stackprof writes; rt-convert reads its JSON, which you get "
+                  "with: stackprof --json FILE > profile.json"},
+    {"rbspy0", "rbspy's raw data; rt-convert reads what you get with: rbspy report --format speedscope "
+               "--input FILE --output profile.json"},
+    {"# callgrind format",
+     "a callgrind profile, which has no whole stacks; have its profiler write speedscope or folded stacks"},
+    {"BZh", "bzip2 data; bunzip2 it first"},
+    {"\xfd"
+     "7zXZ",
+     "xz data; unxz it first"},
     {"\177ELF", "a program"},
     {"<", "HTML or XML, perhaps a flame graph or the error page of a download"},
-    {"{", "JSON"},
+    {"{", "JSON\nIf it is " RT_IMPORTED_JSON ", " CONVERT_IT},
 };
 
 void rt_scanner_free(struct rt_scanner *scanner)
@@ -94,7 +108,7 @@ static bool seek_header(struct rt_scanner *scanner)
     return true;
 }
 
-static const char *recognise(const uint8_t *bytes, size_t size)
+const char *rt_lookalike(const void *bytes, size_t size)
 {
     for (size_t index = 0; index < RT_COUNT(lookalikes); index++) {
         size_t length = strlen(lookalikes[index].start);
@@ -108,12 +122,17 @@ static int skip_junk(struct rt_scanner *scanner, struct rt_scanned *scanned, str
 {
     size_t ahead = fill(scanner, RT_HEADER_SIZE);
     bool starts_like_header = rt_header_starts(here(scanner), ahead);
-    const char *lookalike = recognise(here(scanner), ahead);
+    const char *lookalike = rt_lookalike(here(scanner), ahead);
+    bool is_ruby_frame =
+        ahead >= 5 && (memcmp(here(scanner), "<main", 5) == 0 || memcmp(here(scanner), "<top ", 5) == 0);
     bool found = seek_header(scanner);
     if (!found && !scanner->found_header && !starts_like_header) {
-        if (lookalike)
+        /* Folded stacks may begin with <main>. */
+        if (lookalike && !is_ruby_frame)
             return rt_fail(error, -EILSEQ, "not an rtrace capture: it is %s", lookalike);
-        return rt_fail(error, -EILSEQ, "not an rtrace capture; rt-record makes those");
+        return rt_fail(error, -EILSEQ,
+                       "not an rtrace capture; rt-record makes those\nIf it is " RT_IMPORTED_FORMATS
+                       ", " CONVERT_IT);
     }
     scanned->damage = starts_like_header && ahead < RT_HEADER_SIZE ? RT_DAMAGE_CUT : RT_DAMAGE_JUNK;
     /* With no first header in reach, give up on the rest. */

@@ -7,6 +7,10 @@
 
 #include <rtrace/reader.h>
 
+/* What rt-convert reads beside captures. */
+#define RT_IMPORTED_JSON "stackprof's, speedscope's or a Chrome trace"
+#define RT_IMPORTED_FORMATS "folded stacks, pprof, the text of perf script, or JSON that is " RT_IMPORTED_JSON
+
 /* Zeroed but for `fd` is ready to use. */
 struct rt_scanner {
     int fd;
@@ -29,6 +33,9 @@ struct rt_scanned {
     bool has_header; /* a damaged chunk may have one too */
     struct rt_header header;
 };
+
+/* What a file that starts so is, if it is one that people mistake for a capture; else NULL. */
+const char *rt_lookalike(const void *bytes, size_t size);
 
 void rt_scanner_free(struct rt_scanner *scanner);
 /* Returns 1, 0 at the end, or a negative errno as rt_reader_next does. */

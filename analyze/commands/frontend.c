@@ -274,7 +274,8 @@ struct rt_analysis *rt_frontend_read(const struct rt_frontend *frontend, const s
     struct rt_analysis *analysis = read_operands(frontend, needs, 0);
     if (!analysis || !rt_needs_profile(needs) || needs->states_only)
         return analysis;
-    point_to_hits(analysis, needs);
+    if (!frontend->shows_everything)
+        point_to_hits(analysis, needs);
     if (has_profile(analysis))
         return analysis;
     rt_analysis_free(analysis);
@@ -349,6 +350,8 @@ static void explain_emptiness(const struct rt_analysis *analysis, const struct r
     else if (selection->since && selection->since >= longest)
         rt_say("warning: nothing matches --since %s: the capture lasts %s",
                rt_format_duration(selection->since).text, rt_format_duration(longest).text);
+    else if (needs->summary_only)
+        return;
     else if (!rt_needs_profile(needs))
         rt_say("warning: no %s matches the selection", needs->write_group                   ? "kernel stack"
                                                        : needs->hits == RT_PROFILE_SYSCALLS ? "system call"
@@ -455,7 +458,8 @@ bool rt_frontend_compare(const struct rt_frontend *frontend, char *base, struct 
         return false;
     for (int side = 0; side < RT_SIDE_COUNT; side++)
         rt_frontend_warn(compared->sides[side], &RT_COMPARISON_NEEDS);
-    point_to_hits(compared->sides[RT_NEW], &RT_COMPARISON_NEEDS);
+    if (!frontend->shows_everything)
+        point_to_hits(compared->sides[RT_NEW], &RT_COMPARISON_NEEDS);
     struct rt_error error;
     int result =
         rt_compare(compared->sides[RT_BASE], compared->sides[RT_NEW], rules, &compared->comparison, &error);

@@ -25,6 +25,7 @@ struct rt_frontend {
     bool version;
     char **operands; /* ends with NULL */
 
+    bool shows_everything; /* so there is no need to point to the other profiles */
     /* If set, these are read in place of the operands, one for each, and of the base. */
     const struct rt_input *inputs;
     const struct rt_input *base;

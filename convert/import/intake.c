@@ -1,7 +1,9 @@
 #include "intake.h"
 
 #include "budget.h"
+#include "console.h"
 #include "fail.h"
+#include "importer.h"
 #include "io.h"
 
 #include <fcntl.h>
@@ -9,38 +11,99 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-static int keep_in_file(int from, struct rt_input *input, struct rt_error *error)
+static void show_reading(uint64_t bytes, void *context)
+{
+    struct rt_intake *intake = context;
+    rt_frontend_set_budget(intake->frontend, bytes);
+    if (bytes >> 23 != intake->shown)
+        rt_status("Reading: %s", rt_format_size(bytes).text);
+    intake->shown = bytes >> 23;
+}
+
+static int explain_file(int result, struct rt_error *error)
+{
+    return result ? rt_fail(error, result, "can't keep it in %s: %s; set TMPDIR to another folder",
+                            rt_spool_directory(), strerror(-result))
+                  : 0;
+}
+
+static int make_file(struct rt_input *input, struct rt_error *error)
 {
     struct rt_spool file = {0};
     int result = rt_spool_open(&file);
     input->fd = file.is_open ? file.fd : -1;
-    char bytes[1 << 16];
-    for (ssize_t size; !result && (size = rt_read_some(from, bytes, sizeof bytes));)
-        result = size < 0 ? (int)size : rt_write_all(input->fd, bytes, (size_t)size);
-    return result ? rt_fail(error, result, "can't keep %s in %s: %s; set TMPDIR to another folder",
-                            input->name, rt_spool_directory(), strerror(-result))
-                  : 0;
+    return explain_file(result, error);
+}
+
+/* The reader looks no further than a chunk's length for a first header, so endless junk isn't copied. */
+static int copy_capture(struct rt_source *source, int fd)
+{
+    bool has_header = false;
+    int result = 1;
+    while (result > 0 && (has_header || source->bytes_read <= RT_MAX_PAYLOAD)) {
+        struct rt_text bytes = rt_source_ahead(source);
+        has_header = has_header || rt_text_holds(bytes, RT_CAPTURE_MARK);
+        source->position += bytes.size;
+        result = explain_file(rt_write_all(fd, bytes.bytes, bytes.size), source->error);
+        if (!result)
+            result = rt_source_more(source);
+    }
+    return RT_MIN(result, 0);
+}
+
+static int import_profile(const struct rt_intake *intake, struct rt_source *source,
+                          const struct rt_input *input)
+{
+    struct rt_import import = {input->name, input->fd, source};
+    int result = rt_import(&import);
+    const struct rt_buffer *notices = &import.notices;
+    for (size_t at = 0; !result && intake->says_notices && at < notices->size;
+         at += strlen(notices->bytes + at) + 1)
+        rt_say("warning: %s", notices->bytes + at);
+    rt_import_free(&import);
+    return result == -ENOSPC || result == -EDQUOT || result == -EFBIG ? explain_file(result, source->error)
+                                                                      : result;
+}
+
+/* A capture in a file is read where it is. Anything else becomes one. */
+static int prepare(struct rt_intake *intake, struct rt_input *input, int fd, struct rt_error *error)
+{
+    struct rt_source source = {fd, error, show_reading, intake};
+    off_t start = lseek(fd, 0, SEEK_CUR);
+    int result = rt_source_open(&source);
+    bool is_capture = !result && rt_source_may_be_capture(&source);
+    bool stays = is_capture && !source.is_zipped && start >= 0 &&
+                 !(fd == STDIN_FILENO && intake->needs_files) && lseek(fd, start, SEEK_SET) == start;
+    /* Every pass sees the same part of a file that is still growing. */
+    struct stat status;
+    if (stays && intake->needs_files && fstat(fd, &status) == 0 && S_ISREG(status.st_mode))
+        input->size = (uint64_t)status.st_size;
+    if (!result && !stays)
+        result = make_file(input, error);
+    if (!result && !stays)
+        result = is_capture ? copy_capture(&source, input->fd) : import_profile(intake, &source, input);
+    rt_source_close(&source);
+    return result && result != -ENOMEM ? rt_fail(error, result, "%s: %s", input->name, error->message)
+                                       : result;
 }
 
 static int open_input(struct rt_intake *intake, const char *operand, bool *has_stdin, struct rt_error *error)
 {
     bool is_stdin = strcmp(operand, "-") == 0;
     struct rt_input *input = &intake->inputs[intake->count++];
-    struct stat status;
     *input = (struct rt_input){is_stdin ? "standard input" : operand, is_stdin ? STDIN_FILENO : -1};
     if (is_stdin && (*has_stdin || isatty(STDIN_FILENO)))
         return rt_fail(error, -EINVAL, "'-' reads a capture from standard input, which %s",
                        *has_stdin ? "can be read only once" : "is a terminal; pipe one in, or name a file");
     *has_stdin |= is_stdin;
-    if (!intake->needs_files || (!is_stdin && (stat(operand, &status) || !S_ISFIFO(status.st_mode))))
-        return 0;
-    int fd = is_stdin ? dup(STDIN_FILENO) : open(operand, O_RDONLY | O_CLOEXEC);
+    int fd = is_stdin ? STDIN_FILENO : open(operand, O_RDONLY | O_CLOEXEC);
     if (fd < 0) {
         int code = rt_errno();
         return rt_fail(error, code, "can't open %s: %s", input->name, strerror(-code));
     }
-    int result = keep_in_file(fd, input, error);
-    close(fd);
+    int result = prepare(intake, input, fd, error);
+    if (!is_stdin)
+        close(fd);
     return result;
 }
 
@@ -51,6 +114,7 @@ bool rt_intake_open(struct rt_intake *intake, struct rt_frontend *frontend, cons
         count++;
     struct rt_error error;
     bool has_stdin = false;
+    intake->frontend = frontend;
     intake->inputs = rt_allocate(count + 1, sizeof *intake->inputs);
     int result = intake->inputs ? 0 : -ENOMEM;
     for (size_t index = 0; !result && index < count + (base != NULL); index++)
@@ -59,6 +123,7 @@ bool rt_intake_open(struct rt_intake *intake, struct rt_frontend *frontend, cons
         rt_frontend_say_failure(result, &error);
         return false;
     }
+    rt_status_clear();
     frontend->inputs = intake->inputs;
     frontend->base = base ? &intake->inputs[count] : NULL;
     return true;

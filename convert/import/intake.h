@@ -1,12 +1,16 @@
-/* Makes rt-convert's operands ready to be read as captures. Like main.c it prints, so it is no part of the
- * library. */
+/* Makes rt-convert's operands ready to be read as captures: another tool's profile is imported into an
+ * unlinked temporary file. Like main.c it prints, so it is no part of the library. */
 #ifndef RT_INTAKE_H
 #define RT_INTAKE_H
 
 #include "commands/frontend.h"
 
 struct rt_intake {
-    bool needs_files; /* the inputs are read more than once, so what comes from a pipe waits in a file */
+    bool needs_files;  /* the inputs are read more than once, from their start */
+    bool says_notices; /* of imports, because no analysis will */
+
+    const struct rt_frontend *frontend;
+    uint64_t shown;
     struct rt_input *inputs;
     size_t count;
 };
