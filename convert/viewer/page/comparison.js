@@ -44,10 +44,12 @@ function showVerdict(session, { verdict, reasons, regressions, baseTitle, type }
     make("p", "lead", [
       `${type.title} per run went from `,
       total("base", base),
-      ` in ${baseTitle} to `,
+      " to ",
       total("new", now),
-      ` in ${session.state.overview.title} (${formatGrowth(base.total[0], now.total[0])}).`,
+      ` (${formatGrowth(base.total[0], now.total[0])}).`,
     ]),
+    make("p", "faint", [`The base is ${baseTitle}`]),
+    make("p", "faint", [now.profile.note]),
     make(
       "ul",
       "",

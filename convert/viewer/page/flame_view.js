@@ -48,6 +48,10 @@ class FlameView {
       this.build();
     });
     session.watch(["dark", "chosen"], this.redraw);
+    session.watch(
+      ["search"],
+      oncePerFrame(() => this.revealMatch()),
+    );
   }
 
   listen() {
@@ -102,6 +106,23 @@ class FlameView {
     this.session.set({ chosen: box.parent ? functionKey(this.nodes.tree.functions, box.function) : "" });
     if (!box.parent) this.scroller.scrollTop = 0;
     this.draw();
+  }
+
+  /** Scrolls to the first level that has a match wide enough to see, unless one is in view. */
+  revealMatch() {
+    const { nodes, focus } = this;
+    const matches = nodes && this.session.state.search.matches(nodes.tree.functions);
+    if (
+      !matches ||
+      !focus ||
+      !this.scroller.clientWidth ||
+      this.drawn.some(({ box }) => matches[box.function])
+    )
+      return;
+    let level = [focus];
+    while (level.length && !level.some((box) => matches[box.function]))
+      level = level.flatMap((box) => nodes.childrenOf(box)).filter((box) => box.value > focus.value / 500);
+    if (level.length) this.scroller.scrollTop = level[0].depth * BOX_HEIGHT - this.scroller.clientHeight / 3;
   }
 
   /** @param {MouseEvent} event */
@@ -190,7 +211,7 @@ class FlameView {
           : ["all"],
       ),
       make("span", "", figures),
-      box.parent ? make("span", "faint", [placeOf(functions, box.function)]) : "",
+      box.parent ? make("span", "faint", [shortPlace(placeOf(functions, box.function))]) : "",
       box.hasFolded ? make("span", "faint", [`${folded} F unfolds them.`]) : "",
     ];
   }

@@ -164,7 +164,7 @@ class LaneBoxes {
       make("strong", "", [makeSwatch(this.colour(box)), this.name(box)]),
       make("span", "", when),
       boxes.text?.[box]?.slice(0, 2000) ?? "",
-      make("span", "faint", [placeOf(this.functions, boxes.function[box])]),
+      make("span", "faint", [shortPlace(placeOf(this.functions, boxes.function[box]))]),
       this.describeCertainty(box),
       this.hasFolded[box] ? make("span", "faint", [this.describeFolded(box, time)]) : "",
     ];

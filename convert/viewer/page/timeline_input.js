@@ -54,7 +54,9 @@ class TimelineInput {
     plot.canvas.addEventListener("pointerleave", () => this.rest(null));
     plot.canvas.addEventListener("dblclick", (event) => {
       const hit = view.hitAt(event);
-      if (hit) session.reveal([hit.lane.boxes.begin[hit.box], hit.lane.boxes.end[hit.box]]);
+      const [begin, end] = hit ? [hit.lane.boxes.begin[hit.box], hit.lane.boxes.end[hit.box]] : [0, 0];
+      if (end > begin) session.reveal([begin, end]);
+      else session.zoom(1 / ZOOM_STEP ** 3, plot.locate(event).x / plot.width);
     });
     byId("zoom-in").addEventListener("click", () => this.press("+"));
     byId("zoom-out").addEventListener("click", () => this.press("-"));

@@ -206,12 +206,15 @@ class TimePainter {
       surface.rectangle(this.palette.get("faint"), Math.round(this.x(time)) - 0.5, 0, 1, surface.height);
   }
 
-  /** @param {Interval | null} range */
-  selection(range) {
+  /**
+   * @param {Interval | null} range
+   * @param {boolean} [isTinted]
+   */
+  selection(range, isTinted = true) {
     if (!range) return;
     const { surface, palette } = this;
     const [left, right] = range.map((time) => Math.round(this.x(time)));
-    surface.rectangle(palette.get("tint"), left, 0, right - left, surface.height);
+    if (isTinted) surface.rectangle(palette.get("tint"), left, 0, right - left, surface.height);
     for (const x of [left, right]) surface.rectangle(palette.get("accent"), x, 0, 1, surface.height);
   }
 }

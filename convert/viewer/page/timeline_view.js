@@ -154,11 +154,12 @@ class TimelineView {
     this.drawAxis();
     for (const { x } of painter.ticks().ticks)
       plot.rectangle(session.palette.get("line"), x, 0, 1, plot.height, 0.5);
-    // Pauses lie mostly behind the boxes, whose colours they would muddy.
+    // The selection and the pauses lie mostly behind the boxes, whose colours they would muddy.
+    painter.selection(draft ?? range);
     this.drawPauses(painter, rows, 0.16);
     for (const row of rows) this.drawRow(painter, row);
     this.drawPauses(painter, rows, 0.08);
-    painter.selection(draft ?? range);
+    painter.selection(draft ?? range, false);
     this.drawPointer(painter);
     Object.assign(byId("timeline").dataset, { begin: interval[0], end: interval[1] });
     this.queue
