@@ -1,7 +1,7 @@
 # frozen_string_literal: true
 
+require "diff_test_case"
 require "net/http"
-require "offline_test"
 require "puma_cluster"
 require "tracing"
 require "viewing"
@@ -45,9 +45,9 @@ class ViewerOfRecordingsTest < TracingTest
       step(:click, "#clear")
       step(:choose, "#profile", "call-count")
       step(:click, "#table tr[data-name='Object#price']")
-      step(:press, "4")
-      assert_equal ["Object#price", 40], [screen["chosen"], screen["table"].to_h { |row| row.values_at("name", "self") }["Object#price"]]
-      assert_equal ["block in Object#checkout"], columns(screen["callers"], "name").flatten
+      assert_equal "Object#price", step(:press, "4")["chosen"]
+      assert_includes columns(screen["table"], "name", "self"), ["Object#price", 40]
+      assert_equal ["Rtrace.span"], columns(screen["callers"], "name").flatten
     end
   end
 
@@ -97,7 +97,7 @@ class ViewerOfRecordingsTest < TracingTest
 end
 
 # The viewer on captures whose every box is known.
-class ViewerTest < OfflineTest
+class ViewerTest < DiffTestCase
   include Viewing
 
   def tooltip(*fields)
@@ -107,7 +107,9 @@ class ViewerTest < OfflineTest
   def test_zooming_from_ten_seconds_to_one_call_of_40_ns
     capture(period: 0) do
       call(0, 10_000, "main") do
-        100.times { |index| call(5000 + Rational(index * 100, MS), 5000 + Rational((index * 100) + 40, MS), "tiny") }
+        100.times do |index|
+          call(5000 + Rational(index * 100, MS), 5000 + Rational((index * 100) + 40, MS), "tiny")
+        end
       end
       finish(10_000)
     end
@@ -179,7 +181,8 @@ class ViewerTest < OfflineTest
     step(:press, "2")
     step(:hover, place(10 * MS, "samples", 1))
     assert_equal ["action"], tooltip
-    assert_match(%r{5 library frames folded here, down to IO#read}, step(:hover, place(10 * MS, "samples", 2))["tooltip"]["text"])
+    assert_match(/5 frames folded here, down to IO#read/,
+                 step(:hover, place(10 * MS, "samples", 2))["tooltip"]["text"])
     step(:press, "f", "3", "i")
     step(:hover, flame_place(0.9, 1))
     assert_equal ["IO#read", 40 * MS], tooltip("total")
@@ -206,7 +209,8 @@ class ViewerTest < OfflineTest
   end
 
   def test_hostile_names_stay_text
-    names = ["</script><script>window.injected = 1</script>", "<!--<script>", "<img src=x onerror=injected=1>", "__proto__", "constructor"]
+    names = ["</script><script>window.injected = 1</script>", "<!--<script>",
+             "<img src=x onerror=injected=1>", "__proto__", "constructor"]
     capture(meta: { names[2] => names[0] }) do
       names.each_with_index do |name, index|
         process(100 + index, name)
@@ -230,18 +234,12 @@ class ViewerTest < OfflineTest
   end
 
   def test_a_comparison
-    { "base.rtf" => 100, "new.rtf" => 300 }.each do |name, count|
-      capture(name, period: 0) do
-        alloc(1, "String", %w[main render], weight: count)
-        alloc(2, "String", %w[main load], weight: 200)
-        alloc(3, "String", %w[main gone], weight: 50) if name == "base.rtf"
-        finish(5)
-      end
-    end
-    expected = JSON.parse(tool("rt-analyze", "diff", "base.rtf", "new.rtf", "--json").out)
-    open_file("new.rtf", "--base", "base.rtf")
-    assert_equal ["Comparison", "regression", expected["verdict"]], screen.values_at("view", "outcome", "outcome")
-    assert_equal columns(expected["regressions"], "name", "base", "new"), columns(screen["regressions"], "name", "base", "new")
+    counted("base.rtf", { "render" => 100, "load" => 200, "gone" => 50 })
+    counted("new.rtf", { "render" => 300, "load" => 200 })
+    open_file("new.rtf", "--base", "base.rtf", "--profile", "call-count")
+    assert_equal %w[Comparison regression], screen.values_at("view", "outcome")
+    assert_equal regressions("base.rtf", "new.rtf", "--profile", "call-count"),
+                 columns(screen["regressions"], "name", "base", "new")
     assert_equal [["render", 100, 300, 200], ["gone", 50, 0, -50]],
                  columns(screen["diff-table"], "name", "base", "new", "change").values_at(0, -1)
     step(:hover, flame_place(0.3, 2, "#diff-flame"))

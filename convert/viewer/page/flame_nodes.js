@@ -52,6 +52,18 @@ class FlameNodes {
     };
   }
 
+  /**
+   * @param {CallTree} tree
+   * @param {boolean} inverted
+   * @param {boolean[] | null} foldable
+   */
+  isOf(tree, inverted, foldable) {
+    const foldsAlike = foldable
+      ? foldable.every((folds, index) => folds === this.foldable?.[index])
+      : !this.foldable;
+    return tree === this.tree && inverted === this.inverted && foldsAlike;
+  }
+
   /** @param {number} node */
   isFolded(node) {
     const { tree, foldable } = this;

@@ -93,8 +93,11 @@ class FlameView {
     const { state } = this.session;
     const { tree, other } = this.shown;
     const path = this.focus && this.nodes?.inverted === state.inverted ? this.nodes.pathTo(this.focus) : [];
-    this.nodes = new FlameNodes(tree, other, state.inverted, foldableFunctions(state, tree.functions));
-    this.focus = this.nodes.follow(path);
+    const foldable = foldableFunctions(state, tree.functions);
+    if (!this.nodes?.isOf(tree, state.inverted, foldable)) {
+      this.nodes = new FlameNodes(tree, other, state.inverted, foldable);
+      this.focus = this.nodes.follow(path);
+    }
     if (this.pointed) this.point(null, 0, 0);
     this.redraw();
   }
@@ -119,6 +122,7 @@ class FlameView {
       this.drawn.some(({ box }) => matches[box.function])
     )
       return;
+    if (!nodes.tree.functionTotal.some((total, index) => total && matches[index])) return;
     let level = [focus];
     while (level.length && !level.some((box) => matches[box.function]))
       level = level.flatMap((box) => nodes.childrenOf(box)).filter((box) => box.value > focus.value / 500);

@@ -39,6 +39,14 @@ class LaneBoxes {
     const last = [];
     /** @type {number[]} By depth: the box that is shown for that one. */
     const shown = [];
+    /** @param {number} box */
+    const isMixed = (box) => boxes.count[box] !== 1 && this.name(box) === "[merged]";
+    /** @type {(box: number, parent: number, shownAbove: number) => boolean | undefined} */
+    const isFolded = (box, parent, shownAbove) =>
+      // Many short requests would otherwise be a wall of boxes that say only "[merged]".
+      isMixed(shownAbove)
+        ? isMixed(box) || foldable?.[boxes.function[box]]
+        : foldable?.[boxes.function[box]] && isLibrary(functions.category[boxes.function[parent]]);
     this.hasFolded.fill(0);
     this.levels = 0;
     for (let box = 0; box < this.count; box++) {
@@ -47,7 +55,7 @@ class LaneBoxes {
       last[depth] = shown[depth] = box;
       if (parent === undefined) {
         level[box] = depth;
-      } else if (foldable?.[boxes.function[box]] && isLibrary(functions.category[boxes.function[parent]])) {
+      } else if (isFolded(box, parent, shown[depth - 1])) {
         level[box] = -1;
         shown[depth] = shown[depth - 1];
         this.hasFolded[shown[depth]] = 1;
@@ -113,8 +121,8 @@ class LaneBoxes {
       if (this.level[other] >= 0) break;
       innermost = other;
     }
-    if (innermost === box) return "Library frames are folded into it. F unfolds them.";
-    return `${formatCounted(depth[innermost] - depth[box], "library frame")} folded here, down to ${this.name(innermost)}. F unfolds them.`;
+    if (innermost === box) return "Frames are folded into it. F unfolds them.";
+    return `${formatCounted(depth[innermost] - depth[box], "frame")} folded here, down to ${this.name(innermost)}. F unfolds them.`;
   }
 
   /** @param {number} box */
