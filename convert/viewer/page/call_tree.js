@@ -1,5 +1,8 @@
 // A profile's stacks in preorder, so that a subtree is a range of nodes and nothing has to recurse.
 
+/** A stack is deep if it has more library frames than this. */
+const COMFORTABLE_DEPTH = 30;
+
 /**
  * A run of these is folded into its first frame.
  * @param {string} category
@@ -102,6 +105,23 @@ class CallTree {
    */
   valueWith(chosen) {
     return this.sumOnce((node) => (chosen[this.function[node]] ? 0 : -1))[0] ?? 0;
+  }
+
+  /** Not if the deep stacks seldom reach the app, since then the libraries are what there is to see. */
+  isWorthFolding() {
+    const depths = new Int32Array(this.count);
+    const hasApp = new Uint8Array(this.count);
+    let deep = 0;
+    let deepWithApp = 0;
+    for (let node = 1; node < this.count; node++) {
+      const category = this.functions.category[this.function[node]];
+      depths[node] = depths[this.parent[node]] + Number(isLibrary(category));
+      hasApp[node] = hasApp[this.parent[node]] | Number(category === "app");
+      if (depths[node] <= COMFORTABLE_DEPTH) continue;
+      deep += this.self[node];
+      deepWithApp += hasApp[node] * this.self[node];
+    }
+    return deep > this.total[0] / 50 && deepWithApp > deep / 10;
   }
 
   /** @param {string} key */

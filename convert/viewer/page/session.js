@@ -1,8 +1,6 @@
 // What the person has chosen to look at, and the profile that goes with it. Views listen for changes.
 
 const SHORTEST_VIEW = 10;
-/** Stacks deeper than this open with their library frames folded. */
-const COMFORTABLE_DEPTH = 30;
 
 /** Keeps one request in flight. Of those that come meanwhile, only the last is made. */
 class RequestQueue {
@@ -148,10 +146,7 @@ class Session {
 
   /** @param {CallTree} tree */
   decideFolding(tree) {
-    if (this.foldingDecided || tree.depth <= COMFORTABLE_DEPTH) return;
-    // Where little happens under the app's own frames, the libraries are what there is to see.
-    if (tree.valueWith(tree.functions.category.map((category) => category === "app")) > tree.total[0] / 10)
-      this.fold(true);
+    if (!this.foldingDecided && tree.isWorthFolding()) this.fold(true);
   }
 
   /** @param {boolean} folded */

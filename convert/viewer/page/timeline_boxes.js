@@ -133,6 +133,8 @@ class LaneBoxes {
       const merged = `Merged: ${count ? formatCounted(count, noun) : `several ${noun}s`}, too short to tell apart here.`;
       return withValue(make("span", "", [merged]), "count", count);
     }
+    if (this.kind === "states")
+      return make("span", "faint", ["In a sampled run, states and their edges are estimates."]);
     if (this.kind === "samples")
       return make("span", "faint", ["From samples: it may be many calls, and its edges are estimates."]);
     return this.kind === "calls"
