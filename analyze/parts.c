@@ -31,6 +31,11 @@ static bool is_same_row(const struct rt_part *left, const struct rt_part *right)
     return left->stack == right->stack && left->thread == right->thread;
 }
 
+static bool is_same_cell(const struct rt_part *left, const struct rt_part *right)
+{
+    return is_same_row(left, right) && left->begin == right->begin;
+}
+
 static int compare_parts(const void *first, const void *second)
 {
     const struct rt_part *left = first;
@@ -83,10 +88,9 @@ static int add_sum(struct rt_parts *parts, const struct rt_part *sum)
     if (RT_RESERVE(parts->recent, parts->recent_capacity, (size_t)sum->stack + 1))
         return -ENOMEM;
     uint32_t position = parts->recent[sum->stack];
-    struct rt_part *recent = position ? &parts->items[position - 1] : NULL;
-    if (recent && recent->begin == sum->begin && recent->thread == sum->thread) {
-        recent->value += sum->value;
-        recent->count += sum->count;
+    if (position && is_same_cell(&parts->items[position - 1], sum)) {
+        parts->items[position - 1].value += sum->value;
+        parts->items[position - 1].count += sum->count;
         return 0;
     }
     if (parts->count >= parts->room)
@@ -124,8 +128,10 @@ static int start_grid(struct rt_parts *parts)
 {
     struct rt_part *exact = parts->items;
     size_t count = parts->count;
-    *parts = (struct rt_parts){parts->summary, parts->limit, parts->spreads_counts, FINEST_STEP,
-                               .room = 2 * parts->limit};
+    parts->items = NULL;
+    parts->count = parts->capacity = 0;
+    parts->step = FINEST_STEP;
+    parts->room = 2 * parts->limit;
     int result = 0;
     for (size_t index = 0; !result && index < count; index++)
         result = add_to_grid(parts, &exact[index]);
@@ -136,10 +142,11 @@ static int start_grid(struct rt_parts *parts)
 /* A call, and the time up to the thread's next event, are one part. */
 static bool carries_on(const struct rt_parts *parts, const struct rt_part *part)
 {
-    const struct rt_part *last = parts->count ? &parts->items[parts->count - 1] : NULL;
-    return last && !parts->spreads_counts && !part->count && is_same_row(last, part) &&
-           last->end == part->begin && last->value == last->end - last->begin &&
-           part->value == part->end - part->begin;
+    if (!parts->count)
+        return false;
+    const struct rt_part *last = &parts->items[parts->count - 1];
+    return !parts->spreads_counts && !part->count && is_same_row(last, part) && last->end == part->begin &&
+           last->value == last->end - last->begin && part->value == part->end - part->begin;
 }
 
 int rt_parts_add(struct rt_parts *parts, struct rt_part part)

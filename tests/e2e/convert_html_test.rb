@@ -244,6 +244,6 @@ class ConvertHtmlTest < EmbeddedTest
     imported = File.join(ROOT, "tests/golden/1.4/imported.rtf")
     html(imported)
     assert_includes assert_whole(imported), "wall"
-    assert_equal(*assert_ranges(imported, 3).transpose)
+    assert_ranges(imported, 3).each { |asked, given| assert_equal asked, given }
   end
 end

@@ -65,20 +65,21 @@ class EmbeddedTest < OfflineTest
     add_costs(sums.map { |function, values| [identities[function], values] })
   end
 
+  # As Floats, which are all that a page has.
   def add_costs(rows)
-    rows.group_by(&:first).transform_values { |group| group.map(&:last).transpose.map(&:sum) }
-        .reject { |_, values| values == [0, 0] }
+    sums = rows.group_by(&:first).transform_values { |group| group.map(&:last).transpose.map(&:sum) }
+    sums.transform_values { |values| values.map(&:to_f) }.reject { |_, values| values == [0, 0] }
   end
 
   # The profile is what `top` gives for these arguments, each list of them for other threads.
-  def assert_top(profile, *selections, counts: true)
+  def assert_top(profile, *selections)
     reports = selections.map { |arguments| analyze("top", *arguments, "-n", "0") }
     rows = reports.flat_map { |report| report["functions"] }
     message = selections.inspect
     assert_equal add_costs(rows.map { |row| [row.values_at(*IDENTITY), row.values_at("self", "total")] }),
                  costs(profile), message
-    assert_equal pluck(reports, "total").sum, profile["total"], message
-    assert_equal pluck(reports, "count").sum, profile["count"], message if counts
+    assert_equal pluck(reports, "total").sum.to_f, profile["total"].to_f, message
+    assert_equal pluck(reports, "count").sum, profile["count"], message
   end
 
   # Asks each timed profile for random ranges of random threads. The capture has one run, and no two threads
