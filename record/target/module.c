@@ -70,9 +70,17 @@ static int open_if_regular(int place, const uint64_t *inode)
     return fd;
 }
 
+static void open_root(int directory, void *root)
+{
+    rt_close(root);
+    *(int *)root = openat(directory, "root", O_PATH | O_DIRECTORY | O_CLOEXEC);
+}
+
 int rt_root_open(const struct rt_handle *process)
 {
-    return openat(process->member_directory, "root", O_PATH | O_DIRECTORY | O_CLOEXEC);
+    int root = -1;
+    rt_handle_look(process, open_root, &root);
+    return root;
 }
 
 static int find_in_root(int root, const char *path)

@@ -90,11 +90,21 @@ bool rt_handle_read(const struct rt_handle *handle, uint64_t address, void *into
             pread(handle->program, into, size, (off_t)address) == (ssize_t)size);
 }
 
+void rt_handle_look(const struct rt_handle *handle, void (*look)(int directory, void *context), void *context)
+{
+    look(handle->member_directory, context);
+    struct rt_handle other = *handle;
+    other.member_directory = other.directory;
+    for (int tries = 0; tries < MEMBER_TRIES && rt_handle_follow_threads(&other); tries++)
+        look(other.member_directory, context);
+    forget_member(&other);
+}
+
 /* 0 if it can't be read. */
-static uint64_t read_stat_field(const struct rt_handle *handle, int wanted)
+static uint64_t read_stat_field(int directory, int wanted)
 {
     struct rt_buffer file = {0};
-    rt_read_file(handle->member_directory, "stat", 4096, &file);
+    rt_read_file(directory, "stat", 4096, &file);
     /* The name, which may hold anything, is the second field. */
     const char *field = strrchr(rt_buffer_string(&file), ')');
     for (int number = 2; field && number < wanted; number++)
@@ -106,7 +116,8 @@ static uint64_t read_stat_field(const struct rt_handle *handle, int wanted)
 
 bool rt_handle_is_fork(const struct rt_handle *handle)
 {
-    return (read_stat_field(handle, FLAGS_FIELD) & (FLAG_NO_EXEC_YET | FLAG_EXITING)) == FLAG_NO_EXEC_YET;
+    return (read_stat_field(handle->member_directory, FLAGS_FIELD) & (FLAG_NO_EXEC_YET | FLAG_EXITING)) ==
+           FLAG_NO_EXEC_YET;
 }
 
 int rt_handle_open(struct rt_handle *handle, pid_t pid, struct rt_error *error)
@@ -246,9 +257,16 @@ bool rt_handle_is_named_ruby(const struct rt_handle *handle)
     return name && strncmp(name, "/ruby", strlen("/ruby")) == 0;
 }
 
+static void read_stack_top(int directory, void *top)
+{
+    *(uint64_t *)top = read_stat_field(directory, STACK_FIELD);
+}
+
 uint64_t rt_handle_stack_top(const struct rt_handle *handle)
 {
-    return read_stat_field(handle, STACK_FIELD);
+    uint64_t top = 0;
+    rt_handle_look(handle, read_stack_top, &top);
+    return top;
 }
 
 size_t rt_handle_thread_count(const struct rt_handle *handle)
@@ -277,10 +295,16 @@ void rt_command_quote(const char *words, size_t size, struct rt_buffer *out)
     rt_free(copy);
 }
 
+static void read_command(int directory, void *file)
+{
+    rt_buffer_clear(file);
+    rt_read_file(directory, "cmdline", COMMAND_LIMIT, file);
+}
+
 void rt_handle_command(const struct rt_handle *handle, struct rt_buffer *out)
 {
     struct rt_buffer file = {0};
-    rt_read_file(handle->member_directory, "cmdline", COMMAND_LIMIT, &file);
+    rt_handle_look(handle, read_command, &file);
     rt_command_quote(rt_buffer_string(&file), file.failed ? 0 : RT_MIN(file.size, COMMAND_LIMIT), out);
     rt_buffer_free(&file);
 }

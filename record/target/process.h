@@ -34,6 +34,10 @@ void rt_handle_close(struct rt_handle *handle);
 void rt_handle_rebind(struct rt_handle *handle);
 /* Chooses another member if that one has exited, and then returns true. Mostly one system call. */
 bool rt_handle_follow_threads(struct rt_handle *handle);
+/* For what is read from /proc once and kept. Calls `look` with the member's directory, and again with another
+ * thread's if the member had exited by the end of that. */
+void rt_handle_look(const struct rt_handle *handle, void (*look)(int directory, void *context),
+                    void *context);
 /* Reads the process's memory, even if the member has just exited. */
 bool rt_handle_read(const struct rt_handle *handle, uint64_t address, void *into, size_t size);
 /* Mostly one system call. If it is true after a read by pid, that read was of this process and this program.

@@ -10,8 +10,11 @@
 #include <errno.h>
 #include <pthread.h>
 #include <setjmp.h>
+#include <signal.h>
 #include <stdarg.h>
 #include <string.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include <cmocka.h>
@@ -189,6 +192,57 @@ static void the_tid_is_where_the_c_library_keeps_it(void **state)
     assert_int_equal(tid, gettid());
 }
 
+static void *wait_for_ever(void *unused)
+{
+    pause();
+    return unused;
+}
+
+/* A child with two threads, whose main one exits when `go` is closed. */
+static pid_t fork_two_threads(int *go)
+{
+    int ends[2];
+    assert_int_equal(pipe(ends), 0);
+    pid_t child = fork();
+    if (!child) {
+        pthread_t thread;
+        char byte;
+        close(ends[1]);
+        if (pthread_create(&thread, NULL, wait_for_ever, NULL) || read(ends[0], &byte, 1))
+            _exit(1);
+        syscall(SYS_exit, 0);
+    }
+    close(ends[0]);
+    *go = ends[1];
+    return child;
+}
+
+static void a_process_is_described_though_its_main_thread_has_just_exited(void **state)
+{
+    (void)state;
+    int go;
+    pid_t child = fork_two_threads(&go);
+    struct rt_handle handle;
+    assert_int_equal(rt_handle_open(&handle, child, NULL), 0);
+    uint64_t top = rt_handle_stack_top(&handle);
+    close(go);
+    for (struct rt_status status = {0}; status.state != 'Z'; usleep(1000))
+        assert_int_equal(rt_procfs_status(handle.directory, "status", &status), 0);
+
+    struct rt_buffer command = {0};
+    rt_handle_command(&handle, &command);
+    uint64_t top_now = rt_handle_stack_top(&handle);
+    int root = rt_root_open(&handle);
+    kill(child, SIGKILL);
+    waitpid(child, NULL, 0);
+    assert_non_null(strstr(rt_buffer_string(&command), "test_record_parts"));
+    assert_int_not_equal(top, 0);
+    assert_int_equal(top_now, top);
+    assert_int_equal(close(root), 0);
+    rt_buffer_free(&command);
+    rt_handle_close(&handle);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -199,6 +253,7 @@ int main(void)
         cmocka_unit_test(symbols_are_where_the_dynamic_linker_put_them),
         cmocka_unit_test(getters_are_followed_without_being_run),
         cmocka_unit_test(the_tid_is_where_the_c_library_keeps_it),
+        cmocka_unit_test(a_process_is_described_though_its_main_thread_has_just_exited),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
