@@ -1,21 +1,13 @@
 # frozen_string_literal: true
 
+require "puma_cluster"
 require "recording"
 
 # The walk-through in docs/rails.md: a puma cluster under load, recorded by its master's pid.
 class RecordRailsTest < RecordingTest
-  SAMPLE = File.join(ROOT, "samples/rails")
-  # Debian's puma runs on Debian's Ruby, whichever Ruby the other tests record.
-  PUMA = "/usr/bin/puma"
-
-  def teardown
-    # Killing only the master would leave its workers behind.
-    Process.kill("KILL", -@master) if @children.include?(@master)
-    super
-  end
+  include PumaCluster
 
   def test_each_slow_action_shows_its_cause_while_a_worker_is_replaced
-    need File.executable?(PUMA), "Debian's puma and ruby-railties"
     start_puma
     victim, survivor = booted_workers(2)
     recorder = start_recorder("--pid", @master)
@@ -43,30 +35,6 @@ class RecordRailsTest < RecordingTest
   end
 
   private
-
-  def start_puma
-    File.write(path("puma.log"), "")
-    @master = background({ "PORT" => "0" }, PUMA, "-C", File.join(SAMPLE, "puma.rb"),
-                         pgroup: true, %i[out err] => path("puma.log"))
-    @port = wait_until("puma listens") { puma_log[%r{Listening on http://127\.0\.0\.1:(\d+)}, 1] }
-  end
-
-  def puma_log
-    File.read(path("puma.log")).tap do |log|
-      next unless Process.wait(@master, Process::WNOHANG)
-
-      @children.delete(@master)
-      flunk "puma exited:\n#{log}"
-    end
-  end
-
-  # The pids of all the workers so far, once there have been this many.
-  def booted_workers(count)
-    wait_until("#{count} workers have booted") do
-      pids = puma_log.scan(/Worker \d+ \(PID: (\d+)\) booted/).flatten.map(&:to_i)
-      pids if pids.size >= count
-    end
-  end
 
   def load_command
     [RbConfig.ruby, File.join(SAMPLE, "load.rb"), @port]
