@@ -12,8 +12,9 @@
 static struct rt_window window_of(const struct rt_analysis *analysis, const struct rt_run_summary *run)
 {
     const struct rt_selection *selection = &analysis->selection;
-    return (struct rt_window){selection->since ? run->start + selection->since : 0,
-                              selection->until ? run->start + selection->until : UINT64_MAX};
+    uint64_t until = selection->until ? run->start + selection->until : UINT64_MAX;
+    return (struct rt_window){selection->since ? run->start + selection->since : 0, until,
+                              !selection->since && until >= run->end};
 }
 
 static uint64_t list_key(const struct rt_observation *seen)
@@ -84,10 +85,11 @@ static void put_event(struct rt_streamer *streamer, const struct rt_observation 
     struct rt_buffer *out = &streamer->output->buffer;
     size_t size = out->size;
     uint64_t moment = rt_event_moment(event);
+    bool has_time = event->kind != RT_EVENT_AMOUNT || event->amount.timed;
     const char *kind = rt_event_name(event->kind);
     struct rt_followed_thread *thread =
         event->thread && owner.thread != RT_NOBODY ? follow(streamer, owner.thread) : NULL;
-    rt_jsonl_start_line(streamer, out, kind ? kind : "unknown", true, &moment, owner);
+    rt_jsonl_start_line(streamer, out, kind ? kind : "unknown", true, has_time ? &moment : NULL, owner);
     if (rt_jsonl_describe(&streamer->line, thread, streamer->window, event))
         rt_jsonl_end_line(out);
     else

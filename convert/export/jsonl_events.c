@@ -1,5 +1,6 @@
 #include "jsonl_events.h"
 
+#include "amounts.h"
 #include "budget.h"
 #include "json_number.h"
 #include "replay.h"
@@ -28,15 +29,22 @@ static uint64_t count_before(const struct rt_event *event, uint64_t time)
     return (uint64_t)((double)elapsed / (double)event->sample.weight * event->sample.count);
 }
 
+/* Cuts an interval down to the window. False if nothing is left; an instant inside it stays. */
+static bool clip(struct rt_window window, uint64_t *begin, uint64_t *end)
+{
+    bool is_inside = *begin < window.until && (*begin >= window.since || *end > window.since);
+    *begin = RT_MAX(*begin, window.since);
+    *end = RT_MIN(*end, window.until);
+    return is_inside;
+}
+
 static bool put_sample(struct rt_line *line, struct rt_window window, const struct rt_event *event)
 {
     uint64_t begin = event->sample.begin;
     uint64_t end = begin + event->sample.weight;
-    if (begin >= window.until || (begin < window.since && end <= window.since))
+    if (!clip(window, &begin, &end))
         return false;
-    uint64_t earlier = begin < window.since ? count_before(event, window.since) : 0;
-    begin = RT_MAX(begin, window.since);
-    end = RT_MIN(end, window.until);
+    uint64_t earlier = begin > event->sample.begin ? count_before(event, begin) : 0;
     rt_line_time(line, "begin_ns", begin);
     rt_line_number(line, "duration_ns", end - begin);
     rt_line_number(line, "count", count_before(event, end) - earlier);
@@ -46,6 +54,35 @@ static bool put_sample(struct rt_line *line, struct rt_window window, const stru
         node = rt_resolver_push(&line->resolver, node,
                                 event->sample.state == RT_STATE_GC ? line->gc : line->gvl_wait);
     return put_stack(line, node);
+}
+
+static bool put_amount(struct rt_line *line, struct rt_followed_thread *thread, struct rt_window window,
+                       const struct rt_event *event)
+{
+    enum rt_profile_kind profile = rt_profile_of_measure(event->amount.measure);
+    uint64_t amount = event->amount.value;
+    uint64_t count = event->amount.samples;
+    uint64_t begin = event->time;
+    bool is_inside = event->amount.timed ? rt_window_covers(window, begin) : window.is_whole;
+    if (rt_amount_lasts(event)) {
+        uint64_t *accounted = &thread->accounted[event->amount.measure];
+        begin = RT_MAX(begin, *accounted);
+        uint64_t end = *accounted = RT_MIN(begin + amount, RT_MAX_TIME);
+        count = begin < window.since ? 0 : count;
+        is_inside = clip(window, &begin, &end);
+        amount = end - begin;
+    }
+    if (!is_inside)
+        return false;
+    rt_line_word(line, "profile", profile ? rt_profile_type(profile)->name : NULL);
+    rt_line_word(line, "unit", profile ? rt_unit_name(rt_profile_type(profile)->unit) : NULL);
+    rt_line_number(line, "amount", amount);
+    rt_line_number(line, "count", count);
+    rt_line_number_if(line, "blocks", event->amount.blocks != 0, (int64_t)event->amount.blocks);
+    rt_line_number_if(line, "begin_ns", rt_amount_lasts(event), (int64_t)(begin - line->start));
+    rt_line_name_of(line, "class", event->amount.class_name);
+    rt_line_flag(line, "primary", event->amount.primary);
+    return put_stack(line, rt_line_resolve(line, event->amount.stack));
 }
 
 static bool put_pause(struct rt_line *line, const struct rt_event *event)
@@ -383,6 +420,8 @@ bool rt_jsonl_describe(struct rt_line *line, struct rt_followed_thread *thread, 
     switch (event->kind) {
     case RT_EVENT_SAMPLE:
         return put_sample(line, window, event);
+    case RT_EVENT_AMOUNT:
+        return put_amount(line, thread, window, event);
     case RT_EVENT_GC:
         return rt_window_covers(window, rt_pause_begin(event)) && put_pause(line, event);
     case RT_EVENT_SPAN_END:

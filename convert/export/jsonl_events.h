@@ -9,6 +9,7 @@
 struct rt_window {
     uint64_t since;
     uint64_t until;
+    bool is_whole; /* they leave out none of the run */
 };
 
 static inline bool rt_window_covers(struct rt_window window, uint64_t time)

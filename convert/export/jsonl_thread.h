@@ -35,6 +35,7 @@ struct rt_followed_thread {
     enum rt_state state;
     bool is_fiber_unknown;
     uint64_t fiber;
+    uint64_t accounted[RT_MEASURE_WALL + 1]; /* by measure: the end of the last amount that lasts */
 
     struct rt_followed_fiber *fibers; /* only those with open calls, and maybe the current one */
     size_t fiber_capacity;

@@ -8,9 +8,9 @@
 
 #include <errno.h>
 
-/* Perfetto drops a slice that is much deeper, and its end then closes another. So a track goes on in further
- * ones, of this many levels each. */
-#define LEVELS 500
+/* Perfetto 47 drops a slice below 255 levels without a word, and its end then closes another. So a track goes
+ * on in further ones, of this many levels each. */
+#define LEVELS 250
 
 /* Unlike Chrome's, Perfetto's tids are unique in the whole trace. */
 #define ALL_TIDS 1
