@@ -99,7 +99,7 @@ $(BUILD)/tests/hook.so: tests/bench/hook.c
 	$(COMPILE) $(FLAGS_record) -shared -fPIC $< -o $@
 
 C_FILES = $(shell find base format analyze convert record bpf collector samples tests -name node_modules -prune -o -name '*.[ch]' -print)
-SHELL_FILES = $(shell grep -rlE '^#!/(bin/sh|usr/bin/env bash)' .ci scripts tests --exclude-dir=node_modules)
+SHELL_FILES = $(shell grep -rlE '^#!/(bin/sh|usr/bin/env bash)' .ci samples scripts tests --exclude-dir=node_modules)
 TIDY_STAMPS = $(patsubst %.c,$(BUILD)/tidy/%.ok,$(filter-out bpf/%,$(filter %.c,$(C_FILES))))
 
 # The object stands in for the headers that the file includes.
