@@ -88,7 +88,7 @@ static int add_sum(struct rt_parts *parts, const struct rt_part *sum)
     if (RT_RESERVE(parts->recent, parts->recent_capacity, (size_t)sum->stack + 1))
         return -ENOMEM;
     uint32_t position = parts->recent[sum->stack];
-    if (position && is_same_cell(&parts->items[position - 1], sum)) {
+    if (position && position <= parts->count && is_same_cell(&parts->items[position - 1], sum)) {
         parts->items[position - 1].value += sum->value;
         parts->items[position - 1].count += sum->count;
         return 0;

@@ -119,6 +119,15 @@ class ConvertHtmlTest < EmbeddedTest
     assert_equal [["main", 0, 40, 0, 1], ["[merged]", 0, 40, 1, 20]], samples
   end
 
+  def test_many_short_pauses_never_look_like_a_long_one
+    html(capture do
+      (0...1000).step(10) { |time| gc(time, time + 1) }
+      finish(1000)
+    end)
+    pauses = boxes(ask(detail_query(0, 1000, [0], pixels: 20)).first).first
+    assert_equal((0...1000).step(50).map { |time| ["minor GC (newobj)", time, time + 41, 0, 5] }, pauses)
+  end
+
   def test_threads_without_calls_show_their_samples
     html(capture do
       call(1, 9, "traced")
@@ -150,6 +159,14 @@ class ConvertHtmlTest < EmbeddedTest
     assert_equal [["write", 1, 3, 0, 1, "returned 12 in Log#put (log.rb:4)"],
                   ["write", 4, 10, 0, 1, "failed with EAGAIN in Log#put (log.rb:4)"]],
                  boxes(ask(detail_query(0, 15, [0])).first).first
+  end
+
+  # rt-analyze cuts spans to the range first, and then takes two that cross for one inside the other.
+  def test_spans_that_cross_stay_apart_in_any_range
+    html(traced_capture)
+    profile = ask(profile_query("spans", [6 * MS, 7 * MS])).first
+    assert_equal({ "GET /cart" => [MS, MS], "other fiber" => [MS, MS] },
+                 costs(profile).transform_keys(&:first))
   end
 
   def test_runs_lie_one_after_another
@@ -244,6 +261,6 @@ class ConvertHtmlTest < EmbeddedTest
     imported = File.join(ROOT, "tests/golden/1.4/imported.rtf")
     html(imported)
     assert_includes assert_whole(imported), "wall"
-    assert_ranges(imported, 3).each { |asked, given| assert_equal asked, given }
+    assert_equal(*assert_ranges(imported, 3).transpose)
   end
 end

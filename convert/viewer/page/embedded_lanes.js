@@ -56,6 +56,7 @@ class EmbeddedLane {
     this.text = new Int32Array(size);
     /** Running sums, by which any stretch of boxes is merged without a look at each. */
     this.countsBefore = new Float64Array(size + 1);
+    this.timeBefore = new Float64Array(size + 1);
     this.changes = new Int32Array(size);
     const next = this.starts.slice();
     const ends = new Float64Array(this.starts.length);
@@ -72,6 +73,7 @@ class EmbeddedLane {
     }
     for (let at = 0; at < size; at++) {
       this.countsBefore[at + 1] += this.countsBefore[at];
+      this.timeBefore[at + 1] = this.timeBefore[at] + this.end[at] - this.begin[at];
       if (at) this.changes[at] = this.changes[at - 1] + Number(this.function[at] !== this.function[at - 1]);
     }
   }
@@ -95,14 +97,14 @@ class EmbeddedLane {
   }
 
   /**
-   * Boxes that fit into one pixel together become one. Such boxes join up if they look alike and less than a
-   * pixel is between them, which keeps an answer small and hides nothing that could be seen.
+   * Boxes that fit into one pixel together become one. Such boxes join up where they look alike and fill
+   * most of their pixels, which keeps an answer small. Sparse ones stay apart, or many short pauses would look
+   * like a long one.
    * @param {number} begin
    * @param {number} end
    * @param {number} pixel Its length in time.
-   * @param {boolean} joins False for moments, each of which is drawn at its beginning.
    */
-  boxes(begin, end, pixel, joins) {
+  boxes(begin, end, pixel) {
     /** @type {EmbeddedBox[]} */
     const boxes = [];
     for (let depth = 0; depth + 1 < this.starts.length; depth++) {
@@ -115,14 +117,13 @@ class EmbeddedLane {
         const isAlone = at + 1 === stop || this.end[at + 1] >= limit;
         const last = isAlone ? at : embeddedSearch(this.end, at, stop, limit) - 1;
         const box = this.box(depth, at, last);
-        const isNarrow = box.end < limit;
-        if (open && isNarrow && box.begin - open.end < pixel && box.function === open.function) {
+        const filled = this.timeBefore[last + 1] - this.timeBefore[at];
+        if (open?.function === box.function && box.end < limit && filled > (box.end - open.end) / 2) {
           open.end = box.end;
           open.count += box.count;
-          open.text = "";
         } else {
           boxes.push(box);
-          open = joins && last > at ? box : null;
+          open = last > at ? box : null;
         }
         at = last + 1;
       }
@@ -175,7 +176,7 @@ class EmbeddedLane {
   find(kind, begin, end, pixel) {
     if (kind === "counter") return this.values(begin, end, pixel);
     if (kind === "states" || kind === "gvl") return this.states(begin, end, pixel);
-    return this.boxes(begin, end, pixel, kind !== "moments");
+    return this.boxes(begin, end, pixel);
   }
 
   /**
