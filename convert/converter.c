@@ -43,12 +43,15 @@ struct rt_text rt_conversion_title(const struct rt_conversion *conversion)
     const struct rt_summary *summary = &conversion->analysis->summary;
     if (conversion->title)
         return rt_text_of(conversion->title);
+    /* A server's workers may be heard of before their parent. */
+    const struct rt_process_summary *named = NULL;
     for (size_t index = 0; index < summary->thread_count; index++) {
-        uint32_t command = summary->processes[summary->threads[index].process].command;
-        if (summary->threads[index].selected && command)
-            return rt_names_text(&conversion->analysis->names, command);
+        const struct rt_process_summary *process = &summary->processes[summary->threads[index].process];
+        bool is_parent = named && named->run == process->run && named->parent_pid == process->pid;
+        if (summary->threads[index].selected && process->command && (!named || is_parent))
+            named = process;
     }
-    return rt_text_of("rtrace");
+    return named ? rt_names_text(&conversion->analysis->names, named->command) : rt_text_of("rtrace");
 }
 
 int rt_conversion_limit_depth(struct rt_conversion *conversion)
