@@ -175,6 +175,7 @@ function enableKeys(session, timeline) {
     ],
   ]);
   byId("help-button").addEventListener("click", () => help.showModal());
+  byId("help-close").addEventListener("click", () => help.close());
   byId("theme").addEventListener("click", () => palette.choose(!palette.dark));
   addEventListener("keydown", (event) => {
     const { target } = event;

@@ -121,6 +121,7 @@ class Session {
         .profile({ profile: type.name, range: null, threads: null })
         .then((profile) => new CallTree(profile, type));
       this.whole = { profile: type.name, overview, tree };
+      tree.catch(() => (this.whole = null));
     }
     return this.whole.tree;
   }
@@ -228,6 +229,10 @@ class Session {
 
 /** @param {unknown} error */
 function showProblem(error) {
-  byId("problem").textContent = error instanceof Error ? error.message : String(error);
+  const dismiss = makeButton("", ["Dismiss"], () => (byId("problem").hidden = true));
+  byId("problem").replaceChildren(
+    make("span", "spacer", [error instanceof Error ? error.message : String(error)]),
+    dismiss,
+  );
   byId("problem").hidden = false;
 }
