@@ -130,7 +130,7 @@ class LaneBoxes {
     const count = this.boxes.count[box];
     const noun = BOX_NOUNS[this.kind];
     if (count !== 1) {
-      const merged = `Merged: ${count ? formatCounted(count, noun) : `several ${noun}s`}, too short to tell apart here.`;
+      const merged = `Merged: ${count ? formatCounted(count, noun) : `several ${noun}s`}, too short to tell apart here. Its edges are approximate.`;
       return withValue(make("span", "", [merged]), "count", count);
     }
     if (this.kind === "states")
