@@ -11,7 +11,7 @@ struct reader {
     struct rt_import_stack stack;
     struct rt_buffer last; /* the text of that stack */
     uint64_t lines_with_callers;
-    uint64_t lines_with_two_counts;
+    bool has_two_counts; /* every line so far */
 };
 
 static bool has_callers(struct rt_text text)
@@ -75,11 +75,12 @@ static void parse_stack(struct reader *reader, struct rt_text text)
     size_t start = 0;
     size_t depth = 0;
     size_t common = RT_MIN(text.size, reader->last.size);
-    for (size_t at = 0; at < common && text.bytes[at] == reader->last.bytes[at]; at++) {
-        if (text.bytes[at] == ';') {
-            depth += at > start;
-            start = at + 1;
-        }
+    for (const char *end; (end = memchr(text.bytes + start, ';', common - start));) {
+        size_t size = (size_t)(end - text.bytes) - start;
+        if (memcmp(text.bytes + start, reader->last.bytes + start, size + 1) != 0)
+            break;
+        depth += size > 0;
+        start += size + 1;
     }
     reader->stack.depth = depth;
     while (start < text.size && !reader->import->failure) {
@@ -124,12 +125,13 @@ static void read_line(struct reader *reader, struct rt_text line, uint32_t threa
                   &(struct rt_import_entry){thread, &reader->stack,
                                             &(struct rt_import_amount){RT_MEASURE_COUNT, value, value}, 1});
     reader->lines_with_callers += reader->stack.depth > 1;
-    reader->lines_with_two_counts += rt_decimal_parse(take_last_word(&stack), &count) && stack.size;
+    reader->has_two_counts =
+        reader->has_two_counts && rt_decimal_parse(take_last_word(&stack), &count) && stack.size;
 }
 
 static void read_folded(struct rt_import *import)
 {
-    struct reader reader = {import};
+    struct reader reader = {import, .has_two_counts = true};
     import->primary = RT_MEASURE_COUNT;
     uint32_t thread = rt_import_thread(import, "", 0);
     for (struct rt_text line; rt_import_line(import, &line);)
@@ -139,7 +141,7 @@ static void read_folded(struct rt_import *import)
         import->line = import->first_skipped;
         rt_import_fail(import, "expected frames joined by ';', a space and a count");
     }
-    if (reader.lines_with_two_counts == import->written)
+    if (reader.has_two_counts)
         rt_import_notice(import, "took the last of the two numbers that end each line; if they are two "
                                  "profiles, import each and use --base");
     rt_import_report_fractions(import);

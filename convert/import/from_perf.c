@@ -231,7 +231,7 @@ static uint32_t parse_frame(struct reader *reader, struct rt_text text)
     struct rt_import *import = reader->import;
     struct rt_text address = take_word(&text);
     struct rt_text module = take_module(&text);
-    if (import->source->line_is_open && reader->has_modules && !module.size)
+    if (import->source->line_is_open && !module.size && (reader->has_modules || !import->written))
         return 0;
     reader->has_modules |= module.size > 0;
     bool is_kernel =
@@ -323,8 +323,7 @@ static void open_sample(struct reader *reader, const struct header *header)
     reader->event = rt_import_string(reader->import, header->event);
     reader->own_frame = starts_with_address(header->rest) ? parse_frame(reader, header->rest) : 0;
     reader->stack.depth = 0;
-    if (reader->import->source->line_is_open && !reader->own_frame &&
-        (reader->has_modules || reader->has_call_graphs))
+    if (reader->import->source->line_is_open && !reader->own_frame)
         skip_sample(reader);
 }
 
@@ -366,13 +365,16 @@ static void read_perf(struct rt_import *import)
 {
     struct reader reader = {import};
     import->primary = RT_MEASURE_SAMPLES;
-    for (struct rt_text line; rt_import_line(import, &line); reader.follows_blank = !line.size)
+    for (struct rt_text line; rt_import_line(import, &line);
+         reader.follows_blank = !line.size && !import->source->line_is_open)
         if (line.size)
             read_line(&reader, line);
     if (reader.is_open && reader.has_call_graphs && reader.has_adjacent_lines && !reader.follows_blank)
         rt_import_notice(
             import, "found no blank line at its end; if it was cut short, the last stack lacks its callers");
     close_sample(&reader);
+    if (import->written && !import->frames.count)
+        rt_import_notice(import, "found samples but no frames; give perf script the fields ip and sym");
     if (reader.other_samples)
         rt_import_notice(import,
                          "kept the samples of %.80s, but not the %s of other events, such as %.80s; perf "

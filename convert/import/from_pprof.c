@@ -8,6 +8,7 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <stdio.h>
 #include <string.h>
 
 #define MOST_TYPES 64
@@ -282,7 +283,8 @@ struct sample {
     size_t value_count;
     uint32_t class_name;
     struct {
-        uint32_t pid, tid, name;
+        uint64_t tid;
+        uint32_t pid, name;
     } thread;
 };
 
@@ -305,11 +307,11 @@ static void take_label(struct reader *reader, struct sample *sample, struct rt_t
     struct numbers label = numbers_of(reader, message);
     struct rt_text key = text_at(reader, label.at[LABEL_KEY]);
     uint64_t number = label.at[LABEL_NUMBER];
-    rt_decimal_count(text_at(reader, label.at[LABEL_TEXT]), UINT32_MAX, &number);
+    rt_decimal_count(text_at(reader, label.at[LABEL_TEXT]), INT64_MAX, &number);
     if (rt_text_is(key, "pid"))
         sample->thread.pid = (uint32_t)number;
     else if (rt_text_lists(rt_text_of("tid,thread id,thread_id"), key))
-        sample->thread.tid = (uint32_t)number;
+        sample->thread.tid = number;
     else if (rt_text_lists(rt_text_of("thread,thread name,thread_name"), key))
         sample->thread.name = string_at(reader, label.at[LABEL_TEXT]);
     else if (rt_text_lists(rt_text_of("class,allocation class"), key))
@@ -338,7 +340,7 @@ static uint64_t count_samples(const struct reader *reader, const struct sample *
         count = value_of(reader, sample, measure) / reader->import->sample_period;
     else if (measure > RT_MEASURE_WALL && measure != RT_MEASURE_BYTES)
         count = value_of(reader, sample, measure) / period;
-    return RT_MAX(count, value_of(reader, sample, measure) != 0);
+    return RT_MAX(count, measure <= RT_MEASURE_WALL || value_of(reader, sample, measure));
 }
 
 static void put_sample(struct reader *reader, struct sample *sample)
@@ -366,8 +368,14 @@ static void put_sample(struct reader *reader, struct sample *sample)
         return;
     struct rt_import_thread *thread = &import->threads[id];
     thread->process = thread->pid = sample->thread.pid;
-    thread->tid = sample->thread.tid;
+    thread->tid = sample->thread.tid <= UINT32_MAX ? (uint32_t)sample->thread.tid : 0;
     thread->name = sample->thread.name;
+    /* rbspy's ids are addresses. */
+    if (!thread->name && sample->thread.tid > UINT32_MAX) {
+        char name[32];
+        snprintf(name, sizeof name, "0x%" PRIx64, sample->thread.tid);
+        thread->name = rt_import_string(import, rt_text_of(name));
+    }
     rt_import_reverse(&reader->stack);
     rt_import_put(import, &(struct rt_import_entry){id, &reader->stack, amounts, count,
                                                     .class_name = sample->class_name});

@@ -12,6 +12,9 @@
 #include <string.h>
 
 #define MOST_THREADS 100000
+/* Where a few bytes can name a deep stack, a small file could take hours. */
+#define FREE_FRAMES (UINT64_C(1) << 24)
+#define FRAMES_PER_BYTE 512
 #define MOST_MISPLACED_SHARE (1.0 / 3)
 
 void rt_import_free(struct rt_import *import)
@@ -21,7 +24,7 @@ void rt_import_free(struct rt_import *import)
     rt_interner_free(&import->frames);
     rt_interner_free(&import->thread_keys);
     rt_free(import->threads);
-    rt_map_free(&import->named_frames);
+    rt_free(import->named_frames);
     rt_map_free(&import->processes);
     rt_writer_free(import->writer);
     rt_free(import->written_frames);
@@ -112,11 +115,12 @@ uint32_t rt_import_frame(struct rt_import *import, const struct rt_import_frame 
 uint32_t rt_import_named_frame(struct rt_import *import, struct rt_text name)
 {
     uint32_t string = rt_import_string(import, name);
-    uint32_t frame = rt_map_get(&import->named_frames, string);
-    if (frame)
-        return frame;
-    frame = rt_import_frame(import, &(struct rt_import_frame){string, .kind = RT_METHOD_OTHER});
-    return frame && !rt_import_check(import, rt_map_put(&import->named_frames, string, frame)) ? frame : 0;
+    if (rt_import_check(import, RT_RESERVE(import->named_frames, import->named_capacity, (size_t)string + 1)))
+        return 0;
+    uint32_t *frame = &import->named_frames[string];
+    if (!*frame)
+        *frame = rt_import_frame(import, &(struct rt_import_frame){string, .kind = RT_METHOD_OTHER});
+    return *frame;
 }
 
 uint32_t rt_import_thread(struct rt_import *import, const void *key, size_t size)
@@ -132,6 +136,8 @@ void rt_import_push(struct rt_import *import, struct rt_import_stack *stack, uin
 {
     if (stack->depth == RT_MAX_DEPTH)
         rt_import_fail(import, "a stack is more than %s frames deep", rt_format_count(RT_MAX_DEPTH).text);
+    else if (++import->pushed > FREE_FRAMES + FRAMES_PER_BYTE * import->source->bytes_read)
+        rt_import_fail(import, "its stacks have far more frames than those of any real profile of its size");
     else if (!rt_import_check(import, RT_RESERVE(stack->frames, stack->capacity, stack->depth + 1)))
         stack->frames[stack->depth++] = frame;
 }

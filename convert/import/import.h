@@ -84,14 +84,16 @@ struct rt_import {
     uint64_t fractions;        /* how many of those had one */
     double carried, misplaced; /* by rounding them */
     uint64_t invalid_names;
+    uint64_t pushed; /* frames, onto any stack */
 
     struct rt_interner strings;
     struct rt_interner frames;
     struct rt_interner thread_keys;
     struct rt_import_thread *threads;
     size_t thread_capacity;
-    struct rt_map named_frames; /* by string */
-    struct rt_map processes;    /* to the writer's keys */
+    uint32_t *named_frames; /* by string */
+    size_t named_capacity;
+    struct rt_map processes; /* to the writer's keys */
 
     struct rt_writer *writer;
     struct rt_written_frame *written_frames;
