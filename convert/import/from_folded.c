@@ -75,7 +75,7 @@ static void parse_stack(struct reader *reader, struct rt_text text)
     size_t start = 0;
     size_t depth = 0;
     size_t common = RT_MIN(text.size, reader->last.size);
-    for (const char *end; (end = memchr(text.bytes + start, ';', common - start));) {
+    for (const char *end; start < common && (end = memchr(text.bytes + start, ';', common - start));) {
         size_t size = (size_t)(end - text.bytes) - start;
         if (memcmp(text.bytes + start, reader->last.bytes + start, size + 1) != 0)
             break;

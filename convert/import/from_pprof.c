@@ -295,10 +295,11 @@ static void take_number(struct reader *reader, struct sample *sample, uint64_t f
         return;
     }
     uint32_t position = rt_map_get(&reader->locations.positions, number);
-    if (!position)
+    if (!position || !reader->frames) {
         fail_for_lack(reader, "location", number);
-    for (size_t at = position ? reader->first_frames[position - 1] : 0;
-         !reader->import->failure && reader->frames[at]; at++)
+        return;
+    }
+    for (size_t at = reader->first_frames[position - 1]; !reader->import->failure && reader->frames[at]; at++)
         rt_import_push(reader->import, &reader->stack, reader->frames[at]);
 }
 
@@ -410,9 +411,11 @@ static void convert(struct reader *reader)
     struct rt_import *import = reader->import;
     choose_columns(reader);
     reader->first_frames = rt_allocate(reader->locations.count, sizeof *reader->first_frames);
-    rt_import_check(import, reader->first_frames ? 0 : -ENOMEM);
-    for (size_t index = 0; !import->failure && reader->first_frames && index < reader->locations.count;
-         index++) {
+    if (!reader->first_frames) {
+        rt_import_check(import, -ENOMEM);
+        return;
+    }
+    for (size_t index = 0; !import->failure && index < reader->locations.count; index++) {
         reader->first_frames[index] = reader->frame_count;
         add_location(reader, reader->locations.items[index]);
     }

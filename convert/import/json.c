@@ -285,7 +285,7 @@ void rt_json_read(struct rt_import *import)
     if (!import->failure)
         finish(&parser);
     for (size_t index = 0; rt_importers[index]; index++) {
-        if (parser.states[index])
+        if (rt_importers[index]->json && parser.states[index])
             rt_importers[index]->json->free(parser.states[index]);
         rt_free(parser.states[index]);
     }

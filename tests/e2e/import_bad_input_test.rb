@@ -41,7 +41,9 @@ class ImportBadInputTest < ImportTest
         stacks = stacks_of(result)
         assert_equal 0, result.status
         assert_equal STACKS, stacks, "#{format} #{size}" unless %i[folded perf].include?(format)
-        assert(stacks.all? { |stack, value| value <= STACKS.fetch(stack, 0) }, "#{part.inspect} gave #{stacks}")
+        assert(stacks.all? do |stack, value|
+                 value <= STACKS.fetch(stack, 0)
+               end, "#{part.inspect} gave #{stacks}")
       end
     end
   end
@@ -54,7 +56,9 @@ class ImportBadInputTest < ImportTest
     when 1 then bytes[at, random.rand(1..20)] = ""
     when 2 then bytes.insert(at, words.sample(random: random).b)
     when 3 then bytes.insert(at, bytes[random.rand(bytes.size), random.rand(60)])
-    else bytes[at..] = bytes[at..].sub(/\d+/n, %w[0 -1 4294967295 1e18 9223372036854775807 [] {} 0.5].sample(random: random))
+    else bytes[at..] =
+           bytes[at..].sub(/\d+/n,
+                           %w[0 -1 4294967295 1e18 9223372036854775807 [] {} 0.5].sample(random: random))
     end
   end
 
@@ -80,12 +84,14 @@ class ImportBadInputTest < ImportTest
   end
 
   def test_bombs_are_refused
-    assert_refuses(/unzips to over 400 times/, Zlib.gzip("{\"a\":#{' ' * (8 << 20)}") + (Zlib.gzip(" " * (8 << 20)) * 40))
+    assert_refuses(/unzips to over 400 times/,
+                   Zlib.gzip("{\"a\":#{' ' * (8 << 20)}") + (Zlib.gzip(" " * (8 << 20)) * 40))
     assert_refuses(/nested more than/, "[#{'{"a":' * 5000}")
     assert_refuses(/line 1: a stack is more than 131,072 frames deep/, "#{'a;' * 140_000}a 1\n")
     assert_refuses(/frames deep/, "[#{'{"ph":"B","ts":1},' * 140_000}]")
     inlined = [4, [[1, 50]] + ([[4, [[1, 1]]]] * 20_000)]
-    assert_refuses(/far more frames/, Zlib.gzip(pprof_bytes(more: [inlined] + ([[2, [[1, 50], [2, 1]]]] * 5000))))
+    assert_refuses(/far more frames/,
+                   Zlib.gzip(pprof_bytes(more: [inlined] + ([[2, [[1, 50], [2, 1]]]] * 5000))))
     assert_refuses(/line 1: a name is longer/, "a;#{'b' * (2 << 20)} 1\n")
     assert_refuses(/memory budget/, (1..100_000).map { |line| "a;f#{line} 1\n" }.join, "--max-memory", "4M")
   end

@@ -6,8 +6,11 @@ require "importing"
 class ImportRealTest < ImportTest
   CORPUS = ENV.fetch("RT_CORPUS", File.expand_path("../shared/corpus", ROOT))
   ANSWERS = {
-    "simple.prof" => [1500 * MS, { "main.alpha" => 480 * MS, "main.beta" => 390 * MS, "main.gamma" => 270 * MS }],
-    "inlined.prof" => [1760 * MS, { "runtime.mapiternext" => 1280 * MS, "main.busyLoop" => 150 * MS, "math.Abs" => 110 * MS }],
+    "simple.prof" => [1500 * MS,
+                      { "main.alpha" => 480 * MS, "main.beta" => 390 * MS, "main.gamma" => 270 * MS }],
+    "inlined.prof" => [1760 * MS,
+                       { "runtime.mapiternext" => 1280 * MS, "main.busyLoop" => 150 * MS,
+                         "math.Abs" => 110 * MS }],
     "vertx.folded" => [285, { "hypercall_page" => 23, "createSlot" => 20, "getSlot" => 13 }],
     "utf16.folded" => [14, { "b" => 5, "c" => 5, "d" => 4 }],
     "rails.stackprof.json" => [565_290_000, { "(garbage collection)" => 98_802_000,
@@ -40,7 +43,9 @@ class ImportRealTest < ImportTest
   end
 
   def sums(pairs)
-    pairs.each_with_object(Hash.new(0)) { |(name, value), all| all[name] += Integer(value) }.select { |_, sum| sum.positive? }
+    all = Hash.new(0)
+    pairs.each { |name, value| all[name] += Integer(value) }
+    all.select { |_, sum| sum.positive? }
   end
 
   def test_the_corpus
@@ -62,11 +67,14 @@ class ImportRealTest < ImportTest
     RUBY
     assert_fails(/stackprof --json/, "rt-convert", "cpu", "--to", "folded")
     %w[cpu wall object sums].each do |dump|
-      rows = run!("stackprof", "--text", "--limit", "1000", dump).scan(/^ *\d+ +\(.*?%\) +(\d+) +\(.*?%\) +(.+)$/)
+      rows = run!("stackprof", "--text", "--limit", "1000",
+                  dump).scan(/^ *\d+ +\(.*?%\) +(\d+) +\(.*?%\) +(.+)$/)
       refute_empty rows
-      assert_equal sums(rows.map(&:reverse)), selves(import(run!("stackprof", "--json", dump)), "--profile", "samples"), dump
+      assert_equal sums(rows.map(&:reverse)),
+                   selves(import(run!("stackprof", "--json", dump)), "--profile", "samples"), dump
     end
-    assert_equal folded(import(run!("stackprof", "--json", "object"))), folded(save(run!("stackprof", "--stackcollapse", "object")))
+    assert_equal folded(import(run!("stackprof", "--json", "object"))),
+                 folded(save(run!("stackprof", "--stackcollapse", "object")))
   end
 
   def test_rbspy
@@ -82,7 +90,9 @@ class ImportRealTest < ImportTest
       File.binread(path(format))
     end
     stacks = report.call("collapsed").scan(/^(.*) (\d+)$/)
-    assert_equal sums(stacks.map { |stack, count| [stack.split(";").last, count] }), selves(import(File.binread(path("collapsed"))))
+    assert_equal sums(stacks.map do |stack, count|
+                        [stack.split(";").last, count]
+                      end), selves(import(File.binread(path("collapsed"))))
     counts = sums(stacks.map { |stack, count| [stack.split(";").last.split(" - ").first, count] })
     assert_equal counts.keys.sort, selves(import(report.call("speedscope"))).keys.sort
     weights = JSON.parse(File.read(path("speedscope")))["profiles"].flat_map { |profile| profile["weights"] }
@@ -93,10 +103,11 @@ class ImportRealTest < ImportTest
 
   def perf_record(*options)
     need installed?("perf"), "perf (linux-perf)"
-    recording = execute("perf", "record", "-N", "-B", "--no-bpf-event", "-e", "cpu-clock:u", "-F", "499", *options,
-                        "-o", "perf.data", "--", "ruby", "--disable-gems", save("#{WORK}work(0.2)", "work.rb"))
+    recording = execute(*%w[perf record -N -B --no-bpf-event -e cpu-clock:u -F 499 -o perf.data], *options,
+                        "--", "ruby", "--disable-gems", save("#{WORK}work(0.2)", "work.rb"))
     need recording.status.zero?, "perf to be allowed to sample its child: #{recording.err}"
-    report = run!("perf", "report", "-i", "perf.data", "--stdio", "--no-children", "-g", "none", "-t", "|", "-F", "sample,sym")
+    report = run!("perf", "report", "-i", "perf.data", "--stdio", "--no-children", "-g", "none", "-t", "|",
+                  "-F", "sample,sym")
     rows = report.scan(/^ *(\d+) *\|\[.\] (.*?) *$/)
     refute_empty rows
     sums(rows.map { |count, name| [name.sub(/\A(0x\h+|0{16})\z/, "[unknown]"), count] })
@@ -106,7 +117,8 @@ class ImportRealTest < ImportTest
     expected = perf_record("-g")
     assert_fails(/perf script -i/, "rt-convert", "perf.data", "--to", "folded")
     [[], %w[--header -F +pid --ns], %w[-F comm,tid,ip,sym]].each do |options|
-      assert_equal expected, selves(import(run!("perf", "script", "-i", "perf.data", "--no-inline", *options))), options
+      assert_equal expected,
+                   selves(import(run!("perf", "script", "-i", "perf.data", "--no-inline", *options))), options
       assert_empty analyze("info", "imported.rtf")["notices"]
     end
   end

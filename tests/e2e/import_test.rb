@@ -23,7 +23,8 @@ class ImportFormatsTest < ImportTest
       assert_equal 10, analyze("top", import(content, "#{format}.rtf"))["total"]
       assert analyze("info", "#{format}.rtf")["complete"]
       %w[flamegraph speedscope chrome jsonl perfetto].each do |output|
-        assert_includes tool!("rt-convert", "profile", "--to", output, "-o", "-", binmode: true).out, "other work"
+        assert_includes tool!("rt-convert", "profile", "--to", output, "-o", "-", binmode: true).out,
+                        "other work"
       end
       tool!("rt-convert", "profile", "-o", "page.html")
     end
@@ -50,7 +51,9 @@ class ImportFormatsTest < ImportTest
                    warning: /skipped 3 lines.*the first is line 1$/
     assert_equal({ "import_skipped" => 1 }, analyze("info", import("#{FOLDED}junk"))["lost"])
     assert_match(/line 5/, analyze("info", "imported.rtf")["notices"].first)
-    assert_imports({ "a;b 1" => 2 }.transform_keys { |key| key.sub(" ", '\x20') }, "a;b 1 2\n", warning: /two numbers/)
+    assert_imports({ "a;b 1" => 2 }.transform_keys do |key|
+                     key.sub(" ", '\x20')
+                   end, "a;b 1 2\n", warning: /two numbers/)
     assert_refuses(/line 5: the count '1,234' is unclear/, "#{FOLDED}a;b 1,234\n")
     assert_refuses(/line 5: a value is negative/, "#{FOLDED}a;b -3\n")
     assert_refuses(/line 5: the values add up/, "#{FOLDED}a;b 1e30\n")
@@ -64,7 +67,8 @@ class ImportFormatsTest < ImportTest
 
   def test_suffixes_become_kinds_and_symbols_are_demangled
     bomb = "_Z1f1AI#{(0..9).map { |index| "1BIS#{index}_S#{index}_E" }.join * 4}E"
-    functions = analyze("top", import("run_[j];_ZN4shop4cartEi;read;read_[k];#{bomb};x.cold 1\n"))["functions"]
+    functions = analyze("top",
+                        import("run_[j];_ZN4shop4cartEi;read;read_[k];#{bomb};x.cold 1\n"))["functions"]
     assert_equal [[bomb, "app"], %w[read app], %w[read kernel], %w[run app], ["shop::cart(int)", "native"],
                   %w[x.cold app]], pluck(functions, "name", "category").sort
   end
@@ -93,7 +97,8 @@ class ImportFormatsTest < ImportTest
   def test_stackprof_in_the_wild
     wall = STACKPROF.merge("mode" => "wall", "raw_timestamp_deltas" => [1, 2, 3, 4, 5, 6, 7, 8, 9, 10])
     assert_imports STACKS.keys.zip([6000, 9000, 40_000]).to_h, wall
-    assert_imports({ "main;café;leaf" => 2000, "main;café" => 1000 }, wall, "--since", "4us", "--until", "7us")
+    assert_imports({ "main;café;leaf" => 2000, "main;café" => 1000 }, wall, "--since", "4us", "--until",
+                   "7us")
     assert_imports STACKS, wall, "--profile", "samples"
     assert_imports times(100), STACKPROF.merge("mode" => "object", "interval" => 100)
     assert_imports({ "[truncated];café" => 2, "[truncated];leaf" => 3, "[truncated];other work" => 5 },
@@ -107,7 +112,8 @@ class ImportFormatsTest < ImportTest
     with = ->(document, more) { document.merge("profiles" => [document["profiles"].first.merge(more)]) }
     assert_imports times(10 * MS), with.call(SAMPLED, "unit" => "seconds", "weights" => [0.03, 0.02, 0.05])
     assert_imports STACKS, with.call(EVENTED, "unit" => "none")
-    assert_imports STACKS, with.call(EVENTED, "events" => EVENTS[0..-3], "endValue" => 10), warning: /2 open frames/
+    assert_imports STACKS, with.call(EVENTED, "events" => EVENTS[0..-3], "endValue" => 10),
+                   warning: /2 open frames/
     assert_refuses(/3 samples, but 2 weights/, with.call(SAMPLED, "weights" => [1, 2]))
     assert_refuses(/frame 4 is used/, with.call(SAMPLED, "samples" => [[0], [4], [1]]))
     assert_refuses(/closes frame 1/, with.call(EVENTED, "events" => EVENTS.values_at(0, 1, 2, 4)))
@@ -120,10 +126,13 @@ class ImportFormatsTest < ImportTest
     ["#{list}]", "#{list},\n]", CHROME.sub("}}\n]", "}},\n],")].each { |text| assert_imports STACKS, text }
     [list, "#{list},\n"].each { |text| assert_imports STACKS, text, warning: /unfinished; later/ }
     assert_imports STACKS, "#{list},{\"ph\":\"X\",\"na", warning: /in the middle of an event/
-    assert_imports STACKS, %(#{list},{"ph":"i","ts":1},{"ph":"C"}]), warning: /skipped 2 events without a stack/
+    assert_imports STACKS, %(#{list},{"ph":"i","ts":1},{"ph":"C"}]),
+                   warning: /skipped 2 events without a stack/
     assert_imports STACKS, CHROME.sub(/^.*"E".*\n/, ""), warning: /no end for 1 event/
     assert_imports STACKS, %(#{list},{"ph":"E","ts":1700000000000000}]), warning: /1 event of phase E/
-    crossed = [["a", 0, 10], ["b", 9, 10], ["c", 10, 10]].map { |row| %w[name ts dur ph].zip([*row, "X"]).to_h }
+    crossed = [["a", 0, 10], ["b", 9, 10], ["c", 10, 10]].map do |row|
+      %w[name ts dur ph].zip([*row, "X"]).to_h
+    end
     assert_imports({ "a" => 9000, "b" => 1000, "b;c" => 9000 }, crossed, warning: /shortened 2 slices/)
     info = analyze("info", import(CHROME))
     assert_equal [[[7, "shop"]], [[8, "worker"]]],
@@ -133,7 +142,8 @@ class ImportFormatsTest < ImportTest
   def test_chrome_samples
     nodes = { "1" => { "name" => "main" }, "x" => { "name" => "work", "parent" => 1 } }
     samples = [{ "ts" => 1, "sf" => "x", "weight" => "3" }, { "ts" => 2, "sf" => 1 }]
-    trace = { "samples" => samples, "stackFrames" => nodes, "traceEvents" => [{ "ph" => "P", "ts" => 3, "sf" => "x" }] }
+    trace = { "samples" => samples, "stackFrames" => nodes,
+              "traceEvents" => [{ "ph" => "P", "ts" => 3, "sf" => "x" }] }
     assert_imports({ "main" => 1, "main;work" => 4 }, trace)
     assert_refuses(/frames deep/, trace.merge("stackFrames" => nodes.merge("1" => { "parent" => "x" })))
     assert_refuses(/'x', which isn't in stackFrames/, trace.merge("stackFrames" => {}))
@@ -142,12 +152,14 @@ class ImportFormatsTest < ImportTest
   def test_perf_in_the_wild
     assert_imports times(MS), PERF, "--profile", "cpu"
     assert_imports STACKS, "# ========\n# cmdline : perf 1.5: x\n#\n#{PERF}"
-    [" [001]", "41/", / 7\.\d+:/, "1000000", "cpu-clock:u:", / 7\..*:u:/, "+0x1f", " (/opt/my app/bin)"].each do |field|
+    [" [001]", "41/", / 7\.\d+:/, "1000000", "cpu-clock:u:", / 7\..*:u:/, "+0x1f",
+     " (/opt/my app/bin)"].each do |field|
       assert_imports STACKS, PERF.gsub(field, ""), label: field
     end
     assert_imports STACKS, PERF.gsub(%r{(leaf\S*) \(/opt/my app/bin\)}, '\1 (inlined)')
     assert_imports STACKS, PERF.strip, warning: /no blank line at its end/
-    assert_imports STACKS, "#{PERF}x 1 8.0: 5 page-faults:\n\t1f f (m)\n\n", warning: /not the 1 of .*page-faults/
+    assert_imports STACKS, "#{PERF}x 1 8.0: 5 page-faults:\n\t1f f (m)\n\n",
+                   warning: /not the 1 of .*page-faults/
     assert_imports({ "f(int (*)(char))" => 1, "schedule" => 1 }, <<-TEXT)
               dd  12  1.5:  9 cycles:  ffffffff81000000 schedule+0x1 ([kernel.kallsyms])
              cc1  13  1.6:  9 cycles:            400500 f(int (*)(char))+0x2 (/bin/cc1 (deleted))
@@ -170,8 +182,9 @@ class ImportFormatsTest < ImportTest
   end
 
   def test_export_then_import_keeps_every_total
-    [[shop_capture], ["app.rtf", "--profile", "wall"], [calls_capture], ["calls.rtf", "--profile", "call-count"],
-     [objects_capture, "--profile", "alloc"], [traced_capture], [hostile_capture], [import(FOLDED)]].each do |source|
+    sources = [[shop_capture], %w[app.rtf --profile wall], [calls_capture], %w[calls.rtf --profile call-count],
+               [objects_capture, "--profile", "alloc"], [traced_capture], [hostile_capture], [import(FOLDED)]]
+    sources.each do |source|
       expected = folded(*source)
       refute_empty expected
       %w[folded pprof speedscope chrome].each do |format|
@@ -183,13 +196,21 @@ class ImportFormatsTest < ImportTest
   def test_more_stacks_than_an_epoch_holds
     lines = Array.new(3000) { |line| "f#{line}#{';a;b' * 200}" }
     save(lines.map { |line| "#{line} 2\n" }.join)
-    assert_equal lines.map { |line| "#{line} 2" }.sort, File.readlines(convert("folded", "profile"), chomp: true).sort
+    assert_equal lines.map { |line|
+                   "#{line} 2"
+                 }.sort, File.readlines(convert("folded", "profile"), chomp: true).sort
   end
 
   def test_two_imports_can_be_compared
-    write = ->(slow, factor) { %w[a b c d].map { |name| "main;#{name} #{(name == 'b' ? slow : 100) * factor}\n" }.join }
+    write = lambda { |slow, factor|
+      %w[a b c d].map do |name|
+        "main;#{name} #{(name == 'b' ? slow : 100) * factor}\n"
+      end.join
+    }
     import(write.call(100, 10), "base.rtf")
-    verdict = ->(content) { JSON.parse(tool("rt-analyze", "diff", "base.rtf", import(content), "--json").out) }
+    verdict = lambda { |content|
+      JSON.parse(tool("rt-analyze", "diff", "base.rtf", import(content), "--json").out)
+    }
     assert_equal ["b"], pluck(verdict.call(write.call(300, 10))["regressions"], "name")
     assert_equal "pass", verdict.call(write.call(102, 11))["verdict"]
     assert_equal "inconclusive", verdict.call(write.call(100, 30))["verdict"]

@@ -28,8 +28,11 @@ class ImportTest < OfflineTest
               "profiles" => [{ "type" => "sampled", "unit" => "none", "name" => "one",
                                "samples" => [[0, 1, 2], [0, 1], [0, 3]], "weights" => [3, 2, 5] }] }.freeze
 
-  EVENTS = [["O", 0, 0], ["O", 1, 0], ["O", 2, 1], ["C", 2, 4], ["C", 1, 5], ["O", 3, 5], ["C", 3, 10], ["C", 0, 10]]
-           .map { |type, frame, at| { "type" => type, "frame" => frame, "at" => at } }.freeze
+  EVENTS = [["O", 0, 0], ["O", 1, 0], ["O", 2, 1], ["C", 2, 4], ["C", 1, 5], ["O", 3, 5], ["C", 3, 10],
+            ["C", 0, 10]]
+           .map do |type, frame, at|
+    { "type" => type, "frame" => frame, "at" => at }
+  end.freeze
   EVENTED = { "shared" => FRAMES,
               "profiles" => [{ "type" => "evented", "unit" => "nanoseconds", "events" => EVENTS }] }.freeze
 
@@ -68,7 +71,13 @@ class ImportTest < OfflineTest
   def pprof_bytes(types = ["samples/count"], factors = [1], packed: true, default: nil, more: [])
     strings = ["", "main", "café", "leaf", "other work", *types.flat_map { |type| type.split("/") }]
     list = lambda do |field, numbers|
-      packed ? [[field, numbers.map { |number| varint(number) }.join]] : numbers.map { |number| [field, number] }
+      if packed
+        [[field, numbers.map { |number| varint(number) }.join]]
+      else
+        numbers.map do |number|
+          [field, number]
+        end
+      end
     end
     samples = [[30, 10], [20, 10], [40, 10]].zip(STACKS.values).map do |locations, count|
       [2, list.call(1, locations) + list.call(2, factors.map { |factor| factor * count })]
@@ -102,7 +111,11 @@ class ImportTest < OfflineTest
   end
 
   def stacks_of(result)
-    result.out.lines.to_h { |line| line.chomp.rpartition(" ").then { |stack, _, value| [stack, Integer(value)] } }
+    result.out.lines.to_h do |line|
+      line.chomp.rpartition(" ").then do |stack, _, value|
+        [stack, Integer(value)]
+      end
+    end
   end
 
   def assert_imports(expected, content, *options, warning: nil, label: nil)
