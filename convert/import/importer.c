@@ -1,8 +1,11 @@
 #include "importer.h"
 
+#include "budget.h"
 #include "scanner.h"
 
 #include <string.h>
+
+#define LONGEST_QUOTE 60
 
 const struct rt_importer *const rt_importers[] = {
     &rt_pprof_importer,
@@ -41,8 +44,11 @@ int rt_import(struct rt_import *import)
     if (!importer && lookalike)
         return rt_import_fail(import, "not an rtrace capture: it is %.*s", (int)strcspn(lookalike, "\n"),
                               lookalike);
-    if (!importer)
-        return rt_import_fail(import, "not an rtrace capture, nor " RT_IMPORTED_FORMATS);
+    if (!importer) {
+        struct rt_text first = rt_text_trim(head);
+        return rt_import_fail(import, "not an rtrace capture, nor " RT_IMPORTED_FORMATS "\nIt begins: %.*s",
+                              (int)RT_MIN(strcspn(first.bytes, "\r\n"), LONGEST_QUOTE), first.bytes);
+    }
     import->format = importer->name;
     if (importer->json)
         rt_json_read(import);

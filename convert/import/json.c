@@ -118,9 +118,12 @@ static uint8_t next_step(const struct parser *parser)
     return level->is_array ? find_step(parser, level->step, (struct rt_text){"*", 1}) : parser->keyed_step;
 }
 
+/* In an array, to pass over an item would move the others. */
 static int on_null(void *context)
 {
-    return deliver(context, 0, RT_JSON_SCALAR, rt_text_of(""));
+    struct parser *parser = context;
+    bool is_item = parser->depth && parser->levels[parser->depth - 1].is_array;
+    return deliver(parser, is_item ? next_step(parser) : 0, RT_JSON_SCALAR, rt_text_of("null"));
 }
 
 static int on_boolean(void *context, int value)

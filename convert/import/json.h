@@ -5,7 +5,7 @@
 #include "import.h"
 
 enum rt_json_type {
-    RT_JSON_SCALAR, /* a string or a number; null, true and false are passed over */
+    RT_JSON_SCALAR, /* a string or a number; null, true and false count only in an array */
     RT_JSON_OPEN,   /* of an object or an array */
     RT_JSON_CLOSE,
 };

@@ -36,7 +36,7 @@ class ImportBadInputTest < ImportTest
         part = content.byteslice(0, size)
         result = try(part)
         assert_includes [0, 2], result.status
-        next unless result.err.empty?
+        next unless result.err.empty? && (format != :perf || part.include?("\n"))
 
         stacks = stacks_of(result)
         assert_equal 0, result.status

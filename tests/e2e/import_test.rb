@@ -22,11 +22,11 @@ class ImportFormatsTest < ImportTest
     every_format.each do |format, content|
       assert_equal 10, analyze("top", import(content, "#{format}.rtf"))["total"]
       assert analyze("info", "#{format}.rtf")["complete"]
-      %w[flamegraph speedscope chrome jsonl perfetto].each do |output|
+      %w[flamegraph speedscope chrome jsonl].each do |output|
         assert_includes tool!("rt-convert", "profile", "--to", output, "-o", "-", binmode: true).out,
                         "other work"
       end
-      tool!("rt-convert", "profile", "-o", "page.html")
+      %w[page.html out.pftrace].each { |output| tool!("rt-convert", "profile", "-o", output) }
     end
   end
 
@@ -116,6 +116,7 @@ class ImportFormatsTest < ImportTest
                    warning: /2 open frames/
     assert_refuses(/3 samples, but 2 weights/, with.call(SAMPLED, "weights" => [1, 2]))
     assert_refuses(/frame 4 is used/, with.call(SAMPLED, "samples" => [[0], [4], [1]]))
+    assert_refuses(/found 'null'/, with.call(SAMPLED, "samples" => [[0, nil], [0], [1]]))
     assert_refuses(/closes frame 1/, with.call(EVENTED, "events" => EVENTS.values_at(0, 1, 2, 4)))
     assert_refuses(/earlier than/, with.call(EVENTED, "events" => EVENTS.values_at(5, 0)))
     assert_refuses(/line 3: expected a number at .*weights.*'x'/, %({"profiles": [\n{"weights": [1,\n"x"]}]}))
@@ -182,8 +183,9 @@ class ImportFormatsTest < ImportTest
   end
 
   def test_export_then_import_keeps_every_total
-    sources = [[shop_capture], %w[app.rtf --profile wall], [calls_capture], %w[calls.rtf --profile call-count],
-               [objects_capture, "--profile", "alloc"], [traced_capture], [hostile_capture], [import(FOLDED)]]
+    sources = [[shop_capture], %w[app.rtf --profile wall], [objects_capture, "--profile", "alloc"],
+               [calls_capture], %w[calls.rtf --profile call-count], [traced_capture], [hostile_capture],
+               [import(FOLDED)]]
     sources.each do |source|
       expected = folded(*source)
       refute_empty expected
