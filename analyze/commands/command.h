@@ -60,6 +60,9 @@ void rt_put_thread_json(struct rt_buffer *out, const struct rt_analysis *analysi
 /* The members "name", "file", "line" and "category". `label` is scratch space. */
 void rt_put_location_json(struct rt_buffer *out, const struct rt_analysis *analysis, uint32_t location,
                           struct rt_buffer *label);
+/* One of top's "functions". */
+void rt_put_cost_json(struct rt_buffer *out, const struct rt_analysis *analysis, const struct rt_cost *cost,
+                      struct rt_buffer *label);
 /* The members "profile", "unit", "total" and "count". */
 void rt_put_profile_json(struct rt_buffer *out, const struct rt_profile *profile);
 /* The members "p50_ns", "p99_ns" and "longest_ns". */

@@ -3,6 +3,7 @@
 #include "command.h"
 #include "console.h"
 #include "diff.h"
+#include "follow.h"
 #include "frontend.h"
 
 #include <math.h>
@@ -24,6 +25,8 @@ struct settings {
     bool json;
     uint64_t limit;
     bool full;
+    bool follow;
+    uint64_t window;
     struct rt_diff_settings diff;
 };
 
@@ -35,6 +38,10 @@ static const struct rt_option options[] = {
      "list this many rows; 0 for all (default: 200 for tree, 10 for diff, all for errors, else 20)"},
     {"full", 0, NULL, rt_option_flag, offsetof(struct settings, full),
      "list all rows, and in a tree every level of recursion"},
+    {"follow", 'f', NULL, rt_option_flag, offsetof(struct settings, follow),
+     "with top: keep showing the last seconds of a capture that is being written"},
+    {"window", 0, "T", rt_option_duration, offsetof(struct settings, window),
+     "how much time --follow shows (default 5s)"},
     {0},
 };
 
@@ -108,6 +115,13 @@ static int run_diff(struct rt_frontend *frontend, struct settings *settings)
     return rt_run_diff(frontend, &settings->diff, settings->json, settings->full ? 0 : settings->limit);
 }
 
+static int run_follow(const struct rt_frontend *frontend, const struct settings *settings)
+{
+    uint64_t limit = settings->limit == USUAL_LIMIT ? RT_FOLLOW_FITTING : settings->limit;
+    return rt_run_follow(
+        frontend, (struct rt_follow_settings){settings->window, settings->full ? 0 : limit, settings->json});
+}
+
 int main(int argc, char **argv)
 {
     struct settings settings = {.limit = USUAL_LIMIT, .diff.rules = {NAN, RT_USUAL_FLOOR}};
@@ -122,6 +136,10 @@ int main(int argc, char **argv)
     if (!command)
         return RT_STATUS_ERROR;
     frontend.operands++;
+    if (settings.follow ? command != &rt_top_command : settings.window != 0) {
+        rt_say("--follow and --window apply only to top, as in: rt-analyze top --follow app.rtf");
+        return RT_STATUS_ERROR;
+    }
     if (command == &diff_command)
         return run_diff(&frontend, &settings);
     if (settings.diff.markdown || !isnan(settings.diff.rules.threshold) || settings.diff.rules.floor >= 0) {
@@ -132,5 +150,7 @@ int main(int argc, char **argv)
         rt_say("which capture? Name one, as in: rt-analyze %s app.rtf", command->name);
         return RT_STATUS_ERROR;
     }
+    if (settings.follow)
+        return run_follow(&frontend, &settings);
     return run(command, &frontend, &settings);
 }

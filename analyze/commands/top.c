@@ -144,6 +144,18 @@ static void list_classes_json(const struct rt_report *report)
     }
 }
 
+void rt_put_cost_json(struct rt_buffer *out, const struct rt_analysis *analysis, const struct rt_cost *cost,
+                      struct rt_buffer *label)
+{
+    rt_buffer_put_byte(out, '{');
+    rt_put_location_json(out, analysis, cost->location, label);
+    rt_buffer_printf(out, ", \"self\": %" PRIu64 ", \"total\": %" PRIu64 ", \"count\": %" PRIu64, cost->self,
+                     cost->total, cost->count);
+    if (rt_profile_type(analysis->profile.kind)->origin == RT_FROM_BLOCKS)
+        rt_buffer_printf(out, ", \"blocks\": %" PRIu64, cost->blocks);
+    rt_buffer_put_byte(out, '}');
+}
+
 static int list_json(const struct rt_report *report, struct listing *listing)
 {
     const struct rt_analysis *analysis = report->analysis;
@@ -152,15 +164,8 @@ static int list_json(const struct rt_report *report, struct listing *listing)
     rt_put_profile_json(out, &analysis->profile);
     rt_buffer_put_string(out, ",\n  \"functions\": [");
     for (size_t index = 0; index < listing->shown && !rt_output_drain(report->output); index++) {
-        const struct rt_cost *cost = &listing->costs[index];
         rt_json_next_item(out, index);
-        rt_buffer_put_byte(out, '{');
-        rt_put_location_json(out, analysis, cost->location, &listing->label);
-        rt_buffer_printf(out, ", \"self\": %" PRIu64 ", \"total\": %" PRIu64 ", \"count\": %" PRIu64,
-                         cost->self, cost->total, cost->count);
-        if (rt_profile_type(analysis->profile.kind)->origin == RT_FROM_BLOCKS)
-            rt_buffer_printf(out, ", \"blocks\": %" PRIu64, cost->blocks);
-        rt_buffer_put_byte(out, '}');
+        rt_put_cost_json(out, analysis, &listing->costs[index], &listing->label);
     }
     if (rt_profile_type(analysis->profile.kind)->origin == RT_FROM_OBJECTS)
         list_classes_json(report);
