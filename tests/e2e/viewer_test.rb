@@ -63,7 +63,7 @@ class ViewerOfRecordingsTest < TracingTest
     assert_equal %w[Timeline Live], screen.values_at("view", "live-state")
     go.puts
     look_until("a new method shows") { columns(screen["table"], "name").include?(["Object#after"]) }
-    assert_operator screen["window"].last, :>=, screen["range"].last
+    assert_equal 5 * SECOND, screen["window"].reverse.inject(:-)
 
     paused = step(:click, "#pause")
     look_until("the capture has grown") { screen["recorded"] > paused["recorded"] }

@@ -67,10 +67,7 @@ async function followLive(session, timeline) {
       takeOverview(session, await session.source.overview());
     } catch (error) {
       session.set({ following: false, overview: { ...state.overview, live: false } });
-      await Promise.all([timeline.queue.running, session.profileQueue.running]);
-      showProblem(
-        `This page no longer follows the recording. ${error instanceof Error ? error.message : error}`,
-      );
+      showProblem(error);
       return;
     }
     if (state.following && polledAt > profiledAt + GENTLE_PERIOD && !session.profileQueue.running) {

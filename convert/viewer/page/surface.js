@@ -108,7 +108,7 @@ class Surface {
     let text = name.slice(0, LONGEST_LABEL);
     if (this.measure(text) > room) text = text.replace(/\b(?:[A-Z]\w*::)+/, "\u2026");
     if (this.measure(text) > room)
-      text = text.replace(/^(?:block (?:\(.*\) )?in )?\u2026?[A-Z]\w*(?=[#.](?!call$))/, "\u2026");
+      text = text.replace(/^(?:block (?:\(.*\) )?in )?\u2026?[A-Z]\w*(?:\.|(?=#))(?!#?call$)/, "\u2026");
     if (this.measure(text) <= room) return text;
     let length = Math.floor((text.length * room) / this.measure(text));
     while (length > 1 && this.measure(`${text.slice(0, length)}\u2026`) > room) length--;

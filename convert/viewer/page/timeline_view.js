@@ -19,6 +19,8 @@ class TimelineView {
     this.lanes = new Map();
     this.queue = new RequestQueue(showProblem);
     this.asked = "";
+    /** The key of a row to keep at the top until the lanes around it have their heights. */
+    this.sought = "";
     /** @type {MouseEvent | null} Where the pointer rests. */
     this.pointer = null;
     this.hasTooltip = false;
@@ -36,9 +38,17 @@ class TimelineView {
     session.watch(["view"], () => this.revealThread());
   }
 
+  /** What is in view stays there when lanes above it grow. */
   arrange() {
-    this.layout.arrange();
-    /** @type {HTMLElement} */ (this.scroller.firstElementChild).style.height = `${this.layout.height}px`;
+    const { layout, scroller } = this;
+    const { scrollTop } = scroller;
+    const anchor = this.rowsInView(0).find((row) => row.top >= scrollTop);
+    layout.arrange();
+    /** @type {HTMLElement} */ (scroller.firstElementChild).style.height = `${layout.height}px`;
+    const moved = layout.rows.find((row) => row.key === (this.sought || anchor?.key));
+    if (moved && this.sought) scroller.scrollTop = moved.top - HEADING_HEIGHT;
+    else if (moved && anchor && moved.top !== anchor.top && scrollTop)
+      scroller.scrollTop += moved.top - anchor.top;
     byId("timeline").setAttribute("aria-busy", "true");
     this.redraw();
   }
@@ -47,14 +57,11 @@ class TimelineView {
   revealThread() {
     const { threads, view, overview } = this.session.state;
     if (view !== "timeline" || threads?.length !== 1) return;
-    const key = `thread ${threads[0]}`;
     const { process } = overview.threads[threads[0]];
-    this.layout.opened.set(key, true).set(`process ${process}`, true);
-    if (!this.layout.busy.has(key)) this.layout.opened.set(`idle ${process}`, true);
+    this.sought = `thread ${threads[0]}`;
+    this.layout.opened.set(this.sought, true).set(`process ${process}`, true);
+    if (!this.layout.busy.has(this.sought)) this.layout.opened.set(`idle ${process}`, true);
     this.arrange();
-    const top = this.layout.rows.find((row) => row.key === key)?.top ?? 0;
-    const { scrollTop, clientHeight } = this.scroller;
-    if (top < scrollTop || top > scrollTop + clientHeight / 2) this.scroller.scrollTop = top - HEADING_HEIGHT;
   }
 
   /** Returns whether a lane needs more room. */
@@ -102,7 +109,10 @@ class TimelineView {
     const { laneKeys } = this.layout;
     const query = this.query();
     const asked = JSON.stringify([query, overview.end, overview.live]);
-    if (asked === this.asked) return;
+    if (asked === this.asked) {
+      this.sought = "";
+      return;
+    }
     this.asked = asked;
     byId("timeline").setAttribute("aria-busy", "true");
     const { functions, lanes } = await this.session.source.detail(query);
@@ -116,6 +126,7 @@ class TimelineView {
         ]),
       );
     if (this.fold()) this.arrange();
+    else this.sought = "";
     this.draw();
   }
 
