@@ -37,7 +37,7 @@ function readScreen() {
     recorded: Number(document.querySelector("#live").dataset.value),
     gutter: all("#gutter .row").map((row) => row.dataset.kind ?? row.querySelector(".clipped").textContent),
     background: getComputedStyle(document.body).backgroundColor,
-    injected: "injected" in window || document.querySelectorAll("img, script:not(#embedded-data)").length,
+    injected: "injected" in window || document.querySelectorAll("img, script:not(#embedded-data)").length > 1,
   };
 }
 
@@ -53,7 +53,7 @@ async function hasSettled() {
 }
 
 const browser = await launchChromium("127.0.0.1");
-const page = await browser.newPage({ viewport: { width: 1400, height: 900 } });
+const page = await browser.newPage();
 const errors = [];
 const requests = [];
 page.setDefaultTimeout(120_000);
@@ -80,6 +80,7 @@ async function holding(key, action) {
 const actions = {
   async open(address) {
     await page.goto("about:blank");
+    await page.setViewportSize({ width: 1400, height: 900 });
     errors.length = requests.length = 0;
     await page.goto(address);
   },

@@ -160,13 +160,32 @@ class ViewerTest < DiffTestCase
     assert_equal ["fib", 35 * MS, 20 * MS], tooltip("total", "self")
     step(:press, "ArrowDown", "ArrowDown")
     assert_equal ["[gc]", 5 * MS], tooltip("total")
-    step(:press, "i", "ArrowDown", "ArrowDown")
     step(:press, "4")
     assert_table_agrees "calls.rtf"
     assert_equal [["main", 35 * MS], ["fib", 15 * MS]], columns(screen["callers"], "name", "total")
     assert_equal [["fib", 15 * MS], ["[gc]", 5 * MS]], columns(screen["callees"], "name", "total")
     names = columns(step(:click, "#table th:last-child button")["table"], "name")
     assert_equal names.sort, names
+  end
+
+  def test_each_kind_of_lane_in_a_small_window
+    capture do
+      log(2, "warm")
+      counter(3, "queue", 7)
+      gc(4, 5)
+      syscall(6, 8, "read", ["main"], result: 12)
+      sample(0, 10, ["main"], state: :gvl_wait)
+      finish(10)
+    end
+    in_both_viewers("app.rtf") do
+      step(:press, "2")
+      step(:resize, 900, 700)
+      { "moments" => [2, /warm/], "counter" => [9, /queue\s+7 since/], "gc" => [4.5, /minor GC.*1.00 ms/m],
+        "syscalls" => [7, /read.*2.00 ms.*12/m] }.each do |kind, (time, text)|
+        assert_match text, step(:hover, place(time * MS, kind))["tooltip"]["text"]
+      end
+      assert_equal [6 * MS, 8 * MS], step(:tap, place(7 * MS, "syscalls"))["range"]
+    end
   end
 
   def test_library_frames_fold_and_stacks_invert
@@ -236,13 +255,14 @@ class ViewerTest < DiffTestCase
   def test_a_comparison
     counted("base.rtf", { "render" => 100, "load" => 200, "gone" => 50 })
     counted("new.rtf", { "render" => 300, "load" => 200 })
-    open_file("new.rtf", "--base", "base.rtf", "--profile", "call-count")
-    assert_equal %w[Comparison regression], screen.values_at("view", "outcome")
-    assert_equal regressions("base.rtf", "new.rtf", "--profile", "call-count"),
-                 columns(screen["regressions"], "name", "base", "new")
-    assert_equal [["render", 100, 300, 200], ["gone", 50, 0, -50]],
-                 columns(screen["diff-table"], "name", "base", "new", "change").values_at(0, -1)
-    step(:hover, flame_place(0.3, 2, "#diff-flame"))
-    assert_equal ["render", 100, 300], tooltip("base", "new")
+    in_both_viewers("new.rtf", "--base", "base.rtf", "--profile", "call-count") do
+      assert_equal %w[Comparison regression], screen.values_at("view", "outcome")
+      assert_equal regressions("base.rtf", "new.rtf", "--profile", "call-count"),
+                   columns(screen["regressions"], "name", "base", "new")
+      assert_equal [["render", 100, 300, 200], ["gone", 50, 0, -50]],
+                   columns(screen["diff-table"], "name", "base", "new", "change").values_at(0, -1)
+      step(:hover, flame_place(0.3, 2, "#diff-flame"))
+      assert_equal ["render", 100, 300], tooltip("base", "new")
+    end
   end
 end

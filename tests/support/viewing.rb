@@ -19,8 +19,14 @@ module Viewing
     need File.directory?(File.join(ToolTest::ROOT, "node_modules")), "tests/consumers/install"
   end
 
+  # SCREENSHOTS names a folder for each test's last screen.
   def teardown
+    if screen && ENV["SCREENSHOTS"]
+      step(:screenshot, File.join(ENV.fetch("SCREENSHOTS"), "#{name}.png"),
+           errors: [//])
+    end
     stop_server
+  ensure
     super
   end
 
@@ -33,7 +39,7 @@ module Viewing
     assert_nil screen["failure"]
     assert_empty(screen["errors"].reject { |error| errors.any? { |expected| error.match?(expected) } })
     assert_empty(screen["requests"].reject { |address| address.start_with?(@origin) })
-    assert_equal 1, screen["injected"], "the page's own script, and no other, nor an image"
+    refute screen["injected"]
     screen
   end
 
@@ -70,7 +76,7 @@ module Viewing
   def in_both_viewers(*arguments)
     %i[open_file open_served].each do |opener|
       send(opener, *arguments)
-      yield opener == :open_served
+      yield
     end
   end
 

@@ -37,6 +37,8 @@ function enableTabs(session) {
     for (const tab of tabs) {
       tab.hidden = !availableViews(overview).includes(tab.dataset.view ?? "");
       tab.setAttribute("aria-current", String(tab.dataset.view === view));
+      if (tab.dataset.view === "summary")
+        tab.title = overview.lost.length || overview.warnings.length ? "It has warnings" : "";
     }
     byId("summary").hidden = view !== "summary";
     byId("comparison").hidden = view !== "comparison";

@@ -1,24 +1,14 @@
 // Follows a capture that is still being written.
 
-const LIVE_WINDOW = 5e9;
 const LIVE_PERIOD = 100;
 /** In milliseconds, as is the one above: for the profile, and for everything while paused. */
 const GENTLE_PERIOD = 1000;
-
-/**
- * @param {Overview} overview
- * @returns {Interval}
- */
-function lastSeconds({ begin, end }) {
-  const start = Math.max(begin, end - LIVE_WINDOW);
-  return [start, start + LIVE_WINDOW];
-}
 
 /** @param {Session} session */
 function toggleFollowing(session) {
   const { overview, following } = session.state;
   if (following) session.pause();
-  else if (overview.live) session.set({ following: true, range: null, window: lastSeconds(overview) });
+  else if (overview.live) session.set({ following: true, range: null, window: openingWindow(overview) });
 }
 
 /**
@@ -28,13 +18,11 @@ function toggleFollowing(session) {
 function takeOverview(session, overview) {
   const { following, profile } = session.state;
   const known = overview.profiles.some(({ name }) => name === profile);
-  /** @type {Interval} */
-  const whole = [overview.begin, Math.max(overview.end, overview.begin + SHORTEST_VIEW)];
   session.set({
     overview,
     profile: known ? profile : (overview.profiles[0]?.name ?? ""),
     following: following && overview.live,
-    window: !following ? session.state.window : overview.live ? lastSeconds(overview) : whole,
+    window: following ? openingWindow(overview) : session.state.window,
   });
 }
 
@@ -53,7 +41,6 @@ async function followLive(session, timeline) {
     byId("live-state").textContent = state.following ? "Live" : "Paused";
     byId("pause").textContent = state.following ? "Pause" : "Resume";
   });
-  takeOverview(session, state.overview);
   let polledAt = performance.now();
   let profiledAt = polledAt;
   while (state.overview.live) {
@@ -75,5 +62,7 @@ async function followLive(session, timeline) {
       session.loadProfile(true);
     }
   }
+  if (!state.overview.complete)
+    showProblem(["The recording broke off.", ...state.overview.warnings].join("\n"));
   session.loadProfile();
 }

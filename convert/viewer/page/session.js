@@ -1,6 +1,17 @@
 // What the person has chosen to look at, and the profile that goes with it. Views listen for changes.
 
 const SHORTEST_VIEW = 10;
+const LIVE_WINDOW = 5e9;
+
+/**
+ * All of a finished capture, or the last seconds of a live one.
+ * @param {Overview} overview
+ * @returns {Interval}
+ */
+function openingWindow({ begin, end, live }) {
+  const start = live ? Math.max(begin, end - LIVE_WINDOW) : begin;
+  return [start, live ? start + LIVE_WINDOW : Math.max(end, begin + SHORTEST_VIEW)];
+}
 
 /** Keeps one request in flight. Of those that come meanwhile, only the last is made. */
 class RequestQueue {
@@ -60,7 +71,7 @@ class Session {
       overview,
       view: overview.comparison ? "comparison" : overview.live ? "timeline" : "summary",
       profile: overview.profiles[0]?.name ?? "",
-      window: [overview.begin, Math.max(overview.end, overview.begin + SHORTEST_VIEW)],
+      window: openingWindow(overview),
       range: null,
       draft: null,
       threads: null,

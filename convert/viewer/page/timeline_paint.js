@@ -67,7 +67,7 @@ class TimePainter {
       const level = lane.level[box];
       if (level < 0 || end[box] < this.begin) continue;
       const x = this.x(begin[box]);
-      const width = Math.max(this.x(end[box]) - x, isState ? 0.3 : 1);
+      const width = Math.max(this.x(end[box]) - x, isState ? 0 : 1);
       const y = top + Math.min(level, levels) * BOX_HEIGHT;
       const found = matches?.[lane.boxes.function[box]];
       if (
