@@ -32,13 +32,14 @@ class ViewerOfRecordingsTest < TracingTest
   end
 
   def test_a_call_trace_with_pauses_and_spans
-    record!("--trace", "calls,gc", "--", RUBY, "--disable-gems", "-rrtrace", fixture("orders"))
+    record!("-r", 0, "--trace", "calls,gc", "--", RUBY, "--disable-gems", "-rrtrace", fixture("orders"))
     in_both_viewers("app.rtf") do
       assert_summary_agrees "app.rtf"
       assert_equal analyze("gc", "app.rtf").values_at("count", "major_count", "pause_ns"),
                    screen["pauses"].values_at("count", "majorCount", "pause")
       step(:click, "#threads tr[data-name=north]")
-      assert_empty %w[north gc spans moments counter calls] - screen["gutter"]
+      lanes = screen["gutter"].drop_while { |row| row != "north" } - ["gvl"]
+      assert_equal %w[north gc spans moments counter calls], lanes.first(6)
       assert_table_agrees "app.rtf", "--thread", "north"
       select_range(0.4, 0.9)
       assert_table_agrees "app.rtf", "--thread", "north", *shown_range

@@ -19,7 +19,7 @@ def checkout(order)
   Rtrace.span("checkout") do
     price(order)
     render
-    sleep 0.01
+    sleep 0.002
   end
   Rtrace.mark("shipped") if (order % 5).zero?
   Rtrace.counter("orders", order)
