@@ -30,7 +30,8 @@ static struct rt_roll_entry *add(struct rt_roll *roll, uint64_t address, uint64_
         rt_free(entry);
         return NULL;
     }
-    *entry = (struct rt_roll_entry){address, .start = time, .end = time, .dead_by = UINT64_MAX};
+    *entry = (struct rt_roll_entry){address, .start = time, .first_seen = time, .end = time,
+                                    .dead_by = UINT64_MAX};
     return roll->entries[roll->count++] = entry;
 }
 
@@ -60,8 +61,8 @@ struct rt_roll_entry *rt_roll_claim(struct rt_roll *roll, uint64_t address, enum
 struct rt_roll_entry *rt_roll_claim_new(struct rt_roll *roll, uint64_t address, uint64_t time, uint64_t since)
 {
     struct rt_roll_entry *entry = find(roll, address);
-    bool is_same =
-        entry && !(entry->holders & RT_HELD_BY_TRACER) && entry->start >= since && time <= entry->dead_by;
+    bool is_same = entry && !(entry->holders & RT_HELD_BY_TRACER) && entry->first_seen >= since &&
+                   time <= entry->dead_by;
     return hold(is_same ? entry : add(roll, address, time), RT_HELD_BY_TRACER, time);
 }
 

@@ -18,7 +18,8 @@ struct rt_roll_entry {
     unsigned holders;
     bool was_held;
     uint64_t guest; /* of a kernel thread that was only visited: the Ruby thread seen on it, or 0 */
-    uint64_t start;
+    uint64_t start; /* may be a guess, and earlier than it was first seen */
+    uint64_t first_seen;
     uint64_t end;           /* the latest that it is known to have lived */
     uint64_t dead_by;       /* UINT64_MAX until it is known to be dead */
     uint64_t sampled_until; /* before a pause */

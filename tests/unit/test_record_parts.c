@@ -1,6 +1,7 @@
 /* The recorder's small parts, some of them tried on this very process. */
 #include "budget.h"
 #include "machine/machine.h"
+#include "roll.h"
 #include "sampler/pace.h"
 #include "sampler/timers.h"
 #include "target/module.h"
@@ -192,6 +193,19 @@ static void the_tid_is_where_the_c_library_keeps_it(void **state)
     assert_int_equal(tid, gettid());
 }
 
+static void a_guess_at_its_start_does_not_make_a_new_thread_two(void **state)
+{
+    (void)state;
+    const uint64_t tracing_began = 20 * RT_MILLISECOND;
+    struct rt_roll roll = {&(struct rt_journal){0}};
+    struct rt_roll_entry *old = rt_roll_claim(&roll, 0x1000, RT_HELD_BY_SAMPLER, 19 * RT_MILLISECOND);
+    struct rt_roll_entry *young = rt_roll_claim(&roll, 0x2000, RT_HELD_BY_SAMPLER, 23 * RT_MILLISECOND);
+    young->start = 18 * RT_MILLISECOND;
+    assert_ptr_equal(rt_roll_claim_new(&roll, 0x2000, 22 * RT_MILLISECOND, tracing_began), young);
+    assert_ptr_not_equal(rt_roll_claim_new(&roll, 0x1000, 22 * RT_MILLISECOND, tracing_began), old);
+    rt_roll_settle(&roll, true);
+}
+
 static void *wait_for_ever(void *unused)
 {
     pause();
@@ -253,6 +267,7 @@ int main(void)
         cmocka_unit_test(symbols_are_where_the_dynamic_linker_put_them),
         cmocka_unit_test(getters_are_followed_without_being_run),
         cmocka_unit_test(the_tid_is_where_the_c_library_keeps_it),
+        cmocka_unit_test(a_guess_at_its_start_does_not_make_a_new_thread_two),
         cmocka_unit_test(a_process_is_described_though_its_main_thread_has_just_exited),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
