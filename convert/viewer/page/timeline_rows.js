@@ -16,8 +16,8 @@ const LANE_TITLES = {
   spans: "spans",
   moments: "events",
   counter: "counter",
-  samples: "samples",
   calls: "calls",
+  samples: "samples",
   syscalls: "system calls",
   kernel: "kernel",
 };
