@@ -30,12 +30,11 @@ static struct plan plan_stretch(const struct rt_following *following, const stru
 {
     const struct rt_run_layout *run = &layout->runs[index];
     uint64_t begin = RT_MAX(rt_time_at(run, question->begin), run->begin);
-    uint64_t end = RT_MIN(rt_time_at(run, question->end), run->end);
-    /* What happens at the very end belongs to a range that reaches it, unless that is where --until cuts. */
-    bool reaches_end = end == run->end && end == following->runs[index].end;
+    /* A range leaves out its end, and something may happen at a run's very last instant. */
+    uint64_t end = RT_MIN(rt_time_at(run, question->end), run->end + (run->end == following->runs[index].end));
     begin = begin > run->start ? begin : run->earliest;
     end = RT_MAX(end, RT_MAX(begin, run->start) + 1);
-    return (struct plan){rt_excerpt_of_time(following, index, begin, end + reaches_end, question->profile),
+    return (struct plan){rt_excerpt_of_time(following, index, begin, end, question->profile),
                          index,
                          true,
                          {rt_place_of(run, begin), rt_place_of(run, end)}};
