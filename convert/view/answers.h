@@ -25,6 +25,9 @@ rt_answerer rt_answer_overview;
 rt_answerer rt_answer_detail;
 rt_answerer rt_answer_profile;
 
+/* For a thread of its own, beside the passes: gets ready the profile that the page will ask for first. */
+void *rt_prepare_first_profile(void *view);
+
 static inline uint32_t rt_lane_id(int pass, size_t index)
 {
     return (uint32_t)(index * RT_PASS_COUNT + (size_t)pass);

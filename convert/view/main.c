@@ -1,4 +1,5 @@
 /* rt-view: serves the viewer's page for captures of any size, and follows one that is being written. */
+#include "answers.h"
 #include "budget.h"
 #include "commands/frontend.h"
 #include "console.h"
@@ -46,6 +47,8 @@ struct program {
     struct rt_buffer comparison;
     struct rt_buffer title;
     struct rt_error error;
+    pthread_t preparer;
+    bool has_preparer;
 };
 
 static volatile sig_atomic_t is_interrupted;
@@ -136,6 +139,9 @@ static int catch_up(struct program *program)
     uint64_t size = RT_MAX(status.size, 1);
     rt_frontend_set_budget(&program->frontend, status.size);
     int result = rt_view_start(&program->view, &program->error);
+    program->has_preparer =
+        !result && !status.is_growing &&
+        pthread_create(&program->preparer, NULL, rt_prepare_first_profile, &program->view) == 0;
     for (unsigned round = 1;
          !result && !is_interrupted && status.is_live && (!status.is_growing || status.bytes < size);
          round++) {
@@ -270,6 +276,8 @@ int main(int argc, char **argv)
     status = run(&program);
     rt_view_cancel(&program.view);
     rt_server_close(&program.server);
+    if (program.has_preparer)
+        pthread_join(program.preparer, NULL);
     rt_view_close(&program.view);
     rt_buffer_free(&program.comparison);
     rt_buffer_free(&program.title);

@@ -1,5 +1,6 @@
 #include "answers.h"
 #include "budget.h"
+#include "converter.h"
 #include "fail.h"
 #include "sink.h"
 
@@ -113,7 +114,8 @@ static void put_answer(struct gathering *gathering, struct rt_buffer *out)
     struct rt_overview overview = {.analysis = &gathering->finished,
                                    .first_profile = first_profile(gathering),
                                    .is_untimed = is_untimed,
-                                   .title = rt_text_of(gathering->view->title),
+                                   .title =
+                                       rt_conversion_title(&(struct rt_conversion){&gathering->finished}),
                                    .is_live = gathering->status.is_live,
                                    .lanes = gathering->lanes,
                                    .lane_count = gathering->lane_count,

@@ -10,6 +10,7 @@ struct plan {
     size_t first_run;
     bool has_range;
     uint64_t range[2];
+    bool is_final; /* it is of everything, and that won't grow */
 };
 
 /* Damage can take a whole run from an analysis and leave its headers. */
@@ -31,7 +32,8 @@ static struct plan plan_stretch(const struct rt_following *following, const stru
     const struct rt_run_layout *run = &layout->runs[index];
     uint64_t begin = RT_MAX(rt_time_at(run, question->begin), run->begin);
     /* A range leaves out its end, and something may happen at a run's very last instant. */
-    uint64_t end = RT_MIN(rt_time_at(run, question->end), run->end + (run->end == following->runs[index].end));
+    uint64_t end =
+        RT_MIN(rt_time_at(run, question->end), run->end + (run->end == following->runs[index].end));
     begin = begin > run->start ? begin : run->earliest;
     end = RT_MAX(end, RT_MAX(begin, run->start) + 1);
     return (struct plan){rt_excerpt_of_time(following, index, begin, end, question->profile),
@@ -44,7 +46,8 @@ static struct plan plan_stretch(const struct rt_following *following, const stru
 static struct plan make_plan(const struct rt_following *following, const struct rt_layout *layout,
                              const struct rt_question *question)
 {
-    if (!question->has_range || !rt_profile_is_timed(question->profile) || !runs_agree(following, layout))
+    if (!layout || !question->has_range || !rt_profile_is_timed(question->profile) ||
+        !runs_agree(following, layout))
         return (struct plan){rt_excerpt_of_all(following)};
     const struct rt_run_layout *runs = layout->runs;
     size_t first = 0;
@@ -90,32 +93,62 @@ static int keep_threads(struct rt_analysis *analysis, const struct rt_layout *la
     return result ? result : rt_profile_select(&analysis->profile, summary, false);
 }
 
-static int add_up(struct rt_view *view, const struct rt_layout *layout, const struct rt_question *question,
-                  struct rt_buffer *out, struct rt_error *error)
+/* Without a layout, the threads are those that the view's selection gives in the excerpt. */
+static int add_up(struct rt_view *view, const struct plan *plan, const struct rt_layout *layout,
+                  const struct rt_question *question, struct rt_buffer *out, struct rt_error *error)
 {
-    pthread_mutex_lock(&view->lock);
-    bool is_intact = view->following.state != RT_FOLLOWING_TRUNCATED;
-    const char *trouble = rt_following_trouble(&view->following);
-    struct plan plan = is_intact ? make_plan(&view->following, layout, question) : (struct plan){0};
-    pthread_mutex_unlock(&view->lock);
-    if (!is_intact)
-        return rt_fail(error, -ESTALE, "%s", trouble);
-
     struct rt_request request = {.selection = view->selection};
-    request.needs.by_thread = question->ids || rt_selection_picks_threads(&view->selection);
     request.selection.profile = question->profile;
-    request.selection.pid = 0;
-    request.selection.thread = NULL;
+    request.needs.by_thread = layout && (question->ids || rt_selection_picks_threads(&view->selection));
+    if (layout) {
+        request.selection.pid = 0;
+        request.selection.thread = NULL;
+    }
     struct rt_analysis *analysis;
-    int result = rt_excerpt_analyze(&plan.excerpt, request, &view->is_closing, &analysis, error);
+    int result = rt_excerpt_analyze(&plan->excerpt, request, &view->is_closing, &analysis, error);
     if (result)
         return result == -EINVAL ? -EIO : result;
     if (request.needs.by_thread)
-        result = keep_threads(analysis, layout, plan.first_run, question);
+        result = keep_threads(analysis, layout, plan->first_run, question);
     if (!result)
-        result = rt_json_profile(out, analysis, plan.has_range ? plan.range : NULL, RT_VIEWER_STACKS);
+        result = rt_json_profile(out, analysis, plan->has_range ? plan->range : NULL, RT_VIEWER_STACKS);
+    struct rt_buffer *kept = &view->whole_profiles[analysis->profile.kind];
+    if (!result && plan->is_final && !out->failed && !kept->size)
+        rt_buffer_put(kept, out->bytes, out->size);
     rt_analysis_free(analysis);
     return result ? rt_fail(error, result, "can't add up the profile: %s", strerror(-result)) : 0;
+}
+
+/* `layout` may be NULL if the question has neither a range nor threads. */
+static int answer(struct rt_view *view, const struct rt_layout *layout, const struct rt_question *question,
+                  struct rt_buffer *out, struct rt_error *error)
+{
+    pthread_mutex_lock(&view->lock);
+    enum rt_following_state state = view->following.state;
+    const char *trouble = rt_following_trouble(&view->following);
+    struct plan plan = make_plan(&view->following, layout, question);
+    pthread_mutex_unlock(&view->lock);
+    const struct rt_buffer *kept = &view->whole_profiles[question->profile];
+    plan.is_final = state != RT_FOLLOWING_LIVE && !plan.has_range && !question->ids;
+    if (plan.is_final && kept->size) {
+        rt_buffer_put(out, kept->bytes, kept->size);
+        return 0;
+    }
+    if (state == RT_FOLLOWING_TRUNCATED)
+        return rt_fail(error, -ESTALE, "%s", trouble);
+    return add_up(view, &plan, plan.is_final ? NULL : layout, question, out, error);
+}
+
+void *rt_prepare_first_profile(void *context)
+{
+    struct rt_view *view = context;
+    struct rt_buffer out = {0};
+    struct rt_error error;
+    pthread_mutex_lock(&view->profile_lock);
+    answer(view, NULL, &(struct rt_question){.profile = view->selection.profile}, &out, &error);
+    pthread_mutex_unlock(&view->profile_lock);
+    rt_buffer_free(&out);
+    return NULL;
 }
 
 int rt_answer_profile(struct rt_view *view, const struct rt_question *question, struct rt_buffer *out,
@@ -132,7 +165,7 @@ int rt_answer_profile(struct rt_view *view, const struct rt_question *question, 
         if (question->ids[index] >= layout.thread_count)
             result = rt_fail(error, -EINVAL, "there is no such thread");
     if (!result)
-        result = add_up(view, &layout, question, out, error);
+        result = answer(view, &layout, question, out, error);
     rt_layout_free(&layout);
     pthread_mutex_unlock(&view->profile_lock);
     return result;

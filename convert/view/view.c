@@ -138,6 +138,8 @@ void rt_view_close(struct rt_view *view)
         rt_analysis_free(pass->finished);
         rt_kept_lanes_free(&pass->lanes);
     }
+    for (int kind = 0; kind < RT_PROFILE_KIND_COUNT; kind++)
+        rt_buffer_free(&view->whole_profiles[kind]);
     rt_following_close(&view->following);
 }
 

@@ -44,7 +44,8 @@ struct rt_view {
     struct rt_error error;
 
     atomic_bool is_closing;
-    pthread_mutex_t profile_lock; /* one at a time, for the memory's sake */
+    pthread_mutex_t profile_lock; /* of the next; and one is made at a time, for the memory's sake */
+    struct rt_buffer whole_profiles[RT_PROFILE_KIND_COUNT]; /* the answers so far, if nothing grows */
     struct rt_pass passes[RT_PASS_COUNT];
 };
 

@@ -26,7 +26,11 @@ class FollowTest < OfflineTest
         call(7000, 11_000, "late") { flush(9000) }
       end
       finish(12_000)
-    end)).then { |bytes| (chunk_starts(bytes) << bytes.size).each_cons(2).map { |from, to| bytes[from...to] } }
+    end)).then do |bytes|
+      (chunk_starts(bytes) << bytes.size).each_cons(2).map do |from, to|
+        bytes[from...to]
+      end
+    end
   end
 
   # It holds a lock as rt-record does, so that no pause of the test passes for its death.
@@ -57,7 +61,7 @@ class FollowTest < OfflineTest
     assert_equal [["main", 0, 3], ['early\x1B[2J', 1, 3]], seconds("calls")
     assert_equal [["GET", 0.5, 3], ["on CPU", 0, 3]], seconds("spans") + seconds("states")
 
-    write(chunks[1][40..-1] + chunks[2] + chunks[3].chop)
+    write(chunks[1][40..] + chunks[2] + chunks[3].chop)
     wait_for_end(9000)
     assert_equal [true, []], overview.values_at("live", "warnings")
     assert_equal [["main", 0, 9], ['early\x1B[2J', 1, 4], ["late", 7, 9]], seconds("calls")
@@ -93,8 +97,8 @@ class FollowTest < OfflineTest
 
   def test_a_real_recording_is_live_until_its_recorder_dies
     script = "def awaited; $stdin.gets; end; puts $$; $stdout.flush; $stdin.gets; awaited"
-    IO.popen([program("rt-record"), "-q", "-o", path("real.rtf"), "--flush", "100ms", "--rate", "0", "--trace",
-              "calls", "--", RbConfig.ruby, "--disable-gems", "-e", script], "r+") do |recorder|
+    record = [program("rt-record"), "-o", path("real.rtf")] + %w[-q --flush 100ms --rate 0 --trace calls --]
+    IO.popen([*record, RbConfig.ruby, "--disable-gems", "-e", script], "r+") do |recorder|
       recorder.gets
       eventually("the file is there") { File.exist?(path("real.rtf")) }
       start_view("real.rtf")
@@ -129,7 +133,8 @@ class FollowTest < OfflineTest
   def test_top_prints_plain_tables_to_a_pipe
     chunks
     table = tool!("rt-analyze", "top", "whole.rtf", "--since", "2").out
-    assert_equal "From 2.0 s to 12.0 s\n#{table}", tool!("rt-analyze", "top", "-f", "--window", 10, "whole.rtf").out
+    assert_equal "From 2.0 s to 12.0 s\n#{table}",
+                 tool!("rt-analyze", "top", "-f", "--window", 10, "whole.rtf").out
     assert_fails(/only to top/, "rt-analyze", "tree", "--follow", "whole.rtf")
     assert_fails(/--window says/, "rt-analyze", "top", "--follow", "--since", 1, "whole.rtf")
     File.write(path("notes.txt"), "hello")

@@ -41,10 +41,13 @@ class ViewTest < OfflineTest
     token = @address.path
     ["/", "/overview", token.chop, token.tr("0-9a-f", "1-9a-f0"), "#{token[0, 32]}/", "#{token.chop}0/",
      "/x#{token}"].each { |target| assert_equal "403", request(target).code, target }
-    ["rebound.test", "localhost.rebound.test", "127.0.0.10", "127.0.0.1:80.test", "localhost:", ""].each do |host|
+    ["rebound.test", "localhost.rebound.test", "127.0.0.10", "127.0.0.1:80.test", "localhost:",
+     ""].each do |host|
       assert_equal "403", request(token, "Host" => host).code, host
     end
-    %w[localhost localhost:9000 127.0.0.1:1].each { |host| assert_equal "200", request(token, "Host" => host).code }
+    %w[localhost localhost:9000 127.0.0.1:1].each do |host|
+      assert_equal "200", request(token, "Host" => host).code
+    end
     %w[POST PUT HEAD OPTIONS].each { |method| assert_equal "405", request(token, {}, method).code }
     %w[app.rtf ../app.rtf].each { |name| assert_equal "404", request(token + name).code }
     [request(token), request("/"), request("#{token}overview")].each do |response|
@@ -100,8 +103,10 @@ class ViewTest < OfflineTest
   def test_threads_and_profiles_are_those_of_rt_analyze
     start_view(shop_capture)
     facts = overview
-    assert_equal ["app.rtf", false, true, 0, 1000 * MS], facts.values_at(*%w[title live complete begin end])
-    assert_equal pluck(analyze("threads", "app.rtf")["threads"], *%w[tid cpu_ns gc_ns gvl_wait_ns blocked_ns]),
+    assert_equal ["ruby app.rb", false, true, 0, 1000 * MS],
+                 facts.values_at(*%w[title live complete begin end])
+    threads = analyze("threads", "app.rtf")["threads"]
+    assert_equal pluck(threads, *%w[tid cpu_ns gc_ns gvl_wait_ns blocked_ns]),
                  pluck(facts["threads"], *%w[tid cpu gc gvlWait blocked])
     assert_equal %w[cpu wall], pluck(facts["profiles"], "name")
     assert_equal analyzed_costs("app.rtf"), served_costs("cpu")
@@ -113,8 +118,8 @@ class ViewTest < OfflineTest
     facts = overview
     assert_equal [[100], 350 * MS, 600 * MS], [pluck(facts["threads"], "tid"), facts["begin"], facts["end"]]
     assert_equal "wall", facts["profiles"][0]["name"]
-    assert_equal JSON.parse(tool("rt-analyze", "diff", "base.rtf", "app.rtf", "--json", *selection).out)["verdict"],
-                 facts["comparison"]["verdict"]
+    difference = JSON.parse(tool("rt-analyze", "diff", "base.rtf", "app.rtf", "--json", *selection).out)
+    assert_equal difference["verdict"], facts["comparison"]["verdict"]
     assert_equal analyzed_costs("app.rtf", *selection), served_costs("wall")
     assert_equal served_costs("wall"), served_costs("wall", begin: 0, end: 1000 * MS)
     assert_equal ["Shop::Cart#total", 350, 500, 1], rows("samples")[1]
@@ -137,7 +142,9 @@ class ViewTest < OfflineTest
                   ["late [unfinished]", 9, 10, 0]], rows("spans")
     assert_equal [["holds the GVL", 0, 8, 0], ["blocked", 8, 10, 0]], rows("gvl")
     assert_equal([['warm\x1B', ""], ["log", "two\nlines </script> \\xFF #{'long' * 20}"],
-                  ["KeyError", "raised in Cart#total"]], boxes("moments").first(3).map { |box| [box.name, box.text] })
+                  ["KeyError", "raised in Cart#total"]], boxes("moments").first(3).map do |box|
+                                                           [box.name, box.text]
+                                                         end)
     assert_equal [["queue"], -1e300], [pluck(lanes("counter"), "label"), boxes("counter", 9 * MS).last.value]
 
     start_view(capture do
@@ -159,7 +166,9 @@ class ViewTest < OfflineTest
     assert_empty long - single
     assert_equal(shown.sort_by { |box| [box.from, box.depth] }, shown)
     parents = []
-    strays = shown.reject { |box| (parents[box.depth] = box).depth.zero? || box.to <= parents[box.depth - 1].to }
+    strays = shown.reject do |box|
+      (parents[box.depth] = box).depth.zero? || box.to <= parents[box.depth - 1].to
+    end
     assert_empty strays
     shown
   end
@@ -180,7 +189,9 @@ class ViewTest < OfflineTest
       from = calls.sample(random: random).from
       assert_true_to(calls, known, from, from + width, 500)
     end
-    seen = (0..length).step(16 * MS).flat_map { |from| boxes("calls", from, from + (16 * MS), pixels: 16_000) }
+    seen = (0..length).step(16 * MS).flat_map do |from|
+      boxes("calls", from, from + (16 * MS), pixels: 16_000)
+    end
     assert_equal calls, seen.uniq
   end
 
@@ -190,10 +201,12 @@ class ViewTest < OfflineTest
     2.times do
       start_view("busy.rtf")
       length = overview["end"]
-      ranges = Array.new(4) { [random.rand(length), random.rand(length)].sort } + [[0, 1], [length / 2, length]]
+      ranges = Array.new(4) do
+        [random.rand(length), random.rand(length)].sort
+      end + [[0, 1], [length / 2, length]]
       ranges.zip(%w[calls call-count].cycle) do |(from, to), profile|
-        assert_equal analyzed_costs("busy.rtf", "--profile", profile, "--since", "#{from}ns", "--until", "#{to}ns"),
-                     served_costs(profile, begin: from, end: to)
+        selection = ["--profile", profile, "--since", "#{from}ns", "--until", "#{to}ns"]
+        assert_equal analyzed_costs("busy.rtf", *selection), served_costs(profile, begin: from, end: to)
       end
       damage_chunk("busy.rtf", 20)
     end
@@ -214,7 +227,9 @@ class ViewTest < OfflineTest
     assert_operator shown.size, :<, 100
     assert_equal({ "on CPU" => 1250 * MS, "blocked" => 3750 * MS },
                  shown.group_by(&:name).transform_values { |all| all.sum(&:length) })
-    assert_equal([[1234 * MS, 99]], boxes("counter", pixels: 20).map { |box| [box.from, box.value] }.max_by(1, &:last))
+    assert_equal([[1234 * MS, 99]], boxes("counter", pixels: 20).map do |box|
+                                      [box.from, box.value]
+                                    end.max_by(1, &:last))
     assert_equal [4000 % 7], boxes("counter", (4000 * MS) + 1, (4000 * MS) + 2).map(&:value)
   end
 
@@ -240,7 +255,11 @@ class ViewTest < OfflineTest
       finish(30)
     end))
     starts = chunk_starts(bytes) << bytes.size
-    pieces = starts.each_cons(2).map { |from, to| "#{from}.rtf".tap { |name| File.binwrite(path(name), bytes[from...to]) } }
+    pieces = starts.each_cons(2).map do |from, to|
+      "#{from}.rtf".tap do |name|
+        File.binwrite(path(name), bytes[from...to])
+      end
+    end
     start_view(*pieces, calls_capture)
     assert_equal [true, 130 * MS], overview.values_at("complete", "end")
     assert_equal [["main", 0, 30, 0], ["first", 5, 15, 1], ["second", 22, 24, 1]], rows("calls")

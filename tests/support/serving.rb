@@ -64,6 +64,7 @@ module Serving
   # `lane` is one of the overview's, or a kind for the first of that.
   def boxes(lane, from = 0, to = overview["end"], pixels: 10_000)
     lane = lanes(lane).first or return [] if lane.is_a?(String)
+
     parts = ask("detail", begin: from, end: to, pixels: pixels, ids: lane["id"])["parts"]
     part = parts.find { |candidate| candidate["lanes"].any? }
     functions, *columns = part["lanes"][0].values_at(*%w[function begin end depth count text value])
