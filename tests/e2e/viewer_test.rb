@@ -74,7 +74,7 @@ class ViewerOfRecordingsTest < TracingTest
     go.close
     assert_equal 0, finish(recorder)
     look_until("the recording has ended") { !screen["live-state"] }
-    step(:look)
+    assert_nil step(:look)["problem"]
     assert_table_agrees "app.rtf"
 
     stop_server
