@@ -19,6 +19,10 @@ static struct rt_analysis *analysis_of(const struct rt_kept_lanes *lanes)
 static bool is_kept(const struct rt_kept_lanes *lanes, uint32_t track)
 {
     enum rt_track_kind kind = analysis_of(lanes)->timeline.tracks[track - 1].kind;
+    /* Changes of state and pauses give the profile `wall` its stacks where nothing was sampled. */
+    if (kind == RT_TRACK_SAMPLES && !lanes->sink.replay->sampled &&
+        !analysis_of(lanes)->summary.events[RT_EVENT_AMOUNT])
+        return false;
     return kind != RT_TRACK_COUNTS &&
            lanes->has_calls == (kind == RT_TRACK_CALLS || kind == RT_TRACK_OTHER_FIBERS);
 }

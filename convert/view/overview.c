@@ -150,6 +150,8 @@ static int gather(struct gathering *gathering, struct rt_buffer *out, struct rt_
     if (list_lanes(gathering))
         return rt_fail_memory(error);
     rt_analysis_list_recorded(&gathering->finished);
+    if (gathering->status.is_live && !gathering->finished.summary.damage_count)
+        rt_summary_add_damage(&gathering->finished.summary, "", &(struct rt_damage){RT_DAMAGE_UNFINISHED});
     gather_warnings(gathering);
     put_answer(gathering, out);
     return 0;

@@ -57,7 +57,7 @@ class FollowTest < OfflineTest
 
   def test_it_grows_with_whole_chunks_and_shows_what_is_open
     start_view(write(chunks[0] + chunks[1][0, 40]))
-    assert_equal [true, 3000 * MS, []], overview.values_at("live", "end", "warnings")
+    assert_equal [true, false, 3000 * MS, []], overview.values_at("live", "complete", "end", "warnings")
     assert_equal [["main", 0, 3], ['early\x1B[2J', 1, 3]], seconds("calls")
     assert_equal [["GET", 0.5, 3], ["on CPU", 0, 3]], seconds("spans") + seconds("states")
 

@@ -127,6 +127,7 @@ class ViewTest < OfflineTest
 
   def test_calls_fibers_and_pauses
     start_view(calls_capture)
+    assert_empty lanes("samples")
     assert_equal ["", "fiber 1", "fiber 2"], pluck(lanes("calls"), "label")
     assert_equal [["main", 0, 60, 0], ["fib", 10, 40, 1], ["fib", 15, 30, 2], ["[gc]", 20, 25, 3],
                   ["outer", 50, 50, 1], ["Enumerator#next", 55, 60, 1], ["main", 80, 100, 0],
