@@ -8,6 +8,7 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <string.h>
 
 #define MOST_SLICES 500000
 #define MOST_MOMENTS 100000
@@ -93,6 +94,18 @@ static void put_ticks(struct rt_buffer *out, const char *key, uint64_t ticks)
     rt_buffer_put_string(out, eighths[ticks % TICKS_PER_MICROSECOND]);
 }
 
+/* For the importer, which takes only stacks. It is outside of "args", which viewers show. */
+static void put_exact_times(struct rt_buffer *out, const struct rt_slice *slice)
+{
+    if (slice->begin % TICK == 0 && slice->end % TICK == 0)
+        return;
+    rt_buffer_put_string(out, ",\"ns\":[");
+    rt_put_number(out, slice->begin + (uint64_t)FIRST_TICK * TICK);
+    rt_buffer_put_byte(out, ',');
+    rt_put_number(out, slice->end - slice->begin);
+    rt_buffer_put_byte(out, ']');
+}
+
 static void put_arguments(struct exporter *exporter)
 {
     struct rt_buffer *out = &exporter->output->buffer;
@@ -117,8 +130,11 @@ static int put_slice(const struct rt_slice *slice, uint64_t count, const struct 
     struct rt_buffer *out = start_event(exporter);
     put_ticks(out, ",\"ph\":\"X\",\"ts\":", to_ticks(slice->begin));
     put_ticks(out, ",\"dur\":", to_ticks(slice->end) - to_ticks(slice->begin));
+    const char *category = rt_trace_category(exporter->track->kind);
+    if (strcmp(category, "stack") == 0)
+        put_exact_times(out, slice);
     rt_buffer_put_string(out, ",\"cat\":\"");
-    rt_buffer_put_string(out, rt_trace_category(exporter->track->kind));
+    rt_buffer_put_string(out, category);
     rt_buffer_put_string(out, "\",\"name\":");
     rt_analysis_label(exporter->analysis, slice->location, &exporter->label);
     rt_escape_json(out, exporter->label.bytes, exporter->label.size);

@@ -69,7 +69,10 @@ static void put_runs_text(const struct rt_report *report)
 static void put_process_text(const struct rt_report *report, const struct rt_process_summary *process)
 {
     struct rt_buffer *out = &report->output->buffer;
-    rt_buffer_printf(out, "  %" PRIu32, process->pid);
+    if (process->pid)
+        rt_buffer_printf(out, "  %" PRIu32, process->pid);
+    else
+        rt_buffer_put_string(out, "  (no pid)");
     if (process->namespace_pid && process->namespace_pid != process->pid)
         rt_buffer_printf(out, " (%" PRIu32 " in its namespace)", process->namespace_pid);
     put_text(report, "  ", process->command);

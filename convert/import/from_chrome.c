@@ -12,21 +12,24 @@
 
 /* How far down the open slices an end looks for its name. */
 #define MOST_SEARCHED 64
+/* Nanoseconds by which rtrace's export moves a time. */
+#define MOST_ROUNDING 62
 
 // clang-format off
-enum { EVENTS, PROFILE, NODE, NODE_NAME, NODE_PARENT, SAMPLE, EVENT, PHASE, NAME, CATEGORY, PID, TID, TIME, LENGTH,
-       THREAD_LENGTH, STACK, WEIGHT, GIVEN_NAME, PATH };
+enum { EVENTS, PROFILE, NOTE, NODE, NODE_NAME, NODE_PARENT, SAMPLE, EVENT, PHASE, NAME, CATEGORY, PID, TID, TIME, LENGTH,
+       THREAD_LENGTH, EXACT, STACK, WEIGHT, GIVEN_NAME, PATH };
 
 #define MEMBERS(at) {at "/name", NAME}, {at "/pid", PID}, {at "/tid", TID}, {at "/ts", TIME}, {at "/sf", STACK}, \
     {at "/weight", WEIGHT}
 #define EVENT_ROUTES(at) {at, EVENT, true}, MEMBERS(at), {at "/ph", PHASE}, {at "/cat", CATEGORY}, \
-    {at "/dur", LENGTH}, {at "/tdur", THREAD_LENGTH}, {at "/args/name", GIVEN_NAME}, {at "/args/file", PATH}
+    {at "/dur", LENGTH}, {at "/tdur", THREAD_LENGTH}, {at "/args/name", GIVEN_NAME}, {at "/args/file", PATH}, \
+    {at "/ns/*", EXACT}
 
 static const struct rt_json_route routes[] = {
     {"traceEvents", EVENTS, true}, EVENT_ROUTES("*"), EVENT_ROUTES("traceEvents/*"),
     {"samples/*", SAMPLE}, MEMBERS("samples/*"),
     {"stackFrames/%", NODE, true}, {"stackFrames/%/name", NODE_NAME}, {"stackFrames/%/parent", NODE_PARENT},
-    {"otherData/profile", PROFILE},
+    {"otherData/profile", PROFILE}, {"otherData/note", NOTE},
     {NULL},
 };
 // clang-format on
@@ -56,6 +59,7 @@ struct state {
     struct rt_map commands;       /* by the string of a pid */
     struct rt_map begun;          /* the names of B events */
     uint32_t profile;             /* of which rtrace drew the slices */
+    uint32_t note;                /* on what it left out */
 
     struct event event; /* the one being read, with the following */
     unsigned given;     /* a bit for each member */
@@ -63,6 +67,8 @@ struct state {
     uint32_t ids[2]; /* the strings of its pid and tid */
     uint32_t stack, given_name;
     struct rt_decimal weight;
+    uint64_t exact[2]; /* its time and length in nanoseconds, where rtrace rounded those */
+    size_t exact_count;
 
     int64_t origin;
     uint64_t other_phases, without_time, unopened, unclosed;
@@ -112,6 +118,23 @@ static void take_metadata(struct rt_import *import, struct state *state)
         rt_import_check(import, rt_map_put(&state->commands, state->ids[0], state->given_name));
 }
 
+static bool is_rounded(uint64_t exact, uint64_t rounded)
+{
+    return exact - rounded + MOST_ROUNDING <= 2 * MOST_ROUNDING;
+}
+
+/* Another tool may have moved or cut the slice since, and left the key that it doesn't know as it was. */
+static void restore_exact_times(struct state *state)
+{
+    struct event *event = &state->event;
+    const uint64_t *exact = state->exact;
+    if (state->exact_count != RT_COUNT(state->exact) || !is_rounded(exact[0], (uint64_t)event->time) ||
+        !is_rounded(exact[0] + exact[1], (uint64_t)event->time + (uint64_t)event->length))
+        return;
+    event->time = (int64_t)exact[0];
+    event->length = (int64_t)exact[1];
+}
+
 static void close_event(struct rt_import *import, struct state *state)
 {
     struct event *event = &state->event;
@@ -129,6 +152,8 @@ static void close_event(struct rt_import *import, struct state *state)
             event->length = (int64_t)rt_import_value(import, state->weight, 0);
         } else if (event->phase == 'B') {
             rt_import_check(import, rt_map_put(&state->begun, event->name, 1));
+        } else if (event->phase == 'X' && event->is_stack) {
+            restore_exact_times(state);
         }
         event->thread = find_thread(import, state->ids);
         event->order = (uint32_t)state->event_count;
@@ -157,6 +182,8 @@ static void take_member(struct rt_import *import, struct state *state, const str
         event->length = nanoseconds(import, value);
     else if (value->id == WEIGHT)
         state->weight = rt_json_number(import, value);
+    else if (value->id == EXACT && state->exact_count < RT_COUNT(state->exact))
+        state->exact_count += rt_decimal_count(value->text, RT_MAX_TIME, &state->exact[state->exact_count]);
     state->given |= 1U << value->id;
 }
 
@@ -183,14 +210,15 @@ static void take(struct rt_import *import, void *context, const struct rt_json_v
         state->event = (struct event){.phase = value->id == SAMPLE ? 'P' : 0};
         state->given = state->ids[0] = state->ids[1] = state->stack = state->given_name = 0;
         state->weight = (struct rt_decimal){1};
+        state->exact_count = 0;
         state->is_inside = true;
     } else if (value->id >= SAMPLE && value->type == RT_JSON_CLOSE) {
         state->is_inside = false;
         close_event(import, state);
     } else if (value->id >= SAMPLE) {
         state->other_phases++;
-    } else if (value->id == PROFILE) {
-        state->profile = rt_json_string(import, value);
+    } else if (value->id == PROFILE || value->id == NOTE) {
+        *(value->id == PROFILE ? &state->profile : &state->note) = rt_json_string(import, value);
     } else {
         state->has_phases |= value->id == EVENTS;
         take_node(import, state, value);
@@ -299,6 +327,9 @@ static void put_sample(struct rt_import *import, struct state *state, const stru
                            rt_import_text(import, key).bytes);
             return;
         }
+        if (state->open.depth == state->node_count)
+            rt_import_fail(import, "in stackFrames, the frame '%.40s' is among its own parents",
+                           rt_import_text(import, key).bytes);
         rt_import_push(import, &state->open, state->nodes[position - 1].frame);
         key = state->nodes[position - 1].parent;
     }
@@ -349,7 +380,13 @@ static void finish(struct rt_import *import, void *context, size_t open)
         uint32_t command = rt_map_get(&state->commands, import->threads[id].process);
         import->threads[id].command = command ? command : import->threads[id].command;
     }
-    pair_events(import, state, adopt_profile(import, state));
+    bool is_ours = adopt_profile(import, state);
+    if (is_ours && state->note)
+        rt_import_notice(import, "found that its export had %.400s",
+                         rt_import_text(import, state->note).bytes);
+    pair_events(import, state, is_ours);
+    if (is_ours)
+        rt_nesting_report_fibers(import, &state->nesting);
     rt_nesting_write(import, &state->nesting);
     for (size_t index = 0; index < state->event_count && !import->failure; index++)
         if (state->events[index].phase == 'P')

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #define LONGEST_QUOTE 40
+#define MANY_LINES 100
 
 struct reader {
     struct rt_import *import;
@@ -41,10 +42,37 @@ static bool split(struct rt_text line, struct rt_text *stack, struct rt_decimal 
     return rt_decimal_parse(take_last_word(stack), count) && !is_comment(line);
 }
 
-/* Any text may have a line that ends in a number. */
-static bool is_mostly_stacks(uint64_t stacks, uint64_t with_callers, uint64_t others)
+static bool has_time_of_day(struct rt_text text)
 {
-    return stacks > others || (with_callers && stacks * 10 > others);
+    static const char shape[] = "00:00:00";
+    for (size_t start = 0; start + strlen(shape) <= text.size && text.bytes[start] != ';'; start++) {
+        size_t size = 0;
+        for (const char *at = text.bytes + start;
+             shape[size] && (shape[size] == ':' ? *at == ':' : *at >= '0' && *at <= '9'); at++)
+            size++;
+        if (!shape[size])
+            return true;
+    }
+    return false;
+}
+
+/* As in "Ann; 31;". */
+static bool ends_with_cell(struct rt_text text)
+{
+    if (!rt_text_ends(text, ";"))
+        return false;
+    size_t start = --text.size;
+    while (start && text.bytes[start - 1] != ';')
+        start--;
+    return rt_decimal_parse(rt_text_trim(rt_text_after(text, start)), &(struct rt_decimal){0});
+}
+
+/* Logs, tables and settings have lines that end in a number too. */
+static bool is_other_text(struct rt_text stack)
+{
+    return has_time_of_day(stack) || ends_with_cell(stack) ||
+           (!has_callers(stack) && (rt_text_ends(stack, ",") || rt_text_ends(stack, ":") ||
+                                    rt_text_ends(stack, " =") || memchr(stack.bytes, '\t', stack.size)));
 }
 
 static bool recognises(struct rt_text head)
@@ -59,14 +87,15 @@ static bool recognises(struct rt_text head)
     for (struct rt_text line; rt_text_next_line(&head, &line);) {
         if (!line.size || is_comment(line))
             continue;
-        bool is_stack = split(line, &stack, &count) && stack.size;
+        bool is_stack = split(line, &stack, &count) && stack.size && !is_other_text(stack);
         /* One stack may be longer than the head. */
         if (!is_stack && !head.size && line.size > UINT16_MAX / 2 && has_callers(line))
             return true;
-        counts[is_stack]++;
+        /* The head may end in the middle of a line. */
+        counts[is_stack] += is_stack || head.size || counts[true] < MANY_LINES;
         with_callers += is_stack && has_callers(stack);
     }
-    return is_mostly_stacks(counts[true], with_callers, counts[false]);
+    return with_callers ? counts[true] * 10 > counts[false] : counts[true] && !counts[false];
 }
 
 /* The lines are usually sorted, so most frames are those of the line before. */
@@ -125,8 +154,9 @@ static void read_line(struct reader *reader, struct rt_text line, uint32_t threa
                   &(struct rt_import_entry){thread, &reader->stack,
                                             &(struct rt_import_amount){RT_MEASURE_COUNT, value, value}, 1});
     reader->lines_with_callers += reader->stack.depth > 1;
-    reader->has_two_counts =
-        reader->has_two_counts && rt_decimal_parse(take_last_word(&stack), &count) && stack.size;
+    /* Early versions of rbspy end each frame with "line 12". */
+    reader->has_two_counts = reader->has_two_counts && rt_decimal_parse(take_last_word(&stack), &count) &&
+                             stack.size && !rt_text_ends(stack, " line");
 }
 
 static void read_folded(struct rt_import *import)
@@ -142,8 +172,11 @@ static void read_folded(struct rt_import *import)
         rt_import_fail(import, "expected frames joined by ';', a space and a count");
     }
     if (reader.has_two_counts)
-        rt_import_notice(import, "took the last of the two numbers that end each line; if they are two "
-                                 "profiles, import each and use --base");
+        rt_import_fail(import,
+                       "every line ends in two numbers, as difffolded.pl writes them; convert the two "
+                       "profiles that it was made from: rt-convert NEW --base OLD");
+    if (!reader.lines_with_callers)
+        rt_import_notice(import, "took it for folded stacks, though no line has frames joined by ';'");
     rt_import_report_fractions(import);
     rt_free(reader.stack.frames);
     rt_buffer_free(&reader.last);

@@ -15,6 +15,10 @@
 #define MOST_HEAD_LINES 50
 #define HEXADECIMAL "0123456789abcdef"
 #define DIGITS "0123456789"
+/* perf pads its numbers, and without an event's name nothing else tells them apart. */
+#define PERIOD_WIDTH 10
+#define ADDRESS_WIDTH 16
+#define ADVICE "run perf script without -F, or with at least -F comm,tid,time,ip,sym"
 
 struct header {
     struct rt_text command;
@@ -27,6 +31,7 @@ struct header {
     int64_t time;
     bool has_time;
     bool has_thread;
+    bool has_padded_address;
     bool is_certain; /* else it is a header only if frames follow */
 };
 
@@ -42,6 +47,8 @@ struct reader {
 
     bool has_origin; /* these come from the first sample */
     int64_t origin;
+    bool starts_at_zero;
+    int64_t last_time;
     uint32_t chosen_event;
     bool has_modules;
     bool has_call_graphs;
@@ -106,6 +113,23 @@ static bool is_event(struct rt_text word)
     return word.size > 1 && rt_text_ends(word, ":");
 }
 
+/* With its padding, but not the space after the word before. */
+static size_t width_of(const struct rt_text *word)
+{
+    return (size_t)(word->bytes - word[-1].bytes) + word->size - word[-1].size - (word[-1].size > 0);
+}
+
+static bool parse_padded_period(const struct rt_text *word, struct header *header)
+{
+    return width_of(word) >= PERIOD_WIDTH && parse_digits(*word, RT_MAX_TIME, &header->period);
+}
+
+static bool is_padded_address(const struct rt_text *word)
+{
+    return word->size <= ADDRESS_WIDTH && width_of(word) >= ADDRESS_WIDTH &&
+           span_of(*word, HEXADECIMAL) == word->size;
+}
+
 /* A command may have spaces and digits, so the fields are read outward from the time, or else the event.
  * Returns how many words come before the thread's fields end, and sets `*next` to the first that is no field.
  */
@@ -118,7 +142,8 @@ static size_t parse_middle(const struct rt_text *words, size_t count, struct hea
     if (header->has_time) {
         *next = at + 1;
         /* A number with a symbol after it may be an address. */
-        if (*next < count && (*next + 1 == count || is_event(words[*next + 1])))
+        if (*next < count &&
+            (*next + 1 == count || is_event(words[*next + 1]) || width_of(&words[*next]) >= PERIOD_WIDTH))
             *next += parse_digits(words[*next], RT_MAX_TIME, &header->period);
         if (*next < count && is_event(words[*next]))
             header->event = words[(*next)++];
@@ -128,22 +153,45 @@ static size_t parse_middle(const struct rt_text *words, size_t count, struct hea
         at++;
     *next = RT_MIN(at + 1, count);
     if (at >= count)
-        return count;
+        return count - (count && parse_padded_period(&words[count - 1], header));
     header->event = words[at];
+    if (parse_padded_period(&words[at - 1], header))
+        return at - 1;
     bool follows_thread =
         at > 2 && (parse_thread(words[at - 2], header) || parse_cpu(words[at - 2], &header->cpu));
     return at - (follows_thread && parse_digits(words[at - 1], RT_MAX_TIME, &header->period));
 }
 
+/* Returns how many words come before the first padded address. With the field addr there are two, and the
+ * code's, at `*last`, follows the data's. */
+static size_t find_addresses(const struct rt_text *words, size_t count, size_t *last)
+{
+    size_t first = count;
+    for (size_t index = 1; index < count; index++) {
+        if (is_padded_address(&words[index])) {
+            first = RT_MIN(first, index);
+            *last = index;
+        }
+    }
+    return first;
+}
+
 static bool parse_header(struct rt_text line, struct header *header)
 {
-    struct rt_text words[MOST_WORDS];
+    struct rt_text all[1 + MOST_WORDS] = {{line.bytes}}; /* so that the first word has a width too */
+    struct rt_text *words = all + 1;
     size_t count = 0;
     for (struct rt_text rest = line; count < MOST_WORDS && rest.size;)
         words[count++] = take_word(&rest);
     *header = (struct header){.command = {""}, .event = {""}, .rest = {""}};
     size_t next;
-    size_t at = parse_middle(words, count, header, &next);
+    size_t address = 0;
+    size_t at = parse_middle(words, find_addresses(words, count, &address), header, &next);
+    header->has_padded_address = address;
+    next = address ? address : next;
+    /* The field misc is a few letters, such as K for the kernel. */
+    at -= at > 1 && span_of(words[at - 1], "KUHGgMESp") == words[at - 1].size &&
+          (parse_cpu(words[at - 2], &header->cpu) || parse_thread(words[at - 2], header));
     at -= at && parse_cpu(words[at - 1], &header->cpu);
     header->has_thread = at && parse_thread(words[at - 1], header);
     if (!header->has_thread)
@@ -155,7 +203,8 @@ static bool parse_header(struct rt_text line, struct header *header)
     if (next < count)
         header->rest = rt_text_after(line, (size_t)(words[next].bytes - line.bytes));
     header->event.size -= header->event.size > 0;
-    header->is_certain = header->has_time || (header->event.size && header->has_thread);
+    header->is_certain =
+        header->has_time || header->has_thread + (header->event.size > 0) + (address > 0) >= 2;
     return (header->is_certain || header->has_thread || header->event.size) &&
            !rt_text_holds(line, "PERF_RECORD_");
 }
@@ -171,6 +220,15 @@ static bool is_frame(struct rt_text line)
     return starts_with_address(line) && (rt_is_blank(line.bytes[0]) || rt_text_ends(line, ")"));
 }
 
+/* Such a file is perf's even if its samples have no headers, and can be told what it lacks. */
+static bool is_padded_frame(struct rt_text line)
+{
+    struct rt_text rest = line;
+    struct rt_text address = take_word(&rest);
+    return line.bytes[0] == '\t' && starts_with_address(line) &&
+           address.bytes + address.size == line.bytes + 1 + ADDRESS_WIDTH;
+}
+
 static bool recognises(struct rt_text head)
 {
     struct header header;
@@ -179,12 +237,12 @@ static bool recognises(struct rt_text head)
     if (rt_text_is_binary((struct rt_text){head.bytes, RT_MIN(head.size, 512)}))
         return false;
     for (struct rt_text line; count < MOST_HEAD_LINES && rt_text_next_line(&head, &line);) {
-        if (!line.size || line.bytes[0] == '#')
+        if (!line.size || line.bytes[0] == '#' || rt_text_holds(line, "PERF_RECORD_"))
             continue;
         bool is_header = parse_header(line, &header);
-        bool has_own_frame =
-            is_header && header.is_certain && starts_with_address(header.rest) && rt_text_ends(line, ")");
-        if (has_own_frame ||
+        bool has_own_frame = is_header && header.is_certain && starts_with_address(header.rest) &&
+                             (rt_text_ends(line, ")") || header.has_padded_address);
+        if (has_own_frame || is_padded_frame(line) ||
             (is_header && header.has_time && header.has_thread &&
              (header.event.size || starts_with_address(header.rest))) ||
             (follows_header && is_frame(line) && (rt_text_ends(line, ")") || line.bytes[0] == '\t') &&
@@ -215,6 +273,18 @@ static struct rt_text take_module(struct rt_text *text)
     return rt_text_of("");
 }
 
+/* Fields such as insnlen and iregs follow the module. */
+static struct rt_text without_later_fields(struct rt_text text)
+{
+    size_t size = text.size;
+    while (size && text.bytes[size - 1] != ')')
+        size--;
+    struct rt_text frame = {text.bytes, size};
+    struct rt_text module = take_module(&frame);
+    return rt_text_starts(module, "/") || rt_text_starts(module, "[") ? (struct rt_text){text.bytes, size}
+                                                                      : text;
+}
+
 static struct rt_text without_offset(struct rt_text symbol)
 {
     size_t size = symbol.size;
@@ -230,6 +300,7 @@ static uint32_t parse_frame(struct reader *reader, struct rt_text text)
 {
     struct rt_import *import = reader->import;
     struct rt_text address = take_word(&text);
+    text = without_later_fields(text);
     struct rt_text module = take_module(&text);
     if (import->source->line_is_open && !module.size && (reader->has_modules || !import->written))
         return 0;
@@ -274,6 +345,7 @@ static void put_sample(struct reader *reader)
     if (!reader->has_origin) {
         reader->has_origin = true;
         reader->origin = begin;
+        reader->starts_at_zero = header->has_time && !header->time;
         reader->chosen_event = reader->event;
         import->sample_period = is_clock ? header->period : 0;
     }
@@ -282,14 +354,21 @@ static void put_sample(struct reader *reader)
         reader->other_event = reader->event;
         return;
     }
+    if (reader->starts_at_zero && header->time < reader->last_time) {
+        import->line = reader->header_line;
+        rt_import_fail(import,
+                       "this sample is earlier than the one before it; run perf script without --deltatime");
+    }
+    reader->last_time = header->time;
     struct rt_import_amount amounts[] = {{is_clock ? RT_MEASURE_CPU : RT_MEASURE_COUNT, header->period, 1},
                                          {RT_MEASURE_SAMPLES, 1, 1}};
     bool has_period = header->period;
     uint64_t time = begin > reader->origin ? (uint64_t)begin - (uint64_t)reader->origin : 0;
+    /* Where files were joined, a sample may be from before the capture's start. */
+    bool is_timed = header->has_time && header->time >= reader->origin;
     rt_import_reverse(&reader->stack);
-    rt_import_put(import,
-                  &(struct rt_import_entry){find_thread(reader), &reader->stack, amounts + !has_period,
-                                            1 + has_period, header->has_time, time});
+    rt_import_put(import, &(struct rt_import_entry){find_thread(reader), &reader->stack,
+                                                    amounts + !has_period, 1 + has_period, is_timed, time});
 }
 
 static void skip_sample(struct reader *reader)
@@ -373,8 +452,12 @@ static void read_perf(struct rt_import *import)
         rt_import_notice(
             import, "found no blank line at its end; if it was cut short, the last stack lacks its callers");
     close_sample(&reader);
-    if (import->written && !import->frames.count)
-        rt_import_notice(import, "found samples but no frames; give perf script the fields ip and sym");
+    if (!import->written || !import->frames.count) {
+        import->line = import->written ? 0 : import->first_skipped;
+        rt_import_fail(import,
+                       "it looks like the text of perf script, but has no whole sample with %s; " ADVICE,
+                       import->written ? "a frame" : "a thread or a time");
+    }
     if (reader.other_samples)
         rt_import_notice(import,
                          "kept the samples of %.80s, but not the %s of other events, such as %.80s; perf "

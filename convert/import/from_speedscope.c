@@ -301,6 +301,8 @@ static void finish(struct rt_import *import, void *context, size_t open)
             put_samples(import, state, profile, thread);
     }
     import->line = 0;
+    if (state->is_ours)
+        rt_nesting_report_fibers(import, &state->calls);
     rt_nesting_write(import, &state->calls);
     rt_import_report_fractions(import);
     if (side_tracks)

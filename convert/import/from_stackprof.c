@@ -9,7 +9,7 @@
 #include <inttypes.h>
 
 // clang-format off
-enum { MODE, INTERVAL, SAMPLES, MISSED, FRAMES, FRAME, NAME, PATH, LINE, SELF, RAW, RAW_LINE, DELTA };
+enum { MODE, INTERVAL, SAMPLES, MISSED, FRAMES, FRAME, NAME, PATH, LINE, SELF, RAW, RAW_LINE, DELTA, STAMP };
 // clang-format on
 
 static const struct rt_json_route routes[] = {
@@ -26,6 +26,7 @@ static const struct rt_json_route routes[] = {
     {"raw/*", RAW, true},
     {"raw_lines/*", RAW_LINE},
     {"raw_timestamp_deltas/*", DELTA},
+    {"raw_sample_timestamps/*", STAMP},
     {NULL},
 };
 
@@ -49,6 +50,8 @@ struct state {
     size_t line_count, line_capacity;
     int64_t *deltas; /* nanoseconds before each sample */
     size_t delta_count, delta_capacity;
+    int64_t *stamps; /* nanoseconds at each sample, by any clock */
+    size_t stamp_count, stamp_capacity;
     struct rt_import_stack stack;
 };
 
@@ -76,10 +79,17 @@ static void take_function(struct rt_import *import, struct state *state, const s
         function->self = rt_json_count(import, value, RT_MAX_TIME);
 }
 
+static int64_t nanoseconds(struct rt_import *import, const struct rt_json_value *value)
+{
+    int64_t time = 0;
+    if (!rt_decimal_scale(rt_json_number(import, value), 3, &time, NULL))
+        rt_import_fail(import, RT_TIMES_TOO_LONG);
+    return RT_MAX(time, 0);
+}
+
 static void take(struct rt_import *import, void *context, const struct rt_json_value *value)
 {
     struct state *state = context;
-    int64_t delta = 0;
     switch (value->id) {
     case MODE:
         state->mode = rt_json_string(import, value);
@@ -99,9 +109,10 @@ static void take(struct rt_import *import, void *context, const struct rt_json_v
         RT_IMPORT_APPEND(import, state, line, rt_json_line_number(value));
         break;
     case DELTA:
-        if (!rt_decimal_scale(rt_json_number(import, value), 3, &delta, NULL))
-            rt_import_fail(import, RT_TIMES_TOO_LONG);
-        RT_IMPORT_APPEND(import, state, delta, delta);
+        RT_IMPORT_APPEND(import, state, delta, nanoseconds(import, value));
+        break;
+    case STAMP:
+        RT_IMPORT_APPEND(import, state, stamp, nanoseconds(import, value));
         break;
     default:
         take_function(import, state, value);
@@ -180,9 +191,18 @@ static void build_stack(struct rt_import *import, struct state *state, size_t fi
     }
 }
 
+/* The deltas leave out the time for which the profiler was stopped. Old versions write nothing else. */
+static uint64_t earliest_begin(const struct state *state, size_t sample)
+{
+    if (state->stamp_count != state->delta_count || state->stamps[sample] < state->stamps[0])
+        return 0;
+    uint64_t end = (uint64_t)(state->stamps[sample] - state->stamps[0]) + (uint64_t)state->deltas[0];
+    return end - RT_MIN(end, (uint64_t)state->deltas[sample]);
+}
+
 static void put_stacks(struct rt_import *import, struct state *state, uint32_t thread)
 {
-    const int64_t *delta = state->deltas;
+    size_t sample = 0;
     uint64_t time = 0;
     for (size_t at = 0; at < state->raw_count && !import->failure; at += state->raws[at] + 2) {
         uint64_t count = state->raws[at + state->raws[at] + 1];
@@ -191,8 +211,9 @@ static void put_stacks(struct rt_import *import, struct state *state, uint32_t t
             put_count(import, state, thread, count);
             continue;
         }
-        for (; count && !import->failure; count--, delta++) {
-            uint64_t length = rt_import_value(import, (struct rt_decimal){RT_MAX(*delta, 0)}, 0);
+        for (; count && !import->failure; count--, sample++) {
+            time = RT_MAX(time, earliest_begin(state, sample));
+            uint64_t length = rt_import_value(import, (struct rt_decimal){state->deltas[sample]}, 0);
             struct rt_import_amount amounts[] = {{RT_MEASURE_WALL, length, 1}, {RT_MEASURE_SAMPLES, 1, 1}};
             rt_import_put(import, &(struct rt_import_entry){thread, &state->stack, amounts, 2, true, time});
             time += length;
@@ -208,8 +229,11 @@ static void finish(struct rt_import *import, void *context, size_t open)
     (void)open;
     uint64_t count = count_raw(import, state);
     struct rt_text mode = rt_import_text(import, state->mode);
-    if (!mode.size)
-        rt_import_fail(import, "it has frames as stackprof's JSON does, but no mode");
+    if (!rt_text_lists(rt_text_of("wall,cpu,object,custom"), mode))
+        rt_import_fail(import,
+                       "it has frames as stackprof's JSON does, but its mode is '%.40s', not wall, cpu, "
+                       "object or custom",
+                       mode.bytes);
     bool has_times = rt_text_is(mode, "wall") && count && count == state->delta_count;
     import->primary = has_times                    ? RT_MEASURE_WALL
                       : rt_text_is(mode, "object") ? RT_MEASURE_ALLOC
@@ -236,6 +260,7 @@ static void free_state(void *context)
     rt_free(state->raws);
     rt_free(state->lines);
     rt_free(state->deltas);
+    rt_free(state->stamps);
     rt_free(state->stack.frames);
 }
 

@@ -65,7 +65,33 @@ static int import_profile(const struct rt_intake *intake, struct rt_source *sour
                                                                       : result;
 }
 
-/* A capture in a file is read where it is. Anything else becomes one. */
+static ssize_t read_piped(void *context, void *bytes, size_t size)
+{
+    struct rt_piped *piped = context;
+    if (piped->position == piped->start.size)
+        return rt_read_some(piped->fd, bytes, size);
+    size = RT_MIN(size, piped->start.size - piped->position);
+    memcpy(bytes, piped->start.bytes + piped->position, size);
+    piped->position += size;
+    return (ssize_t)size;
+}
+
+/* One writer may fill several named pipes in turn, so each of those is drained before the next is opened. */
+static bool may_stream(const struct rt_intake *intake, const struct rt_source *source)
+{
+    return !intake->needs_files && !source->is_zipped && !source->is_wide &&
+           (source->fd == STDIN_FILENO || intake->count == intake->total);
+}
+
+static void keep_piped(struct rt_intake *intake, struct rt_input *input, struct rt_source *source)
+{
+    struct rt_piped *piped = &intake->pipes[input - intake->inputs];
+    *piped = (struct rt_piped){source->fd, source->text, source->position};
+    source->text = (struct rt_buffer){0};
+    *input = (struct rt_input){input->name, piped->fd, .source = read_piped, .context = piped};
+}
+
+/* A capture is read where it is, if that will do. Anything else becomes one in a temporary file. */
 static int prepare(struct rt_intake *intake, struct rt_input *input, int fd, struct rt_error *error)
 {
     struct rt_source source = {fd, error, show_reading, intake};
@@ -78,6 +104,10 @@ static int prepare(struct rt_intake *intake, struct rt_input *input, int fd, str
     struct stat status;
     if (stays && intake->needs_files && fstat(fd, &status) == 0 && S_ISREG(status.st_mode))
         input->size = (uint64_t)status.st_size;
+    if (is_capture && !stays && may_stream(intake, &source)) {
+        keep_piped(intake, input, &source);
+        stays = true;
+    }
     if (!result && !stays)
         result = make_file(input, error);
     if (!result && !stays)
@@ -102,7 +132,7 @@ static int open_input(struct rt_intake *intake, const char *operand, bool *has_s
         return rt_fail(error, code, "can't open %s: %s", input->name, strerror(-code));
     }
     int result = prepare(intake, input, fd, error);
-    if (!is_stdin)
+    if (!is_stdin && fd != input->fd)
         close(fd);
     return result;
 }
@@ -115,9 +145,11 @@ bool rt_intake_open(struct rt_intake *intake, struct rt_frontend *frontend, cons
     struct rt_error error;
     bool has_stdin = false;
     intake->frontend = frontend;
-    intake->inputs = rt_allocate(count + 1, sizeof *intake->inputs);
-    int result = intake->inputs ? 0 : -ENOMEM;
-    for (size_t index = 0; !result && index < count + (base != NULL); index++)
+    intake->total = count + (base != NULL);
+    intake->inputs = rt_allocate(intake->total, sizeof *intake->inputs);
+    intake->pipes = rt_allocate(intake->total, sizeof *intake->pipes);
+    int result = intake->inputs && intake->pipes ? 0 : -ENOMEM;
+    for (size_t index = 0; !result && index < intake->total; index++)
         result = open_input(intake, index < count ? frontend->operands[index] : base, &has_stdin, &error);
     if (result) {
         rt_frontend_say_failure(result, &error);
@@ -131,8 +163,11 @@ bool rt_intake_open(struct rt_intake *intake, struct rt_frontend *frontend, cons
 
 void rt_intake_close(struct rt_intake *intake)
 {
-    for (size_t index = 0; index < intake->count; index++)
+    for (size_t index = 0; index < intake->count; index++) {
         if (intake->inputs[index].fd != STDIN_FILENO)
             rt_close(&intake->inputs[index].fd);
+        rt_buffer_free(&intake->pipes[index].start);
+    }
+    rt_free(intake->pipes);
     rt_free(intake->inputs);
 }

@@ -5,6 +5,13 @@
 
 #include "commands/frontend.h"
 
+/* A capture in a pipe, whose start was read to recognise it. */
+struct rt_piped {
+    int fd;
+    struct rt_buffer start;
+    size_t position;
+};
+
 struct rt_intake {
     bool needs_files;  /* the inputs are read more than once, from their start */
     bool says_notices; /* of imports, because no analysis will */
@@ -12,7 +19,9 @@ struct rt_intake {
     const struct rt_frontend *frontend;
     uint64_t shown;
     struct rt_input *inputs;
-    size_t count;
+    struct rt_piped *pipes; /* by input */
+    size_t total;
+    size_t count; /* of those opened so far */
 };
 
 /* Sets the frontend's `inputs`, and its `base` unless that is NULL. Says why, and returns false, if it can't.

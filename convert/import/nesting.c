@@ -107,6 +107,16 @@ static void sweep_slices(struct sweep *sweep)
                          rt_format_count(sweep->shortened).text, sweep->shortened == 1 ? "" : "s");
 }
 
+void rt_nesting_report_fibers(struct rt_import *import, const struct rt_nesting *nesting)
+{
+    bool has_fibers = false;
+    for (uint32_t thread = 1; !import->failure && thread <= import->thread_keys.count; thread++)
+        has_fibers |= rt_text_holds(rt_import_text(import, import->threads[thread].name), ": fiber ");
+    if (has_fibers && nesting->slice_count && !nesting->makes_amounts)
+        rt_import_notice(import,
+                         "counted a fiber's open calls again each time it resumed; their times are right");
+}
+
 void rt_nesting_write(struct rt_import *import, struct rt_nesting *nesting)
 {
     size_t count = (size_t)import->thread_keys.count + 1;

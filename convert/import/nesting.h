@@ -23,6 +23,8 @@ struct rt_nesting {
     uint64_t scale; /* how long a slice is for each one of its value; 0 for 1 */
 };
 
+/* For rtrace's own exports, which draw a fiber's calls only while it runs. */
+void rt_nesting_report_fibers(struct rt_import *import, const struct rt_nesting *nesting);
 /* Writes the slices, and frees them. */
 void rt_nesting_write(struct rt_import *import, struct rt_nesting *nesting);
 

@@ -259,7 +259,7 @@ int rt_import_finish(struct rt_import *import)
                          "kept %s name%s in an encoding other than UTF-8, whose odd bytes show as \\xNN; "
                          "iconv converts such a file",
                          rt_format_count(import->invalid_names).text, import->invalid_names == 1 ? "" : "s");
-    else if (!import->written)
+    if (!import->written)
         rt_import_notice(import, "found no stacks in it");
     if (rt_import_check(import, import->notices.failed ? -ENOMEM : 0) || start(import))
         return import->failure;

@@ -94,7 +94,11 @@ class ImportRealTest < ImportTest
                         [stack.split(";").last, count]
                       end), selves(import(File.binread(path("collapsed"))))
     counts = sums(stacks.map { |stack, count| [stack.split(";").last.split(" - ").first, count] })
-    assert_equal counts.keys.sort, selves(import(report.call("speedscope"))).keys.sort
+    # The first sample has no weight, so its function may have no time of its own.
+    functions = top(import(report.call("speedscope")))
+    timed = functions.select { |_, (own, _)| own.positive? }.keys
+    assert_empty timed - counts.keys
+    assert_operator (counts.keys - timed).sum { |name| counts[name] }, :<=, 1
     weights = JSON.parse(File.read(path("speedscope")))["profiles"].flat_map { |profile| profile["weights"] }
     assert_in_delta weights.sum * 1e9, analyze("top", "imported.rtf")["total"], 10
     assert_equal counts.values.sum, analyze("top", "imported.rtf")["count"]
@@ -113,6 +117,18 @@ class ImportRealTest < ImportTest
     sums(rows.map { |count, name| [name.sub(/\A(0x\h+|0{16})\z/, "[unknown]"), count] })
   end
 
+  # Whatever the fields, a number mustn't be taken for another field's.
+  def assert_reads_other_fields(expected)
+    script = ->(*options) { run!("perf", "script", "-i", "perf.data", "--no-inline", *options) }
+    tids = script.call("-G", "-F", "tid").split.map(&:to_i).uniq.sort
+    { "comm,tid,ip,sym" => tids, "comm,tid,period,ip,sym" => tids, "comm,tid,time,period,ip,sym,dso" => tids,
+      "+misc" => tids, "+insnlen" => tids, "comm,period,event,ip,sym,dso" => [0] }.each do |fields, ids|
+      assert_equal expected, selves(import(script.call("-F", fields))), fields
+      assert_equal ids, pluck(analyze("info", "imported.rtf")["threads"], "tid").uniq.sort, fields
+    end
+    assert_refuses(/no whole sample with a frame/, script.call("-F", "comm,tid,time,event"))
+  end
+
   def test_perf_with_call_graphs
     expected = perf_record("-g")
     assert_fails(/perf script -i/, "rt-convert", "perf.data", "--to", "folded")
@@ -121,10 +137,14 @@ class ImportRealTest < ImportTest
                    selves(import(run!("perf", "script", "-i", "perf.data", "--no-inline", *options))), options
       assert_empty analyze("info", "imported.rtf")["notices"]
     end
+    assert_reads_other_fields(expected)
+    assert_refuses(/line \d+: .*-F comm,tid/, run!("perf", "script", "-i", "perf.data", "-F", "ip,sym"))
   end
 
   def test_perf_without_call_graphs
-    assert_equal perf_record, selves(import(run!("perf", "script", "-i", "perf.data")))
+    expected = perf_record
+    assert_reads_other_fields(expected)
+    assert_equal expected, selves(import(run!("perf", "script", "-i", "perf.data")))
     periods = run!("perf", "script", "-i", "perf.data", "-F", "period").split.sum(&:to_i)
     assert_equal periods, analyze("top", "imported.rtf", "--profile", "cpu")["total"]
   end

@@ -51,12 +51,21 @@ class ImportFormatsTest < ImportTest
                    warning: /skipped 3 lines.*the first is line 1$/
     assert_equal({ "import_skipped" => 1 }, analyze("info", import("#{FOLDED}junk"))["lost"])
     assert_match(/line 5/, analyze("info", "imported.rtf")["notices"].first)
-    assert_imports({ "a;b 1" => 2 }.transform_keys do |key|
-                     key.sub(" ", '\x20')
-                   end, "a;b 1 2\n", warning: /two numbers/)
+    assert_refuses(/two numbers.*--base/, "a;b 1 2\na;c 0 4\n")
+    assert_equal({ "b - a.rb line 7" => 2 }, selves(import("a - a.rb line 1;b - a.rb line 7 2\n")))
+    assert_imports({ "a;b" => 2 }, "a;b; 2\n")
+    assert_imports({ "GET /orders" => 2 }, "GET /orders 2\n", warning: /no line has frames joined/)
     assert_refuses(/line 5: the count '1,234' is unclear/, "#{FOLDED}a;b 1,234\n")
     assert_refuses(/line 5: a value is negative/, "#{FOLDED}a;b -3\n")
     assert_refuses(/line 5: the values add up/, "#{FOLDED}a;b 1e30\n")
+  end
+
+  def test_other_text_that_ends_in_numbers_is_refused
+    ["I, [2024-01-01T10:00:00 #12]  INFO -- : GET /a 200\n", "day, orders\nMonday, 5\nFriday, 7\n",
+     %(1.2.3.4 - - [10/Oct/2024:13:55:36 +0000] "GET /" "Mozilla (X11; Linux)" 2326\n),
+     "name; age; score\nAnn; 31; 5\nBob; 22; 7\n", "Ann\tRome\t5\n", "workers: 4\nport: 80\n", "port = 80\n",
+     "Changes\nVersion 2\nVersion 1\n"].each { |text| assert_refuses(/not an rtrace capture, nor/, text) }
+    assert_refuses(/no whole sample with a frame/, "kernel 12 1.5: usb: new device\n")
   end
 
   def test_fractions_keep_their_total_or_are_refused
@@ -104,8 +113,17 @@ class ImportFormatsTest < ImportTest
     assert_imports({ "[truncated];café" => 2, "[truncated];leaf" => 3, "[truncated];other work" => 5 },
                    STACKPROF.reject { |key, _| key == "raw" }, warning: /raw: true/)
     assert_imports({ "[unknown]" => 1 }, { "mode" => "cpu", "frames" => { "1" => {} }, "raw" => [1, 1, 1] })
+    assert_refuses(/its mode is 'Wall'/, wall.merge("mode" => "Wall"))
     assert_refuses(/item 2 .* frame 9/, STACKPROF.merge("raw" => [1, 9, 1]))
     assert_refuses(/item 1 .* past the array's end/, STACKPROF.merge("raw" => [5, 2, 1]))
+  end
+
+  def test_stackprof_that_was_stopped_for_a_while
+    stamps = [1, 2, 3, 4, 5, 506, 507, 508, 509, 510].map { |time| 70_000_000 + (time * 1000) }
+    paused = STACKPROF.merge("mode" => "wall", "raw_timestamp_deltas" => [1000] * 10,
+                             "raw_sample_timestamps" => stamps)
+    assert_imports times(MS), paused
+    assert_imports({ "main;other work" => 5 * MS }, paused, "--since", "505ms")
   end
 
   def test_speedscope_in_the_wild
@@ -146,7 +164,8 @@ class ImportFormatsTest < ImportTest
     trace = { "samples" => samples, "stackFrames" => nodes,
               "traceEvents" => [{ "ph" => "P", "ts" => 3, "sf" => "x" }] }
     assert_imports({ "main" => 1, "main;work" => 4 }, trace)
-    assert_refuses(/frames deep/, trace.merge("stackFrames" => nodes.merge("1" => { "parent" => "x" })))
+    assert_refuses(/among its own parents/,
+                   trace.merge("stackFrames" => nodes.merge("1" => { "parent" => "x" })))
     assert_refuses(/'x', which isn't in stackFrames/, trace.merge("stackFrames" => {}))
   end
 
@@ -165,12 +184,30 @@ class ImportFormatsTest < ImportTest
               dd  12  1.5:  9 cycles:  ffffffff81000000 schedule+0x1 ([kernel.kallsyms])
              cc1  13  1.6:  9 cycles:            400500 f(int (*)(char))+0x2 (/bin/cc1 (deleted))
     TEXT
+    assert_imports({ "load" => 1 }, <<-TEXT)
+            ruby 28823 7.463357:          1 page-faults:     55a5d00f4010 _edata+0x0 (/bin/ruby) ffffffff8187cfb8 load+0x2 ([kernel.kallsyms])
+    TEXT
+    assert_imports STACKS, ("ruby 1 0.000000: PERF_RECORD_MMAP2 1/1: r-xp /bin/ruby\n" * 60) + PERF,
+                   warning: /skipped 60 lines/
+    deltas = %w[0.000000 0.002010 0.001990].map { |time| "ruby 1 #{time}: 9 cpu-clock: 1f f (m)\n" }
+    assert_refuses(/line 3: .*--deltatime/, deltas.join)
     assert_equal [[41, 42, "my app 2"]], pluck(analyze("info", import(PERF))["threads"], "pid", "tid", "name")
+  end
+
+  def test_perf_files_that_were_joined
+    earlier = PERF.gsub(" 7.0", " 2.0").gsub("41/42", "51/52")
+    assert_imports times(2 * MS), PERF + earlier, "--profile", "cpu"
+    events = tool!("rt-convert", "profile", "--to", "jsonl", "-o", "-").out.lines.map do |line|
+      JSON.parse(line)
+    end
+    amounts = events.select { |event| event["kind"] == "amount" }
+    assert_equal [[42, false], [52, true]], amounts.map { |event| [event["tid"], event["time_ns"].nil?] }.uniq
   end
 
   def test_no_time_and_no_state_is_invented
     import(pprof_bytes(%w[wall/milliseconds]))
     assert_fails(/no cpu profile here/, "rt-analyze", "top", "imported.rtf", "--profile", "cpu")
+    assert_match(/^  \(no pid\)  profile$/, tool!("rt-analyze", "info", "imported.rtf").out)
     assert_match(/no thread states/, tool!("rt-analyze", "threads", "imported.rtf").err)
     assert_equal [[0, 0]], pluck(analyze("threads", "imported.rtf")["threads"], "cpu_ns", "blocked_ns")
     assert_refuses(/doesn't say when/, FOLDED, "--until", "1s")
@@ -193,6 +230,59 @@ class ImportFormatsTest < ImportTest
         assert_equal expected, folded(convert(format, *source)), "#{source} as #{format}"
       end
     end
+  end
+
+  def test_chrome_keeps_the_nanoseconds_of_real_recordings
+    program = "def leaf; end; def branch; 3.times { leaf }; end; 200.times { branch }; sleep 0.3"
+    tool!("rt-record", "-o", "real.rtf", "--trace", "calls", "--", "ruby", "--disable-gems", "-e", program)
+    assert_includes File.read(convert("chrome", "real.rtf")), '"ns":['
+    [%w[real.rtf], %w[real.rtf --profile wall]].each do |source|
+      expected = folded(*source)
+      refute_empty expected
+      assert_equal expected, folded(convert("chrome", *source)), source
+    end
+  end
+
+  def test_nanoseconds_count_only_where_they_agree_with_the_microseconds
+    slice = { "ph" => "X", "cat" => "stack", "name" => "a", "ts" => 1, "dur" => 2, "ns" => [1062, 1876] }
+    assert_imports({ "a" => 1876 }, [slice])
+    [{ "ts" => 5 }, { "ns" => [1000, 2063] }, { "ns" => [1000] }, { "ns" => %w[a b] }, { "cat" => "other" }]
+      .each { |change| assert_imports({ "a" => 2000 }, [slice.merge(change)], label: change) }
+  end
+
+  def test_what_an_export_left_out_is_said_again
+    trace = JSON.parse(File.read(convert("chrome", calls_capture)))
+    trace["otherData"]["note"] = "merged 9 slices"
+    assert_match(/its export had merged 9 slices/, try(trace).err)
+    %w[chrome speedscope].each do |format|
+      assert_match(/a fiber's open calls again/, try(File.read(convert(format, "calls.rtf"))).err)
+    end
+  end
+
+  def test_a_piped_capture_needs_no_temporary_file
+    capture("long.rtf") do
+      40.times { |time| sample(time, time + 1, [Random.new(time).bytes(40_000).unpack1("H*")]) }
+      finish(40)
+    end
+    assert_operator File.size(path("long.rtf")), :>, 1 << 20
+    File.mkfifo(path("pipe"))
+    ["cat long.rtf | $0 - --to folded", "cat long.rtf > pipe & $0 pipe --to folded"].each do |script|
+      result = execute({ "TMPDIR" => path("missing") }, "sh", "-c", script, program("rt-convert"))
+      assert_equal [0, "", 40 * MS], [result.status, result.err, stacks_of(result).values.sum]
+    end
+    File.mkfifo(path("next"))
+    in_turn = "(cat long.rtf > pipe; cat #{shop_capture} > next) & $0 pipe next --to folded"
+    result = execute("sh", "-c", in_turn, program("rt-convert"))
+    assert_equal 740 * MS, stacks_of(result).values.sum
+  end
+
+  def test_redaction_covers_an_import
+    slice = { "ph" => "X", "pid" => "SECRET1", "tid" => "SECRET2", "ts" => 1, "dur" => 4 }
+    trace = [slice.merge("name" => "GET https://SECRET3/a", "args" => { "file" => "/home/SECRET4/b.rb" }), {}]
+    tool!("rt-convert", save(trace, "SECRET5"), "--redact", "-o", "shared.rtf")
+    text = ->(file) { tool!("rt-convert", file, "--to", "jsonl", "-o", "-").out }
+    assert_equal 5, text.call("SECRET5").scan(/SECRET\d/).uniq.size
+    refute_match(/SECRET/, text.call("shared.rtf"))
   end
 
   def test_more_stacks_than_an_epoch_holds
