@@ -191,7 +191,7 @@ static void add_sample(struct encoder *encoder, const struct rt_row *row)
     Label tid = make_label(encoder, "tid", add_id(encoder, thread->tid));
     Label name = make_label(encoder, "thread", add_name(encoder, thread->name));
     Label last;
-    Label *labels[4] = {&pid, &tid};
+    Label *labels[4];
     Sample sample = PERFTOOLS__PROFILES__SAMPLE__INIT;
     sample.n_location_id = path->depth;
     sample.location_id = encoder->ids;
@@ -201,7 +201,10 @@ static void add_sample(struct encoder *encoder, const struct rt_row *row)
                                                       : row->count;
     sample.value = (int64_t[]){(int64_t)count, (int64_t)row->value};
     sample.label = labels;
-    sample.n_label = 2;
+    if (analysis->summary.processes[thread->process].pid)
+        labels[sample.n_label++] = &pid;
+    if (thread->tid)
+        labels[sample.n_label++] = &tid;
     if (thread->name)
         labels[sample.n_label++] = &name;
     if (has_class)

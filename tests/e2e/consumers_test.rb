@@ -125,6 +125,12 @@ class ConsumersTest < OfflineTest
     assert_match(/accounting for 1800ms/, pprof(wall, "-top", "-unit=ms", "-tagfocus=state=blocked"))
   end
 
+  def test_pprof_has_no_label_for_an_unknown_id
+    assert_match(/pid:\[100\].* tid:\[101\]/, pprof(convert("pprof", shop_capture), "-raw"))
+    File.write(path("old.folded"), "main;work 3\n")
+    refute_match(/[pt]id:/, pprof(convert("pprof", "old.folded"), "-raw"))
+  end
+
   def test_pprof_has_classes_as_labels
     file = convert("pprof", objects_capture)
     assert_match(/^ +1100 .*: String$/, pprof(file, "-tags").gsub(".0", ""))
