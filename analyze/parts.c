@@ -66,6 +66,13 @@ static size_t merge_cells(struct rt_parts *parts)
     return rows;
 }
 
+/* The sums that are there already move to their new cells when they are next merged. */
+static void double_step(struct rt_parts *parts)
+{
+    parts->step *= 2;
+    parts->crossings = 0;
+}
+
 /* Until the end there is room to spare, since many stacks may yet be replaced by few. */
 static void coarsen(struct rt_parts *parts, bool is_final)
 {
@@ -74,7 +81,7 @@ static void coarsen(struct rt_parts *parts, bool is_final)
     size_t rows = merge_cells(parts);
     size_t spare = is_final ? 0 : rows / 2;
     while (parts->count > rows + spare + parts->limit && parts->step <= UINT64_MAX / 4) {
-        parts->step *= 2;
+        double_step(parts);
         merge_cells(parts);
     }
     parts->room = rows + 2 * (spare + parts->limit);
@@ -102,10 +109,12 @@ static int add_sum(struct rt_parts *parts, const struct rt_part *sum)
 
 static int add_to_grid(struct rt_parts *parts, const struct rt_part *part)
 {
-    /* The sums that are there already move to their new cells when they are next merged. */
-    while (part->end - part->begin > parts->step &&
-           (part->end - part->begin) / parts->step > MOST_CELLS_IN_PART)
-        parts->step *= 2;
+    uint64_t length = part->end - part->begin;
+    /* Only parts that overlap, as the spans of fibers do, cross more borders than there are sums. Those cost
+     * time without taking up room. */
+    while (length > parts->step &&
+           (length / parts->step > MOST_CELLS_IN_PART || parts->crossings > parts->room))
+        double_step(parts);
     uint64_t time = part->begin;
     uint64_t counted = 0;
     int result = 0;
@@ -120,6 +129,7 @@ static int add_to_grid(struct rt_parts *parts, const struct rt_part *part)
                 parts, &(struct rt_part){part->stack, part->thread, cell, cell, value, count - counted});
         counted = count;
         time = end;
+        parts->crossings += time < part->end;
     } while (!result && time < part->end);
     return result;
 }

@@ -30,6 +30,7 @@ struct rt_parts {
 
     size_t capacity;
     size_t room;      /* how many sums there may be before they are merged again */
+    size_t crossings; /* of a border between cells by a part, since the step last changed */
     uint32_t *recent; /* by stack: its latest sum's index, plus 1 */
     size_t recent_capacity;
 };

@@ -1,6 +1,7 @@
 /* The parts of analyze/ that have rules of their own: encodings, cutoffs, the spool and merging. */
 #include "format_support.h"
 #include "histogram.h"
+#include "parts.h"
 #include "slices.h"
 #include "text.h"
 
@@ -186,6 +187,27 @@ static void merging_keeps_nesting_and_the_total(void **state)
     }
 }
 
+/* On the finest grid, each of these would be added to 800 cells. */
+static void parts_that_overlap_get_a_coarser_grid(void **state)
+{
+    (void)state;
+    const uint64_t length = 100000000;
+    struct rt_summary summary = {.threads = &(struct rt_thread_summary){.selected = true}, .thread_count = 1};
+    struct rt_parts parts = {&summary, 1000};
+    for (int index = 0; index < 2000; index++)
+        assert_int_equal(rt_parts_add(&parts, (struct rt_part){1, 0, 0, length, length, 1}), 0);
+    rt_parts_finish(&parts, (uint32_t[]){0, 0});
+    assert_in_range(parts.step, length / 10, length);
+    struct rt_part sum = {0};
+    for (size_t index = 0; index < parts.count; index++) {
+        sum.value += parts.items[index].value;
+        sum.count += parts.items[index].count;
+    }
+    assert_int_equal(sum.value, 2000 * length);
+    assert_int_equal(sum.count, 2000);
+    rt_parts_free(&parts);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -196,6 +218,7 @@ int main(void)
         cmocka_unit_test(spooled_lists_interleave_and_can_be_amended),
         cmocka_unit_test(the_spool_is_bounded_by_the_budget),
         cmocka_unit_test(merging_keeps_nesting_and_the_total),
+        cmocka_unit_test(parts_that_overlap_get_a_coarser_grid),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
