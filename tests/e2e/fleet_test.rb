@@ -86,6 +86,24 @@ class FleetTest < OfflineTest
     assert_empty send_profiles("pyroscope", 200, *files).last
   end
 
+  def test_a_redirect_is_not_acceptance
+    result, = send_profiles("parca", 302, shop_capture)
+    assert_equal 1, result.status
+    assert_match(/answered 302/, result.err)
+    assert_equal ["app.rtf"], Dir.children(@dir)
+  end
+
+  def test_a_new_file_with_an_old_name_is_sent
+    FileUtils.touch(%w[cpu wall].map { |profile| path("app.rtf.#{profile}.sent") }, mtime: Time.now - 3600)
+    assert_equal 2, send_profiles("parca", 200, shop_capture).last.size
+    assert_empty send_profiles("parca", 200, "app.rtf").last
+  end
+
+  def test_a_pattern_that_matches_nothing_is_reported
+    result, = send_profiles("parca", 200, "app-*.rtf")
+    assert_equal [1, "send: there is no file app-*.rtf\n"], [result.status, result.err]
+  end
+
   def test_parca_gets_json
     result, requests = send_profiles("parca", 200, shop_capture)
     assert_equal 0, result.status, result.err
