@@ -5,9 +5,9 @@
 #include "converter.h"
 #include "fail.h"
 #include "jsonl_streamer.h"
+#include "reread.h"
 
 #include <stdio.h>
-#include <unistd.h>
 
 static struct rt_window window_of(const struct rt_analysis *analysis, const struct rt_run_summary *run)
 {
@@ -166,11 +166,8 @@ static int read_again(const struct rt_request *request, int (*watch)(const struc
     struct rt_request watched = *request;
     watched.observe = watch;
     watched.observer = streamer;
-    for (size_t index = 0; index < request->input_count; index++)
-        if (request->inputs[index].fd >= 0)
-            lseek(request->inputs[index].fd, 0, SEEK_SET);
     struct rt_analysis *analysis;
-    int result = rt_analyze(&watched, &analysis, error);
+    int result = rt_analyze_again(&watched, &analysis, error);
     rt_analysis_free(analysis);
     return result;
 }
@@ -190,7 +187,7 @@ static int stream(struct rt_streamer *streamer, const struct rt_request *request
     if (!result)
         rt_jsonl_release_group(streamer, 0);
     if (streamer->has_changed)
-        return rt_fail(error, result, "a capture changed while it was being read; convert a copy of it");
+        return rt_fail_changed(error);
     /* The analysis would blame its own temporary file. */
     if (streamer->output->failure)
         error->message[0] = 0;

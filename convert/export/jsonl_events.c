@@ -3,6 +3,7 @@
 #include "amounts.h"
 #include "budget.h"
 #include "json_number.h"
+#include "parts.h"
 #include "replay.h"
 
 static bool fail(struct rt_line *line)
@@ -20,15 +21,6 @@ static bool put_stack(struct rt_line *line, uint32_t node)
     return true;
 }
 
-/* How many of a sample's count fall before `time`, as the profiles reckon it. */
-static uint64_t count_before(const struct rt_event *event, uint64_t time)
-{
-    uint64_t elapsed = time - event->sample.begin;
-    if (elapsed >= event->sample.weight)
-        return event->sample.count;
-    return (uint64_t)((double)elapsed / (double)event->sample.weight * event->sample.count);
-}
-
 /* Cuts an interval down to the window. False if nothing is left; an instant inside it stays. */
 static bool clip(struct rt_window window, uint64_t *begin, uint64_t *end)
 {
@@ -40,14 +32,16 @@ static bool clip(struct rt_window window, uint64_t *begin, uint64_t *end)
 
 static bool put_sample(struct rt_line *line, struct rt_window window, const struct rt_event *event)
 {
-    uint64_t begin = event->sample.begin;
-    uint64_t end = begin + event->sample.weight;
+    const uint64_t first = event->sample.begin;
+    const uint64_t last = first + event->sample.weight;
+    uint64_t begin = first;
+    uint64_t end = last;
     if (!clip(window, &begin, &end))
         return false;
-    uint64_t earlier = begin > event->sample.begin ? count_before(event, begin) : 0;
+    uint64_t earlier = begin > first ? rt_samples_before(first, last, event->sample.count, begin) : 0;
     rt_line_time(line, "begin_ns", begin);
     rt_line_number(line, "duration_ns", end - begin);
-    rt_line_number(line, "count", count_before(event, end) - earlier);
+    rt_line_number(line, "count", rt_samples_before(first, last, event->sample.count, end) - earlier);
     rt_line_word(line, "state", rt_state_name((enum rt_state)event->sample.state));
     uint32_t node = rt_line_resolve(line, event->sample.stack);
     if (event->sample.state == RT_STATE_GC || event->sample.state == RT_STATE_GVL_WAIT)

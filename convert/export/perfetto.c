@@ -32,6 +32,7 @@ struct exporter {
     struct rt_buffer printable;
     struct rt_trace_arguments arguments;
     uint32_t *interned_in; /* by location, which is its iid: the last sequence that has it */
+    bool has_warned;
 
     struct rt_interner counters; /* each the index of a process and a name */
     uint64_t *counter_uuids;
@@ -224,9 +225,8 @@ static int put_slice(const struct rt_slice *slice, uint64_t count, const struct 
         rt_trace_slice_arguments(exporter->analysis, detail, &exporter->arguments))
         return -ENOMEM;
     exporter->ends[exporter->depth++] = slice->end;
-    if (depth / LEVELS > exporter->deep_count) {
+    if (depth / LEVELS > exporter->deep_count)
         exporter->deep_uuids[exporter->deep_count++] = describe_track(exporter, depth);
-    }
 
     struct event event;
     start_event(&event.message, PERFETTO__TRACK_EVENT__TYPE__SLICE_BEGIN);
@@ -303,8 +303,16 @@ static int put_track(struct exporter *exporter, const struct rt_track *track)
     return result ? result : end_slices(exporter, 0);
 }
 
+/* The first one makes their track. */
 static void put_warning(struct exporter *exporter, const char *category, struct rt_text text, uint64_t count)
 {
+    if (!count)
+        return;
+    if (!exporter->has_warned) {
+        ProtobufCBinaryData name = bytes_of(rt_text_of("lost events and warnings, of the whole capture"));
+        rt_packets_start_sequence(&exporter->packets, describe_child(exporter, 0, name, false));
+        exporter->has_warned = true;
+    }
     exporter->arguments.items[0] =
         (struct rt_trace_argument){"count", .number = (int64_t)RT_MIN(count, INT64_MAX)};
     exporter->arguments.count = 1;
@@ -316,25 +324,23 @@ static int put_warnings(struct exporter *exporter)
 {
     const struct rt_analysis *analysis = exporter->analysis;
     const struct rt_summary *summary = &analysis->summary;
-    if (!summary->lost.count && !summary->notices.count && !summary->damage_count &&
-        !analysis->timeline.crowded_out)
-        return 0;
-    ProtobufCBinaryData name = bytes_of(rt_text_of("lost events and warnings, of the whole capture"));
-    rt_packets_start_sequence(&exporter->packets, describe_child(exporter, 0, name, false));
     for (size_t index = 0; index < summary->lost.count; index++)
         put_warning(exporter, "lost", rt_names_text(&analysis->names, summary->lost.items[index].id),
                     summary->lost.items[index].count);
-    if (analysis->timeline.crowded_out)
-        put_warning(exporter, "lost", rt_text_of("spans that fit on no track"),
-                    analysis->timeline.crowded_out);
+    put_warning(exporter, "lost", rt_text_of("spans that fit on no track"), analysis->timeline.crowded_out);
+    put_warning(exporter, "lost", rt_text_of("spans whose beginning isn't in the capture"),
+                analysis->spans_without_begin);
+    put_warning(exporter, "lost", rt_text_of("events of kinds that this version doesn't know"),
+                summary->events[RT_EVENT_UNKNOWN]);
     for (size_t index = 0; index < summary->notices.count; index++)
         put_warning(exporter, "notice", rt_names_text(&analysis->names, summary->notices.items[index].id),
                     summary->notices.items[index].count);
     size_t kept = rt_summary_damage_kept(summary);
     for (size_t index = 0; index < kept; index++)
         put_warning(exporter, "damage", rt_text_of(summary->damage[index].damage.description), 1);
-    if (summary->damage_count > kept)
-        put_warning(exporter, "damage", rt_text_of("further damage"), summary->damage_count - kept);
+    put_warning(exporter, "damage", rt_text_of("further damage"), summary->damage_count - kept);
+    put_warning(exporter, "damage", rt_text_of("parts of one recording overlap or are out of order"),
+                summary->returning_runs);
     return exporter->packets.failure;
 }
 

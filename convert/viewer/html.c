@@ -2,6 +2,8 @@
 #include "budget.h"
 #include "document.h"
 #include "embedding.h"
+#include "fail.h"
+#include "reread.h"
 #include "tree_json.h"
 
 #include <inttypes.h>
@@ -20,6 +22,8 @@ struct exporter {
     struct rt_embedding embedding;
     struct rt_conversion *conversion;
     const struct rt_summary *summary;
+    const struct rt_request *request;
+    struct rt_error *error;
     struct extent *extents;            /* by run */
     struct rt_thread_summary *threads; /* with their times */
     struct rt_pause_sum pauses;
@@ -35,26 +39,27 @@ void rt_embedding_note(struct rt_embedding *embedding, const char *format, ...)
     va_start(arguments, format);
     rt_buffer_vprintf(note, format, arguments);
     va_end(arguments);
-    rt_buffer_printf(&embedding->warnings, "To keep this file small: %s.\n",
+    rt_buffer_printf(&embedding->warnings, "In making this file: %s.\n",
                      note->failed ? "" : rt_buffer_string(note) + start);
     embedding->has_merged = true;
 }
 
-/* -ESTALE if the inputs are no longer what they were, as then its indexes would mean other threads. */
+/* Fails if the inputs are no longer what they were, as then its indexes would mean other threads. */
 static int analyze(struct exporter *exporter, enum rt_profile_kind kind, const struct rt_needs *needs,
                    struct rt_analysis **analysis)
 {
-    struct rt_selection selection = exporter->conversion->analysis->selection;
-    selection.profile = kind;
-    *analysis = NULL;
-    int result = exporter->conversion->analyze(exporter->conversion, &selection, needs, analysis);
+    struct rt_request request = *exporter->request;
+    request.selection = exporter->conversion->analysis->selection;
+    request.selection.profile = kind;
+    request.needs = *needs;
+    int result = rt_analyze_again(&request, analysis, exporter->error);
     if (result || !rt_needs_profile(needs))
         return result;
     const struct rt_summary *summary = &(*analysis)->summary;
     return summary->thread_count == exporter->summary->thread_count &&
                    summary->run_count == exporter->summary->run_count
                ? 0
-               : -ESTALE;
+               : rt_fail_changed(exporter->error);
 }
 
 static void extend_runs(struct exporter *exporter, const struct rt_analysis *analysis)
@@ -79,10 +84,23 @@ static bool can_do_without_timeline(struct exporter *exporter, enum rt_profile_k
     if (!failure || failure == -ENOMEM || failure == -EOVERFLOW || failure == -ESTALE ||
         exporter->conversion->full)
         return false;
+    exporter->error->message[0] = 0;
     rt_embedding_note(&exporter->embedding, "left %s off the timeline, which %s",
                       kind == RT_PROFILE_CALLS ? "the calls" : "all but calls",
                       failure == -E2BIG ? "would be far too large" : "needs room in TMPDIR");
     return true;
+}
+
+/* What rt-analyze says on stderr of the profile. */
+static void warn_of_spans(struct rt_buffer *out, const struct rt_analysis *analysis)
+{
+    if (analysis->spans_without_begin)
+        rt_buffer_printf(out, "Left out %s spans whose beginning isn't in the capture.\n",
+                         rt_format_count(analysis->spans_without_begin).text);
+    if (analysis->spans_without_name)
+        rt_buffer_printf(
+            out, "There are more than %s names of spans, so %s spans are called [other spans].\n",
+            rt_format_count(RT_MOST_SPAN_NAMES).text, rt_format_count(analysis->spans_without_name).text);
 }
 
 static int add_profile(struct exporter *exporter, enum rt_profile_kind kind, enum rt_timeline_need timeline)
@@ -104,6 +122,8 @@ static int add_profile(struct exporter *exporter, enum rt_profile_kind kind, enu
     if (!result && exporter->conversion->analysis->recorded[kind])
         result = rt_embed_profile(&exporter->embedding, analysis, &parts);
     rt_parts_free(&parts);
+    if (!result && kind == RT_PROFILE_SPANS)
+        warn_of_spans(&exporter->embedding.warnings, analysis);
     if (!result && needs.timeline) {
         extend_runs(exporter, analysis);
         result = rt_embed_lanes(&exporter->embedding, analysis);
@@ -159,7 +179,8 @@ static int put_runs(const struct exporter *exporter, struct rt_buffer *out, stru
         uint64_t begin = selection->since ? RT_MIN(start + selection->since, whole.end) : whole.begin;
         uint64_t end = selection->until ? RT_MIN(start + selection->until, whole.end) : whole.end;
         if (whole.end - whole.begin > INT64_MAX - offset)
-            return -EOVERFLOW;
+            return rt_fail(exporter->error, -EOVERFLOW,
+                           "its runs last more than 2^63 ns in all, which no real capture's do");
         uint64_t shift = offset - whole.begin;
         rt_buffer_printf(out,
                          "%s{\"shift\":%" PRId64 ",\"begin\":%" PRIu64 ",\"end\":%" PRIu64 ",\"isCut\":%s}",
@@ -264,13 +285,16 @@ static void free_exporter(struct exporter *exporter)
     rt_free(exporter->threads);
 }
 
-static int write_html(struct rt_conversion *conversion)
+static int write_html(struct rt_conversion *conversion, const struct rt_request *request,
+                      struct rt_error *error)
 {
     const struct rt_summary *summary = &conversion->analysis->summary;
     struct rt_buffer *out = &conversion->output->buffer;
     struct exporter exporter = {{conversion, summary},
                                 conversion,
                                 summary,
+                                request,
+                                error,
                                 rt_allocate(summary->run_count, sizeof *exporter.extents),
                                 rt_allocate(summary->thread_count, sizeof *exporter.threads)};
     rt_document_begin(out, rt_conversion_title(conversion), false);
@@ -289,7 +313,6 @@ const struct rt_converter rt_html_converter = {
     .suffix = ".html",
     .description = "a viewer with the timeline and every profile, in one file",
     .can_compare = true,
-    .rereads = true,
     .needs = {.costs_only = true},
-    .write = write_html,
+    .stream = write_html,
 };

@@ -273,11 +273,22 @@ static void warn_of_damage(struct writer *writer)
         warn(writer, "It is damaged in %s more places.", rt_format_count(summary->damage_count - kept).text);
 }
 
+static void warn_of_untimed(struct writer *writer)
+{
+    const struct rt_selection *selection = &writer->analysis->selection;
+    for (enum rt_profile_kind kind = RT_PROFILE_CPU; kind < RT_PROFILE_KIND_COUNT; kind++)
+        if ((selection->since || selection->until) && writer->summary->amounts[kind].untimed)
+            warn(writer,
+                 "The %s profile has imported stacks without a time, which a range of time leaves out.",
+                 rt_profile_type(kind)->name);
+}
+
 static void put_warnings(struct writer *writer)
 {
     const struct rt_summary *summary = writer->summary;
     open_list(writer, "warnings");
     warn_of_damage(writer);
+    warn_of_untimed(writer);
     for (size_t index = 0; index < RT_MIN(summary->notices.count, MOST_NOTICES); index++) {
         const char *notice =
             rt_names_text(&writer->analysis->names, (uint32_t)summary->notices.items[index].id).bytes;

@@ -111,5 +111,10 @@ class ConvertHtmlLargeTest < EmbeddedTest
     result = execute({ "TMPDIR" => path("missing") }, program("rt-convert"), "app.rtf", "-o", "out.html")
     assert_match(/left the calls off the timeline, which needs room in TMPDIR/, result.err)
     assert_equal %w[calls call-count], assert_whole("app.rtf")
+
+    result = execute({ "TMPDIR" => path("missing") }, program("rt-convert"), *%w[app.rtf --full -o full.html])
+    assert_equal 2, result.status
+    assert_match(/can't keep the timeline in .*missing: .*set TMPDIR/, result.err)
+    assert_equal %w[app.rtf out.html], Dir.children(@dir).sort
   end
 end

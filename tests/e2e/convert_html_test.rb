@@ -3,6 +3,7 @@
 require "digest"
 require "embedded_test"
 require "hit_captures"
+require "zlib"
 
 # rt-convert --to html, for captures that fit into the file as they are.
 class ConvertHtmlTest < EmbeddedTest
@@ -255,6 +256,46 @@ class ConvertHtmlTest < EmbeddedTest
 
     File.write(path("out.html"), File.read(path("out.html")).sub(/(id="embedded-data">\n.{40}).{8}/, '\1'))
     assert_match(/damaged. Make it again/, overview["error"])
+  end
+
+  def test_the_page_says_what_its_profiles_lack
+    capture do
+      span(1, 2, "whole")
+      [3, 4].each { |id| span_end(5, id) }
+      sample(0, 10, ["work"])
+      finish(10)
+    end
+    html("app.rtf")
+    assert_equal ["Left out 2 spans whose beginning isn't in the capture."], overview["warnings"]
+
+    File.write(path("old.folded"), "main;work 7\n")
+    html("app.rtf", "old.folded", "--since", "1ms")
+    assert_match(/The count profile has imported stacks without a time/, overview["warnings"].join)
+  end
+
+  # Each name is somewhere that one of the options leaves out.
+  def test_nothing_stays_of_what_the_selection_removed
+    capture do
+      thread(100, "main")
+      sample(0, 10, %w[shown hidden_early])
+      log(5, "hidden log")
+      span(6, 7, "hidden span")
+      sample(10, 20, %w[shown])
+      sample(20, 30, %w[hidden_ignored hidden_callee])
+      alloc(30, "HiddenClass", %w[hidden_ignored])
+      thread(101, "hidden thread")
+      call(11, 12, "hidden_call")
+      process(200, "hidden command")
+      thread(200)
+      counter(15, "hidden counter", 1)
+      finish(30)
+    end
+    words = [[], %w[--thread 100 --since 10ms --ignore _ignored]].map do |selection|
+      html("app.rtf", "--classes", *selection)
+      data = Zlib.gunzip(File.read(path("out.html"))[/id="embedded-data">(.*?)</m, 1].unpack1("m"))
+      data.b.scan(/hidden.?[a-z]+|shown/i).uniq
+    end
+    assert_equal [11, ["shown"]], [words.first.size, words.last]
   end
 
   def test_imported_profiles

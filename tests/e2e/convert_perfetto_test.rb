@@ -113,6 +113,7 @@ class ConvertPerfettoTest < OfflineTest
       flush(6)
       probe(2, "stored late")
       mark(7, "last")
+      span_end(7, 1)
       lost(8, 12, "ring_full")
       notice(8, "mind \xFF")
       flush(9)
@@ -122,8 +123,9 @@ class ConvertPerfettoTest < OfflineTest
     check_traced(traced)
     check_hits(syscalls, probes, kernel)
     assert_equal [["stored late", 2, 2], ["first", 5, 5], ["last", 7, 7]], times(gaps["slices"].last(3))
-    assert_equal [["lost", "ring_full", 12], ["notice", 'mind \xFF', 1]],
-                 (gaps["slices"].first(2).map do |slice|
+    assert_equal [["lost", "ring_full", 12], ["lost", "spans whose beginning isn't in the capture", 1],
+                  ["notice", 'mind \xFF', 1]],
+                 (gaps["slices"].first(3).map do |slice|
                     [slice.category, slice.name, slice.arguments["count"]]
                   end)
     assert_match(/end record/, slices(gaps, "damage").first.name)
