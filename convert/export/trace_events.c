@@ -23,7 +23,7 @@ void rt_trace_process_name(const struct rt_analysis *analysis, uint32_t process,
     struct rt_text command = rt_names_text(&analysis->names, analysis->summary.processes[process].command);
     out->size = 0;
     rt_buffer_put(out, command.bytes, command.size);
-    if (shown_pid != pid || !command.size)
+    if ((pid && shown_pid != pid) || !command.size)
         rt_buffer_printf(out, "%s(pid %" PRIu32 ")", command.size ? " " : "", pid);
 }
 

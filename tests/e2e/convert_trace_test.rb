@@ -71,6 +71,11 @@ class ConvertTraceTest < OfflineTest
     end
   end
 
+  def test_an_import_without_a_pid_is_shown_without_one
+    File.write(path("old.folded"), "main;work 7\n")
+    assert_includes File.read(convert("chrome", "old.folded")), '"process_name","args":{"name":"old.folded"}'
+  end
+
   def test_spans_that_all_cross_each_other
     capture(period: 0) do
       1100.times { |id| span_begin(id, id, "fiber") }
