@@ -13,12 +13,6 @@ struct rt_conversion {
     bool full;                        /* merge nothing, however large the file gets */
     struct rt_buffer note;            /* the converter says here what it merged; the caller frees it */
     struct rt_comparison *comparison; /* with a base; else NULL. A converter may add to its merged analysis */
-
-    /* For a converter that `rereads`: another analysis of the same inputs, which is the converter's to free.
-     */
-    int (*analyze)(struct rt_conversion *conversion, const struct rt_selection *selection,
-                   const struct rt_needs *needs, struct rt_analysis **analysis);
-    void *context; /* the caller's, for `analyze` */
 };
 
 struct rt_converter {
@@ -28,13 +22,12 @@ struct rt_converter {
     bool is_binary;
     bool can_reverse;
     bool can_compare;
-    bool rereads; /* its inputs must be files, so a pipe is copied to one first */
     struct rt_needs needs;
     /* Returns 0 or a negative errno. The caller flushes the output. NULL for rtf, which copies events and
      * needs no analysis. */
     int (*write)(struct rt_conversion *conversion);
-    /* Instead of `write`, for a format that is the events themselves. It gets the request from which the
-     * analysis was made, and reads the inputs again. */
+    /* Instead of `write`, for a format that reads the inputs again, so a pipe is first copied to a file. It
+     * gets the request from which the analysis was made. */
     int (*stream)(struct rt_conversion *conversion, const struct rt_request *request, struct rt_error *error);
 };
 

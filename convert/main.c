@@ -194,37 +194,14 @@ static bool read_captures(const struct rt_frontend *frontend, char *base, const 
     return !comparison->is_mismatch;
 }
 
-struct rereading {
-    const struct rt_frontend *frontend;
-    uint64_t bytes; /* that the analyses so far have read, any of which may still be in memory */
-};
-
-static int analyze_again(struct rt_conversion *conversion, const struct rt_selection *selection,
-                         const struct rt_needs *needs, struct rt_analysis **analysis)
-{
-    struct rereading *rereading = conversion->context;
-    struct rt_request request = rt_frontend_request(rereading->frontend, needs, rereading->bytes);
-    struct rt_error error;
-    request.selection = *selection;
-    int result = rt_analyze(&request, analysis, &error);
-    if (!result)
-        rereading->bytes += (*analysis)->summary.bytes;
-    return result;
-}
-
 /* Returns an exit status. */
 static int write_output(const struct rt_converter *converter, struct rt_conversion *conversion,
-                        const struct rt_needs *needs, struct rt_output_file *destination, const char *name)
+                        const struct rt_request *request, struct rt_output_file *destination,
+                        const char *name)
 {
-    const struct rereading *rereading = conversion->context;
     struct rt_error error = {0};
-    int result;
-    if (converter->stream) {
-        struct rt_request request = rt_frontend_request(rereading->frontend, needs, rereading->bytes);
-        result = converter->stream(conversion, &request, &error);
-    } else {
-        result = converter->write(conversion);
-    }
+    int result =
+        converter->stream ? converter->stream(conversion, request, &error) : converter->write(conversion);
     if (result && result != -EPIPE && error.message[0]) {
         rt_frontend_say_failure(result, &error);
         rt_buffer_free(&conversion->output->buffer);
@@ -240,7 +217,7 @@ static int write_output(const struct rt_converter *converter, struct rt_conversi
         rt_say("note: %s; --full keeps everything", rt_buffer_string(&conversion->note));
     if (!result && !destination->is_stdout && rt_console_is_interactive()) {
         rt_buffer_clear(&conversion->note);
-        if (rt_needs_profile(needs))
+        if (rt_needs_profile(&request->needs))
             rt_profile_describe(&conversion->analysis->profile, &conversion->note);
         rt_say("wrote %s (%s). %s", name, rt_format_size(conversion->output->written).text,
                rt_buffer_string(&conversion->note));
@@ -264,18 +241,13 @@ static int convert(const struct rt_frontend *frontend, const struct settings *se
 
     struct rt_analysis *analysis = captures.sides[RT_NEW];
     struct rt_output output = rt_frontend_output(destination->fd);
-    struct rereading rereading = {frontend, analysis->summary.bytes};
+    uint64_t bytes = analysis->summary.bytes;
     if (captures.sides[RT_BASE])
-        rereading.bytes += captures.sides[RT_BASE]->summary.bytes;
-    struct rt_conversion conversion = {analysis,
-                                       &output,
-                                       settings->title,
-                                       settings->reverse,
-                                       settings->full,
-                                       .comparison = captures.comparison,
-                                       .analyze = analyze_again,
-                                       .context = &rereading};
-    int status = write_output(converter, &conversion, &needs, destination, settings->output);
+        bytes += captures.sides[RT_BASE]->summary.bytes;
+    struct rt_request request = rt_frontend_request(frontend, &needs, bytes);
+    struct rt_conversion conversion = {analysis,          &output,        settings->title,
+                                       settings->reverse, settings->full, .comparison = captures.comparison};
+    int status = write_output(converter, &conversion, &request, destination, settings->output);
     rt_buffer_free(&conversion.note);
     rt_compared_free(&captures);
     return status;
@@ -298,8 +270,7 @@ static int run(struct rt_frontend *frontend, const struct settings *settings,
         rt_say("%s is binary, and would garble the terminal; name a file with -o, or redirect it",
                converter->name);
     } else {
-        struct rt_intake intake = {.needs_files = converter->rereads || converter->stream ||
-                                                  converter == &rt_rtf_converter,
+        struct rt_intake intake = {.needs_files = converter->stream || converter == &rt_rtf_converter,
                                    .says_notices = converter == &rt_rtf_converter};
         clean_up_on_signals(destination.temporary.bytes);
         if (rt_intake_open(&intake, frontend, settings->base))
