@@ -88,7 +88,7 @@ consumers:
 	@tests/consumers/install
 
 ## make bench            the costs beside the peers', and diff's rates; BENCH=PART picks one of tests/bench
-BENCH ?= sampling tracing diff native_sampling native_tracing kernel
+BENCH ?= sampling tracing diff native_sampling native_tracing kernel viewer
 bench:
 	@scripts/packages install build bench
 	@$(MAKE) --no-print-directory -s -j$$(nproc) all $(BUILD)/tests/hook.so
