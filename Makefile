@@ -1,5 +1,5 @@
 ## make                  build the programs into build/bin; installs nothing
-## make offline          only rt-analyze and rt-convert, which need neither Linux nor BPF
+## make offline          only rt-analyze, rt-convert and rt-view, which need neither Linux nor BPF
 ## make demo             install what is missing, build, record a sample program and draw its flame graph
 
 BUILD ?= build

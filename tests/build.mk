@@ -70,7 +70,8 @@ check-sanitized:
 
 ## make check-sanitized-quick  the same without the slowest files, which mostly wait for clocks and browsers
 SLOWEST := $(patsubst %,tests/e2e/%_test.rb,consumers record_time record_ptrace record_rails record_command \
-	record_rubies record_tree record_inspect record_containers record_stacks trace_attach trace_runtime)
+	record_rubies record_tree record_inspect record_containers record_stacks trace_attach trace_runtime \
+	viewer fleet)
 .PHONY: check-sanitized-quick
 check-sanitized-quick:
 	@$(MAKE) --no-print-directory check-sanitized END_TO_END='$(filter-out $(SLOWEST),$(END_TO_END))'
