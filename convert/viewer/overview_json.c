@@ -324,6 +324,7 @@ static void put_heading(struct writer *writer)
         rt_put_number(out, run->origin_unix / RT_MILLISECOND + run->start / RT_MILLISECOND);
     else
         rt_buffer_put_string(out, "null");
+    rt_buffer_printf(out, ",\"sampled\":%s", writer->summary->events[RT_EVENT_SAMPLE] ? "true" : "false");
     if (overview->pauses)
         rt_buffer_printf(out,
                          ",\"gc\":{\"count\":%" PRIu64 ",\"majorCount\":%" PRIu64 ",\"pause\":%" PRIu64 "}",

@@ -30,6 +30,22 @@ uint32_t rt_function_list_add(struct rt_function_list *list, uint32_t location)
     return (uint32_t)list->count++;
 }
 
+/* The page calls "app" your code. rtrace's own library isn't, and code without a file may not be. */
+static const char *category_of(const struct rt_names *names, const struct rt_function *function)
+{
+    static const char *const library[] = {"/rtrace.rb", "/rtrace/rack.rb", "/rtrace/boot.rb",
+                                          "/rtrace/recorder.rb"};
+    if (function->category != RT_CATEGORY_APP)
+        return rt_category_name(function->category);
+    struct rt_text file = rt_names_text(names, function->file);
+    for (size_t index = 0; index < RT_COUNT(library); index++) {
+        size_t size = strlen(library[index]);
+        if (file.size >= size && memcmp(file.bytes + file.size - size, library[index], size) == 0)
+            return rt_category_name(RT_CATEGORY_GEM);
+    }
+    return file.size ? rt_category_name(RT_CATEGORY_APP) : "unplaced";
+}
+
 void rt_json_functions(struct rt_buffer *out, const struct rt_analysis *analysis,
                        const struct rt_function_list *list)
 {
@@ -57,7 +73,7 @@ void rt_json_functions(struct rt_buffer *out, const struct rt_analysis *analysis
             } else if (column == LINE) {
                 rt_buffer_printf(out, "%" PRId32, location->line ? location->line : function->line);
             } else {
-                rt_buffer_printf(out, "\"%s\"", rt_category_name(function->category));
+                rt_buffer_printf(out, "\"%s\"", category_of(names, function));
             }
         }
     }

@@ -34,7 +34,9 @@ class ViewerOfRecordingsTest < TracingTest
   def test_a_call_trace_with_pauses_and_spans
     record!("-r", 0, "--trace", "calls,gc", "--", RUBY, "--disable-gems", "-rrtrace", fixture("orders"))
     in_both_viewers("app.rtf") do
-      assert_summary_agrees "app.rtf"
+      assert_summary_agrees "app.rtf", sampled: false
+      refute_match(/ran for|of all/, screen["time"]["text"], "without samples, the rest of the time is unknown")
+      refute_includes columns(screen["own"], "name"), ["Rtrace.span"]
       assert_equal analyze("gc", "app.rtf").values_at("count", "major_count", "pause_ns"),
                    screen["pauses"].values_at("count", "majorCount", "pause")
       step(:click, "#threads tr[data-name=north]")
@@ -80,6 +82,9 @@ class ViewerOfRecordingsTest < TracingTest
     stop_server
     step(:press, "w", errors: [/ERR_CONNECTION|ERR_EMPTY/])
     assert_match(/rt-view/, screen["problem"])
+    step(:press, "Enter", errors: [/ERR_CONNECTION|ERR_EMPTY/])
+    assert_empty screen["table"], "the last answer isn't this selection's"
+    assert_match(/no answer/, screen["scope"]["text"])
   end
 
   private
@@ -138,7 +143,8 @@ class ViewerTest < DiffTestCase
     assert_operator to - from, :<, 700 * MS
     step(:drag, place(500 * MS, "samples"), place(400 * MS, "samples"))
     assert_in_delta from + (100 * MS), screen["window"][0], MS
-    assert_in_delta from + (100 * MS), step(:press, "a", "ArrowRight")["window"][0], MS
+    assert_operator step(:press, "a")["window"][0], :<, from + (50 * MS)
+    assert_in_delta from + (100 * MS), step(:press, "ArrowRight")["window"][0], MS
     step(:click, "#gutter [data-tid='101']")
     assert_table_agrees "app.rtf", "--thread", 101
     step(:click, "#gutter [data-tid='100']", "Shift")
@@ -251,6 +257,28 @@ class ViewerTest < DiffTestCase
       step(:press, "4", "/")
       assert_equal [["__proto__"]], columns(step(:type, "__proto__")["table"], "name")
     end
+  end
+
+  def test_an_import_claims_only_what_it_holds
+    File.write(path("old.folded"), "main;work 3\nmain 1\n")
+    open_file("old.folded")
+    assert_equal [["work", 3], ["main", 1]], columns(screen["hottest"], "name", "self")
+    assert_equal [nil, []], screen.values_at("time", "own")
+    refute_match(/Process 0|Lost/, screen["facts"])
+    assert_equal ["All threads", "thread"], (screen["choices"].map { |label| label.delete("\u2003") })
+  end
+
+  def test_a_hostile_address_neither_hangs_nor_breaks_the_page
+    capture do
+      sample(0, 10, ["a" * 60])
+      finish(10)
+    end
+    open_file("app.rtf")
+    fields = { view: "timeline", search: "/(a+)+b/", window: "#{'9' * 400}-#{'9' * 400}", threads: "0-0-7" }
+    step(:open, "#{@origin}##{URI.encode_www_form(fields)}")
+    assert_match(/^no \(/, screen["search-box"]["text"])
+    assert_equal [0, 10 * MS], screen["window"]
+    assert_table_agrees "app.rtf"
   end
 
   def test_a_comparison

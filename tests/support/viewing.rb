@@ -111,13 +111,14 @@ module Viewing
     assert_equal costs.sort, columns(screen["table"], "name", "self", "total").sort, selection
   end
 
-  def assert_summary_agrees(file)
+  def assert_summary_agrees(file, sampled: true)
     step(:click, "#threads .more") if screen["more"]
     threads = analyze("threads", file)["threads"]
     times = columns(threads, "tid", *STATE_FIELDS.values).reject { |row| row.drop(1).sum.zero? }
     shown = columns(screen["threads"], "tid", *STATE_FIELDS.keys).map { |row| row.map(&:to_i) }
     assert_equal times.sort, shown.sort
-    assert_equal times.transpose.drop(1).map(&:sum), screen["time"].values_at(*STATE_FIELDS.keys)
+    sums = STATE_FIELDS.keys.zip(times.transpose.drop(1).map(&:sum)).to_h
+    assert_equal sums.select { |_, sum| sampled || sum.positive? }, screen["time"].slice(*STATE_FIELDS.keys)
     hottest = analyze("top", file, "-n", 8)["functions"].map { |function| function["self"] } - [0]
     assert_equal hottest, columns(screen["hottest"], "self").flatten
   end

@@ -5,7 +5,7 @@
  * @returns {number[]}
  */
 function parseNumbers(text) {
-  return text && /^\d+(-\d+)*$/.test(text) ? text.split("-").map(Number) : [];
+  return text && /^\d{1,19}(-\d{1,19})*$/.test(text) ? text.split("-").map(Number) : [];
 }
 
 /** @param {Session} session */
@@ -14,7 +14,9 @@ function readAddress(session) {
   const { overview } = session.state;
   const view = fields.get("view") ?? "";
   const profile = fields.get("profile") ?? "";
-  const threads = parseNumbers(fields.get("threads")).filter((thread) => thread < overview.threads.length);
+  const threads = [...new Set(parseNumbers(fields.get("threads")))].filter(
+    (thread) => thread < overview.threads.length,
+  );
   if (availableViews(overview).includes(view)) session.set({ view });
   if (overview.profiles.some(({ name }) => name === profile)) session.set({ profile });
   if (fields.has("folded")) session.fold(fields.get("folded") === "1");

@@ -80,9 +80,7 @@ function enableSearch(session, compared) {
     if (input.value !== search.text) input.value = search.text;
     withValue(byId("matched"), "matched", value).textContent = matches
       ? `${formatShare(value, tree.total[0])} match`
-      : search.valid
-        ? ""
-        : "bad regexp";
+      : search.problem;
   });
 }
 
@@ -101,12 +99,11 @@ function enableThreadChoice(session) {
     for (const [process, own] of groups) {
       const { pid, command } = overview.processes[process];
       if (groups.size > 1 && own.length > 1)
-        choices.push([own.join("-"), `Process ${pid}: ${command.slice(0, 60)}`]);
-      for (const index of own)
-        choices.push([
-          String(index),
-          `\u2003${threadName(overview.threads[index])} (${overview.threads[index].tid})`,
-        ]);
+        choices.push([own.join("-"), `${withId("Process", pid)}: ${command.slice(0, 60)}`]);
+      for (const index of own) {
+        const thread = overview.threads[index];
+        choices.push([String(index), `\u2003${threadName(thread)}${thread.tid ? ` (${thread.tid})` : ""}`]);
+      }
     }
     const value = threads?.join("-") ?? "";
     if (threads && !choices.some(([key]) => key === value))
@@ -120,8 +117,8 @@ function enableThreadChoice(session) {
  * @param {Session} session
  */
 function showScope({ state }) {
-  const { tree, range, threads, following, overview } = state;
-  byId("clear").hidden = !range && !threads;
+  const { tree, range, following, overview } = state;
+  byId("explorer").classList.toggle("unanswered", !tree);
   if (!tree) return;
   const added = tree.profile.range;
   const label = byId("range");
@@ -140,7 +137,10 @@ function showScope({ state }) {
         : [];
     label.replaceChildren("in the whole capture", ...hint);
   }
-  byId("note").textContent = byId("note").title = tree.profile.note;
+  const isTraced =
+    !overview.sampled && /^(cpu|wall)$/.test(tree.type.name) && overview.threads.some(wallTime);
+  byId("note").textContent = byId("note").title =
+    `${isTraced ? "No samples: only traced states and GC pauses count. " : ""}${tree.profile.note}`;
 }
 
 /** @param {Session} session */
@@ -150,6 +150,10 @@ function enableScope(session) {
   session.watch(["folded"], () => (fold.checked = session.state.folded));
   byId("clear").addEventListener("click", () => session.set({ range: null, threads: null }));
   session.watch(["tree"], () => showScope(session));
+  session.watch(
+    ["range", "threads"],
+    () => (byId("clear").hidden = !session.state.range && !session.state.threads),
+  );
   enableThreadChoice(session);
 }
 

@@ -131,9 +131,31 @@ function functionKey(functions, index) {
   return `${functions.name[index]}\n${placeOf(functions, index)}`;
 }
 
+/**
+ * A pid or a tid of 0 is one that isn't known.
+ * @param {string} noun
+ * @param {number} id
+ */
+function withId(noun, id) {
+  return id ? `${noun} ${id}` : noun;
+}
+
 /** @param {Thread} thread */
 function threadName(thread) {
-  return thread.name || `thread ${thread.tid}`;
+  return thread.name || withId("thread", thread.tid);
+}
+
+/** @param {StateTimes} times */
+function wallTime(times) {
+  return sumOf(THREAD_STATES, ({ field }) => times[field]);
+}
+
+/**
+ * Whether the threads' times tell the busy from the idle, which GC pauses alone don't.
+ * @param {Overview} overview
+ */
+function knowsActivity({ sampled, threads }) {
+  return sampled || threads.some((thread) => wallTime(thread) > thread.gc);
 }
 
 /**

@@ -75,9 +75,9 @@ class FlameNodes {
 
   /**
    * @param {FlameNode} box
-   * @param {(node: number, value: number, other: number) => void} add
+   * @param {(node: number) => FlameNode} childFor
    */
-  findCallees(box, add) {
+  findCallees(box, childFor) {
     const { tree, other } = this;
     for (let at = 0; at < box.members.length; at += 3) {
       const member = box.members[at];
@@ -86,7 +86,7 @@ class FlameNodes {
           box.hasFolded = true;
           node++;
         } else {
-          add(node, tree.total[node], other?.total[node] ?? 0);
+          FlameNodes.add(childFor, node, tree.total[node], other?.total[node] ?? 0);
           node = tree.after[node];
         }
       }
@@ -95,19 +95,49 @@ class FlameNodes {
 
   /**
    * @param {FlameNode} box
-   * @param {(node: number, value: number, other: number) => void} add
+   * @param {(node: number) => FlameNode} childFor
    */
-  findCallers(box, add) {
+  findCallers(box, childFor) {
     const { tree, other } = this;
     if (!box.parent) {
-      for (let node = 1; node < tree.count; node++) add(node, tree.self[node], other?.self[node] ?? 0);
+      for (let node = 1; node < tree.count; node++)
+        FlameNodes.add(childFor, node, tree.self[node], other?.self[node] ?? 0);
       return;
     }
-    for (let at = 0; at < box.members.length; at += 3) {
-      let node = tree.parent[box.members[at]];
+    // In a deep recursion thousands of members move to one child at each level, so that one takes over the list.
+    const { members } = box;
+    /** @type {FlameNode | null} */
+    let heir = null;
+    let kept = 0;
+    for (let at = 0; at < members.length; at += 3) {
+      let node = tree.parent[members[at]];
       for (; this.isFolded(node); node = tree.parent[node]) box.hasFolded = true;
-      if (node > 0) add(node, box.members[at + 1], box.members[at + 2]);
+      if (node <= 0) continue;
+      heir ??= childFor(node);
+      if (tree.function[node] !== heir.function) {
+        FlameNodes.add(childFor, node, members[at + 1], members[at + 2]);
+        continue;
+      }
+      members[kept++] = node;
+      heir.value += members[kept++] = members[at + 1];
+      heir.other += members[kept++] = members[at + 2];
     }
+    members.length = kept;
+    if (heir) heir.members = members;
+  }
+
+  /**
+   * @param {(node: number) => FlameNode} childFor
+   * @param {number} node
+   * @param {number} value
+   * @param {number} other
+   */
+  static add(childFor, node, value, other) {
+    if (!value && !other) return;
+    const child = childFor(node);
+    child.value += value;
+    child.other += other;
+    child.members.push(node, value, other);
   }
 
   /**
@@ -118,18 +148,15 @@ class FlameNodes {
     if (box.children) return box.children;
     /** @type {Map<number, FlameNode>} */
     const found = new Map();
-    /** @type {(node: number, value: number, other: number) => void} */
-    const add = (node, value, other) => {
-      if (!value && !other) return;
+    /** @param {number} node */
+    const childFor = (node) => {
       const index = this.tree.function[node];
       let child = found.get(index);
       if (!child) found.set(index, (child = FlameNodes.create(box, index)));
-      child.value += value;
-      child.other += other;
-      child.members.push(node, value, other);
+      return child;
     };
-    if (this.inverted) this.findCallers(box, add);
-    else this.findCallees(box, add);
+    if (this.inverted) this.findCallers(box, childFor);
+    else this.findCallees(box, childFor);
     box.members = [];
     box.children = [...found.values()].filter((child) => child.value > 0).sort((a, b) => b.value - a.value);
     let { start } = box;

@@ -28,8 +28,12 @@ class FlameView {
       ],
       (inverted) => session.set({ inverted }),
     );
-    this.bar = make("div", "bar", [direction.element, this.reset, make("span", "spacer"), this.legend]);
-    pane.append(this.bar, this.scroller);
+    const folding = make("span", "legend", [make("span", "folded", ["frames folded"])]);
+    folding.title = "Library frames lie between an underlined box and those below it. F unfolds them.";
+    pane.append(
+      make("div", "bar", [direction.element, this.reset, make("span", "spacer"), this.legend, folding]),
+      this.scroller,
+    );
 
     /** @type {{tree: CallTree, other: CallTree | null, isBase: boolean} | null} */
     this.shown = null;
@@ -45,6 +49,7 @@ class FlameView {
     this.listen();
     session.watch(["inverted", "folded", "search"], () => {
       direction.show(session.state.inverted);
+      folding.hidden = !session.state.folded;
       this.build();
     });
     session.watch(["dark", "chosen"], this.redraw);

@@ -3,6 +3,7 @@
 const LIVE_PERIOD = 100;
 /** In milliseconds, as is the one above: for the profile, and for everything while paused. */
 const GENTLE_PERIOD = 1000;
+const NOTABLE_SILENCE = 3000;
 
 /** @param {Session} session */
 function toggleFollowing(session) {
@@ -27,20 +28,38 @@ function takeOverview(session, overview) {
 }
 
 /**
+ * A stopped recorder or a stalled tunnel gives no error, so the badge says how old the news is.
+ * @param {Session} session
+ */
+function enableLiveBadge(session) {
+  const { state } = session;
+  const badge = byId("live");
+  let grewAt = 0;
+  byId("pause").addEventListener("click", () => toggleFollowing(session));
+  session.watch(["following"], () => {
+    badge.dataset.state = state.following ? "following" : "paused";
+    byId("live-state").textContent = state.following ? "Live" : "Paused";
+    byId("pause").textContent = state.following ? "Pause" : "Resume";
+  });
+  session.watch(["overview"], () => {
+    badge.hidden = !state.overview.live;
+    if (badge.dataset.value !== String(state.overview.end)) grewAt = performance.now();
+    badge.dataset.value = String(state.overview.end);
+  });
+  setInterval(() => {
+    const silence = performance.now() - grewAt;
+    byId("live-delay").textContent =
+      silence > NOTABLE_SILENCE ? `nothing new for ${Math.floor(silence / 1000)} s` : "";
+  }, GENTLE_PERIOD / 2);
+}
+
+/**
  * @param {Session} session
  * @param {TimelineView} timeline
  */
 async function followLive(session, timeline) {
   const { state } = session;
-  const badge = byId("live");
-  byId("pause").addEventListener("click", () => toggleFollowing(session));
-  session.watch(["following", "overview"], () => {
-    badge.hidden = !state.overview.live;
-    badge.dataset.state = state.following ? "following" : "paused";
-    badge.dataset.value = String(state.overview.end);
-    byId("live-state").textContent = state.following ? "Live" : "Paused";
-    byId("pause").textContent = state.following ? "Pause" : "Resume";
-  });
+  enableLiveBadge(session);
   let polledAt = performance.now();
   let profiledAt = polledAt;
   while (state.overview.live) {

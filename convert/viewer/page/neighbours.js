@@ -49,8 +49,7 @@ function showNeighbours(session) {
       " in itself",
     ]),
     makeButton("", ["Find in the flame graph"], () => {
-      const exactly = functions.name[index].replace(/[\\^$.*+?()[\]{}|]/g, "\\$&");
-      session.set({ view: "flame", search: new Search(`/^${exactly}$/`) });
+      session.set({ view: "flame", search: new Search(`/^${escapeRegExp(functions.name[index])}$/`) });
     }),
     makeNeighbourList(session, tree, "callers", "Called by", tree.callersOf(index)),
     makeNeighbourList(session, tree, "callees", "Calls", tree.calleesOf(index)),

@@ -5,6 +5,7 @@ const CATEGORY_NAMES = new Map([
   ["gem", "gems"],
   ["stdlib", "stdlib"],
   ["c", "C methods"],
+  ["unplaced", "file unknown"],
   ["native", "native"],
   ["kernel", "kernel"],
   ["syscall", "system calls"],

@@ -55,7 +55,8 @@ class RequestQueue {
  * @property {boolean} inverted
  * @property {boolean} folded
  * @property {boolean} following The window moves with a live recording.
- * @property {CallTree | null} tree Of the profile, the range and the threads.
+ * @property {CallTree | null} tree Of the profile, the range and the threads. Null until they are answered,
+ *   and if they couldn't be.
  * @property {boolean} dark
  */
 
@@ -87,7 +88,10 @@ class Session {
     this.listeners = [];
     this.palette = new Palette(() => this.set({ dark: document.documentElement.dataset.theme === "dark" }));
     this.foldingDecided = false;
-    this.profileQueue = new RequestQueue(showProblem);
+    this.profileQueue = new RequestQueue((error) => {
+      showProblem(error);
+      this.set({ tree: null });
+    });
     /** @type {{profile: string, overview: Overview, tree: Promise<CallTree>} | null} */
     this.whole = null;
   }

@@ -14,6 +14,7 @@
  * @property {string} title
  * @property {boolean} live The capture is still being written, and `end` will grow.
  * @property {boolean} complete It has its end records, and no damage.
+ * @property {boolean} sampled The recorder took samples. If not, the threads' times are only those that were traced.
  * @property {number} begin Of the part that can be shown.
  * @property {number} end
  * @property {number | null} started Milliseconds since 1970, if known.
@@ -63,7 +64,8 @@
  * @property {string[]} name
  * @property {string[]} file
  * @property {number[]} line 0 if unknown.
- * @property {string[]} category app, gem, stdlib, c, native, kernel, syscall, probe, gc, waiting or other.
+ * @property {string[]} category app, gem, stdlib, c, native, kernel, syscall, probe, gc, waiting or other,
+ *   or unplaced for code whose file isn't known.
  */
 
 /**

@@ -52,9 +52,9 @@ class Strip {
   async load() {
     const { extent, state, source } = this.session;
     const { lanes, threads } = state.overview;
-    const hasStates = lanes.some(({ kind }) => kind === "states");
+    const hasStates = knowsActivity(state.overview) && lanes.some(({ kind }) => kind === "states");
     const wanted = [...lanes.keys()].filter((lane) =>
-      hasStates ? lanes[lane].kind === "states" : lanes[lane].kind !== "counter",
+      hasStates ? lanes[lane].kind === "states" : !["counter", "states", "gc"].includes(lanes[lane].kind),
     );
     wanted.sort((a, b) => busyTime(threads[lanes[b].thread]) - busyTime(threads[lanes[a].thread]));
     const asked = wanted.slice(0, STRIP_LANES).sort((a, b) => a - b);
@@ -83,7 +83,7 @@ class Strip {
     this.activity = { extent, layers };
     const subject = wanted.length > asked.length ? `The ${STRIP_LANES} busiest threads` : "Busy threads";
     const legend = hasStates
-      ? makeLegend(THREAD_STATES.map(({ colour, title }) => [colour, title]))
+      ? makeLegend(knownStates(state.overview).map(({ colour, title }) => [colour, title]))
       : ["Depth of the stacks"];
     byId("strip-label").replaceChildren(...legend);
     byId("strip-label").title = hasStates ? `${subject}, over the whole capture` : "";

@@ -7,9 +7,12 @@ const NOTABLE_SHARE = 0.15;
 
 /** @typedef {Record<ThreadState["field"], number>} StateTimes */
 
-/** @param {StateTimes} times */
-function wallTime(times) {
-  return sumOf(THREAD_STATES, ({ field }) => times[field]);
+/**
+ * Without samples, a state that has no time may just not have been traced.
+ * @param {Overview} overview
+ */
+function knownStates({ sampled, threads }) {
+  return THREAD_STATES.filter(({ field }) => sampled || threads.some((thread) => thread[field]));
 }
 
 /**
@@ -37,7 +40,11 @@ function makeStateBar(times, states) {
  * @param {Overview} overview
  * @param {StateTimes} times
  */
-function describeTime({ begin, end, threads, processes, live }, times) {
+function describeTime({ begin, end, threads, processes, live, sampled }, times) {
+  if (!sampled)
+    return [
+      make("p", "", ["There are no samples, so only the states that were traced are known, by the clock."]),
+    ];
   const running = times.cpu + times.gc;
   const busy = running + times.gvlWait + times.runnable;
   const where = processes.length > 1 ? ` in ${formatCounted(processes.length, "process")}` : "";
@@ -117,12 +124,14 @@ class SummaryView {
     card.hidden = !wall && !overview.gc;
     card.replaceChildren(make("h2", "", ["Where the time went"]));
     if (wall) {
-      const figures = THREAD_STATES.map(({ field, colour, title, meaning }) =>
+      const figures = knownStates(overview).map(({ field, colour, title, meaning }) =>
         make("div", "", [
           make("div", "", [makeSwatch(colour), title]),
           withValue(make("strong", "", [formatDuration(times[field])]), field, times[field]),
-          make("span", "faint", [formatShare(times[field], wall)]),
-          make("p", "", [meaning]),
+          make("span", "faint", [overview.sampled ? `${formatShare(times[field], wall)} of all` : ""]),
+          make("p", "", [
+            overview.sampled || field !== "cpu" ? meaning : "Holding the GVL, whether or not on a processor.",
+          ]),
         ]),
       );
       card.append(...describeTime(overview, times));
@@ -131,13 +140,9 @@ class SummaryView {
       const isMostlyBlocked = awake > 0 && awake < wall / 4;
       if (isMostlyBlocked)
         card.append(make("p", "faint", [`The ${formatShare(awake, wall)} that was not blocked:`]));
-      card.append(
-        makeStateBar(
-          times,
-          THREAD_STATES.filter(({ field }) => !isMostlyBlocked || field !== "blocked"),
-        ),
-        make("div", "states", figures),
-      );
+      const drawn = THREAD_STATES.filter(({ field }) => !isMostlyBlocked || field !== "blocked");
+      if (knowsActivity(overview)) card.append(makeStateBar(times, drawn));
+      card.append(make("div", "states", figures));
     }
     if (!overview.gc) return;
     const { count, majorCount, pause } = overview.gc;
@@ -185,21 +190,27 @@ class SummaryView {
     list(
       "hottest",
       "Hottest methods",
-      [`${type.title} in the method itself, out of `, total, "."],
+      tree.total[0]
+        ? [`${type.title} in the method itself, out of `, total, "."]
+        : [`${type.title}: none was recorded.`],
       "self",
       tree.functionSelf,
     );
-    byId("own").hidden = !list(
+    const listed = list(
       "own",
       "Hottest in your code",
       ["With the gems and built-in methods that it calls."],
       "own",
       tree.ownCosts(),
     );
+    // With no library in sight, it would repeat the first list, or call another language's runtime yours.
+    byId("own").hidden = !listed || !tree.functions.category.some(isLibrary);
   }
 
   /** @param {Overview} overview */
-  showThreads({ threads, processes, lanes }) {
+  showThreads(overview) {
+    const { threads, processes, lanes } = overview;
+    const states = knownStates(overview);
     const ranked = [...threads.keys()]
       .filter((index) => wallTime(threads[index]))
       .sort((a, b) => busyTime(threads[b]) - busyTime(threads[a]));
@@ -212,7 +223,7 @@ class SummaryView {
       const row = make("tr", "", [
         make("td", "", [threadName(thread), make("span", "place", [where])]),
         make("td", "", [bar]),
-        ...THREAD_STATES.map(({ field }) =>
+        ...states.map(({ field }) =>
           withValue(
             make("td", thread[field] ? "number" : "number faint", [formatDuration(thread[field])]),
             field,
@@ -228,13 +239,15 @@ class SummaryView {
     const headings = [
       make("th", "", ["Thread"]),
       make("th"),
-      ...THREAD_STATES.map(({ title }) => make("th", "number", [title])),
+      ...states.map(({ title }) => make("th", "number", [title])),
     ];
     const card = byId("threads");
     card.hidden = !rows.length;
     card.replaceChildren(
       make("h2", "", ["Threads"]),
-      make("p", "faint", ["The busiest first. Choose one to see what it did."]),
+      make("p", "faint", [
+        `The ${knowsActivity(overview) ? "busiest" : "longest in GC"} first. Choose one to see what it did.`,
+      ]),
       makeTable(rows, headings),
     );
     if (ranked.length === rows.length) return;
@@ -247,7 +260,10 @@ class SummaryView {
   }
 
   /** @param {Overview} overview */
-  showFacts({ facts, processes, started, lost, complete }) {
+  showFacts({ facts, processes, started, lost, complete, warnings }) {
+    // What another tool lost, it may not have said.
+    const isWhole =
+      complete && !lost.length && !warnings.length && !facts.some(([name]) => name === "imported");
     const entries = [
       ...(started === null
         ? []
@@ -257,10 +273,10 @@ class SummaryView {
               new Date(started).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "long" }),
             ],
           ]),
-      ...(complete && !lost.length ? [["Lost", "Nothing: the capture is complete"]] : []),
+      ...(isWhole ? [["Lost", "Nothing: the capture is complete"]] : []),
       ...facts,
       ...processes.map(({ pid, command, runtime }) => [
-        `Process ${pid}`,
+        withId("Process", pid),
         runtime ? `${command} (${runtime})` : command,
       ]),
     ];

@@ -136,7 +136,7 @@ class Surface {
    * @param {number} width
    */
   pile(x, y, width) {
-    this.rectangle(this.palette.get("box-ink"), x, y + BOX_HEIGHT - 3, width, 2, 0.22);
+    this.rectangle(this.palette.get("box-ink"), x, y + BOX_HEIGHT - 3, width, 2, 0.35);
   }
 }
 

@@ -130,7 +130,7 @@ class LaneBoxes {
     const count = this.boxes.count[box];
     const noun = BOX_NOUNS[this.kind];
     if (count !== 1) {
-      const merged = `Merged: ${count ? formatCounted(count, noun) : `several ${noun}s`}, too short to tell apart here. Its edges are approximate.`;
+      const merged = `Merged: ${count ? formatCounted(count, noun) : `several ${noun}s`}, too short to tell apart here. Its edges are approximate, and it may span gaps.`;
       return withValue(make("span", "", [merged]), "count", count);
     }
     if (this.kind === "states")
@@ -158,7 +158,7 @@ class LaneBoxes {
     const value = boxes.value?.[box];
     /** @type {Content[]} */
     let when = [
-      kind === "samples" ? "About " : "",
+      kind === "samples" || boxes.count[box] !== 1 ? "About " : "",
       withValue(make("b", "", [formatScaled(length, TIME_UNITS)]), "duration", length),
       " from ",
       start,

@@ -16,9 +16,9 @@ const LANE_TITLES = {
   spans: "spans",
   moments: "events",
   counter: "counter",
+  syscalls: "system calls",
   calls: "calls",
   samples: "samples",
-  syscalls: "system calls",
   kernel: "kernel",
 };
 const LANE_ORDER = Object.keys(LANE_TITLES);
@@ -75,7 +75,8 @@ class TimelineRows {
 
   /** Each process's threads, and each thread's lanes. */
   group() {
-    const { lanes, threads } = this.session.state.overview;
+    const { overview } = this.session.state;
+    const { lanes, threads } = overview;
     /** @type {Map<number, number[]>} */
     const lanesOf = new Map();
     /** @type {Map<number, number[]>} */
@@ -91,7 +92,8 @@ class TimelineRows {
       seen.set(key, (seen.get(key) ?? 0) + 1);
       return `${seen.get(key)} ${key}`;
     });
-    const busiest = threads.reduce((most, thread) => Math.max(most, busyTime(thread)), 0);
+    const timed = knowsActivity(overview) ? threads : [];
+    const busiest = timed.reduce((most, thread) => Math.max(most, busyTime(thread)), 0);
     for (const [thread, own] of lanesOf) {
       own.sort((a, b) => LANE_ORDER.indexOf(lanes[a].kind) - LANE_ORDER.indexOf(lanes[b].kind));
       const hasEvents = own.some((lane) => ["spans", "moments", "counter"].includes(lanes[lane].kind));
@@ -246,7 +248,7 @@ class TimelineRows {
     );
     choose.title = `${name}\nClick to select it, and with Shift to add it`;
     choose.dataset[row.kind === "process" ? "pid" : "tid"] = String(id);
-    return [twist, choose, make("span", "faint", [String(id)])];
+    return [twist, choose, make("span", "faint", [String(id || "")])];
   }
 
   /** @param {Row[]} rows Those near the window. */

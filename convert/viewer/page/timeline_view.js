@@ -215,7 +215,7 @@ class TimelineView {
       plot.rectangle(palette.get("band"), 0, y, plot.width, row.height);
       plot.label(
         formatCounted(threads.length, "thread") +
-          (running ? `, ${formatDuration(running)} on a processor` : ""),
+          (running && state.overview.sampled ? `, ${formatDuration(running)} on a processor` : ""),
         4,
         y + 4,
         plot.width,
