@@ -2,7 +2,7 @@ import js from "@eslint/js";
 import globals from "globals";
 
 export default [
-  { ignores: ["build*/"] },
+  { ignores: ["build*/", "tests/consumers/bin/"] },
   js.configs.recommended,
   { rules: { eqeqeq: "error", "no-shadow": "error", "no-var": "error", "prefer-const": "error" } },
   { files: ["convert/**/*.js"], languageOptions: { sourceType: "script", globals: globals.browser } },
