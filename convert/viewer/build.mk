@@ -17,4 +17,9 @@ $(CONVERT_GENERATED)/page.css $(CONVERT_GENERATED)/page.html: $(CONVERT_GENERATE
 $(CONVERT_GENERATED)/page.%.inc: $(CONVERT_GENERATED)/page.%
 	od -An -v -tu1 $< | sed 's/[0-9][0-9]*/&,/g' >$@
 
-$(call objects,convert/viewer/document.c): $(patsubst %,$(CONVERT_GENERATED)/page.%.inc,js css html)
+# The page's policy names its script and its style by their digests. macOS has only shasum.
+$(CONVERT_GENERATED)/page.%.sha256: $(CONVERT_GENERATED)/page.%
+	digest=$$(sha256sum <$< 2>/dev/null || shasum -a 256 <$<) && echo "$${digest%% *}" | sed 's/../0x&,/g' >$@
+
+$(call objects,convert/viewer/document.c): \
+	$(addprefix $(CONVERT_GENERATED)/page.,js.inc css.inc html.inc js.sha256 css.sha256)

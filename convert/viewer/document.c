@@ -1,7 +1,6 @@
 #include "document.h"
 
 #include "escape.h"
-#include "sha256.h"
 
 static const uint8_t script[] = {
 #include "page.js.inc"
@@ -9,6 +8,14 @@ static const uint8_t script[] = {
 
 static const uint8_t style[] = {
 #include "page.css.inc"
+};
+
+static const uint8_t script_digest[] = {
+#include "page.js.sha256"
+};
+
+static const uint8_t style_digest[] = {
+#include "page.css.sha256"
 };
 
 static const uint8_t markup[] = {
@@ -29,20 +36,18 @@ void rt_put_base64(struct rt_buffer *out, const void *bytes, size_t size)
     }
 }
 
-static void allow(struct rt_buffer *out, const char *directive, const uint8_t *bytes, size_t size)
+static void allow(struct rt_buffer *out, const char *directive, const uint8_t *digest, size_t size)
 {
-    uint8_t digest[RT_SHA256_BYTES];
-    rt_sha256(bytes, size, digest);
     rt_buffer_printf(out, "; %s 'sha256-", directive);
-    rt_put_base64(out, digest, sizeof digest);
+    rt_put_base64(out, digest, size);
     rt_buffer_put_byte(out, '\'');
 }
 
 void rt_document_put_policy(struct rt_buffer *out, bool is_served)
 {
     rt_buffer_put_string(out, "default-src 'none'; base-uri 'none'; form-action 'none'; img-src data:");
-    allow(out, "script-src", script, sizeof script);
-    allow(out, "style-src", style, sizeof style);
+    allow(out, "script-src", script_digest, sizeof script_digest);
+    allow(out, "style-src", style_digest, sizeof style_digest);
     rt_buffer_put_string(out, is_served ? "; connect-src 'self'" : "");
 }
 
