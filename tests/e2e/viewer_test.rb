@@ -35,7 +35,7 @@ class ViewerOfRecordingsTest < TracingTest
     record!("-r", 0, "--trace", "calls,gc", "--", RUBY, "--disable-gems", "-rrtrace", fixture("orders"))
     in_both_viewers("app.rtf") do
       assert_summary_agrees "app.rtf", sampled: false
-      refute_match(/ran for|of all/, screen["time"]["text"], "without samples, the rest of the time is unknown")
+      refute_match(/ran for|of all/, screen["time"]["text"], "the rest of the time is unknown")
       refute_includes columns(screen["own"], "name"), ["Rtrace.span"]
       assert_equal analyze("gc", "app.rtf").values_at("count", "major_count", "pause_ns"),
                    screen["pauses"].values_at("count", "majorCount", "pause")

@@ -28,7 +28,7 @@ class FlameView {
       ],
       (inverted) => session.set({ inverted }),
     );
-    const folding = make("span", "legend", [make("span", "folded", ["frames folded"])]);
+    const folding = make("span", "legend", [make("span", "folded", ["underlined: folded"])]);
     folding.title = "Library frames lie between an underlined box and those below it. F unfolds them.";
     pane.append(
       make("div", "bar", [direction.element, this.reset, make("span", "spacer"), this.legend, folding]),

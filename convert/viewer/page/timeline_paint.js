@@ -152,8 +152,9 @@ class TimePainter {
    * Steps, from zero or the least value to the largest. A value holds until the next.
    * @param {LaneBoxes} lane
    * @param {number} top
+   * @param {number} last The end of the capture, which a live window may reach beyond.
    */
-  counter(lane, top) {
+  counter(lane, top, last) {
     const { surface, palette } = this;
     const { begin, value = [] } = lane.boxes;
     const finite = value.filter(Number.isFinite);
@@ -162,7 +163,7 @@ class TimePainter {
     for (let box = 0; box < lane.count; box++) {
       if (!Number.isFinite(value[box])) continue;
       const x = this.x(begin[box]);
-      const width = Math.max(this.x(begin[box + 1] ?? this.end) - x, 1);
+      const width = Math.max(this.x(begin[box + 1] ?? last) - x, 1);
       const height = 1.5 + (high > low ? (value[box] - low) / (high - low) : 0) * (COUNTER_HEIGHT - 3);
       surface.rectangle(palette.fill("span"), x, top + COUNTER_HEIGHT - height, width, height, 0.5);
       surface.rectangle(palette.get("accent"), x, top + COUNTER_HEIGHT - height, width, 1.5);

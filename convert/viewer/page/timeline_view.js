@@ -226,7 +226,7 @@ class TimelineView {
     const lane = this.lanes.get(this.layout.laneKeys[row.lane]);
     if (!lane) return;
     const matches = state.search.matches(lane.functions);
-    if (lane.kind === "counter") painter.counter(lane, y);
+    if (lane.kind === "counter") painter.counter(lane, y, state.overview.end);
     else if (lane.kind === "moments") painter.moments(lane, y, matches);
     else painter.boxes(lane, this.boxesTop(row), Math.floor(row.height / BOX_HEIGHT), matches);
   }
