@@ -80,9 +80,9 @@ class ViewerOfRecordingsTest < TracingTest
     assert_table_agrees "app.rtf"
 
     stop_server
-    step(:press, "w", errors: [/ERR_CONNECTION|ERR_EMPTY/])
+    step(:press, "w", errors: [/net::ERR_/])
     assert_match(/rt-view/, screen["problem"])
-    step(:press, "Enter", errors: [/ERR_CONNECTION|ERR_EMPTY/])
+    step(:press, "Enter", errors: [/net::ERR_/])
     assert_empty screen["table"], "the last answer isn't this selection's"
     assert_match(/no answer/, screen["scope"]["text"])
   end
