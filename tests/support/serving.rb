@@ -61,8 +61,8 @@ module Serving
     overview["lanes"].select { |lane| lane["kind"] == kind }
   end
 
-  # `lane` is one of the overview's, or a kind for the first of that.
-  def boxes(lane, from = 0, to = overview["end"], pixels: 10_000)
+  # `lane` is one of the overview's, or a kind for the first of that. A recording may as yet end at 0.
+  def boxes(lane, from = 0, to = [overview["end"], 1].max, pixels: 10_000)
     lane = lanes(lane).first or return [] if lane.is_a?(String)
 
     parts = ask("detail", begin: from, end: to, pixels: pixels, ids: lane["id"])["parts"]
