@@ -135,6 +135,9 @@ int rt_excerpt_analyze(const struct rt_excerpt *excerpt, struct rt_request reque
     }
     *analysis = NULL;
     int result = cursors && inputs ? rt_analyze(&request, analysis, error) : rt_fail_memory(error);
+    if (result == -ENODATA && (excerpt->is_stretch || excerpt->offset))
+        result = rt_fail(error, result, "%s: this part is too damaged to read; see rt-analyze verify",
+                         excerpt->files->name);
     if (!result)
         forget_cuts(&(*analysis)->summary, excerpt->offset != 0);
     rt_free(cursors);

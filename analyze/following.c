@@ -81,8 +81,9 @@ static int note_chunk(struct rt_following *following, size_t file, uint64_t offs
     epoch->first_time = RT_MIN(epoch->first_time, header->first_time);
     epoch->last_time = RT_MAX(epoch->last_time, header->last_time);
     following->runs[epoch->run].end = RT_MAX(following->runs[epoch->run].end, header->last_time);
-    following->latest = *header;
-    following->latest_offset = offset;
+    following->latest = following->files[file].latest = *header;
+    following->files[file].latest_offset = offset;
+    following->files[file].has_chunk = true;
     return 0;
 }
 
@@ -130,9 +131,10 @@ static bool is_locked(int fd)
     return fcntl(fd, F_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
 }
 
-static bool has_ended(const struct rt_following *following)
+/* A recorder that keeps the file after an end record has another run to add. */
+static bool has_ended(const struct rt_following *following, bool has_writer)
 {
-    return following->position && following->position == following->seen_size &&
+    return !has_writer && following->position && following->position == following->seen_size &&
            following->latest.flags & RT_CHUNK_ENDS_PIECE;
 }
 
@@ -186,9 +188,11 @@ int rt_following_open(struct rt_following *following, char *const *names, struct
         if (scan(following, index, file->size))
             return rt_fail_memory(error);
     }
-    following->grew_at = rt_now();
-    bool is_fresh = time(NULL) - status.st_mtime < PATIENCE_SECONDS;
-    if (!has_ended(following) && could_become_capture(following) && (following->was_locked || is_fresh)) {
+    double age = difftime(time(NULL), status.st_mtime);
+    bool is_fresh = age < PATIENCE_SECONDS;
+    following->grew_at = rt_now() - (is_fresh && age > 0 ? (uint64_t)age * RT_SECOND : 0);
+    if (!has_ended(following, following->was_locked) && could_become_capture(following) &&
+        (following->was_locked || is_fresh)) {
         following->state = RT_FOLLOWING_LIVE;
         set_size(following, last_file(following), following->position);
     }
@@ -205,14 +209,21 @@ void rt_following_close(struct rt_following *following)
     *following = (struct rt_following){0};
 }
 
-static bool is_intact(const struct rt_following *following, uint64_t size)
+static bool is_intact(const struct rt_followed_file *file, uint64_t size)
 {
-    const struct rt_followed_file *file = last_file(following);
     struct rt_header header;
     return size >= file->size &&
-           (!following->position || (read_header(file, following->latest_offset, size, &header) &&
-                                     memcmp(header.id, following->latest.id, sizeof header.id) == 0 &&
-                                     header.packed_checksum == following->latest.packed_checksum));
+           (!file->has_chunk || (read_header(file, file->latest_offset, size, &header) &&
+                                 memcmp(header.id, file->latest.id, sizeof header.id) == 0 &&
+                                 header.packed_checksum == file->latest.packed_checksum));
+}
+
+void rt_following_check_earlier(struct rt_following *following)
+{
+    struct stat status;
+    for (const struct rt_followed_file *file = following->files; file < last_file(following); file++)
+        if (fstat(file->fd, &status) || !is_intact(file, (uint64_t)status.st_size))
+            following->state = RT_FOLLOWING_TRUNCATED;
 }
 
 static bool has_lost_name(const struct rt_followed_file *file, const struct stat *status)
@@ -235,8 +246,10 @@ int rt_following_poll(struct rt_following *following, struct rt_error *error)
         return rt_fail(error, code, "can't follow %s: %s", file->name, strerror(-code));
     }
     uint64_t size = (uint64_t)status.st_size;
-    if (!is_intact(following, size))
+    if (!is_intact(file, size))
         following->state = RT_FOLLOWING_TRUNCATED;
+    if (following->state == RT_FOLLOWING_OVER && has_lost_name(file, &status))
+        following->state = RT_FOLLOWING_REPLACED;
     if (following->state != RT_FOLLOWING_LIVE)
         return 0;
     if (size != following->seen_size) {
@@ -246,7 +259,7 @@ int rt_following_poll(struct rt_following *following, struct rt_error *error)
             return rt_fail_memory(error);
     }
     following->was_locked |= has_writer;
-    if (has_ended(following))
+    if (has_ended(following, has_writer))
         following->state = RT_FOLLOWING_OVER;
     else if (has_lost_name(file, &status))
         following->state = RT_FOLLOWING_REPLACED;
@@ -267,8 +280,7 @@ const char *rt_following_trouble(const struct rt_following *following)
     case RT_FOLLOWING_SILENT:
         return "The capture has stopped growing, and has no end record: its writer seems to have died.";
     case RT_FOLLOWING_REPLACED:
-        return "The file was replaced or removed while it was being followed; this is the old one, up to "
-               "then.";
+        return "The file was replaced or removed after it was opened; this is the old one, up to then.";
     case RT_FOLLOWING_TRUNCATED:
         return "The file was truncated or overwritten after it was opened; start again to see what it holds "
                "now.";

@@ -15,7 +15,7 @@
 
 enum rt_following_state {
     RT_FOLLOWING_LIVE,
-    RT_FOLLOWING_OVER,      /* at its end record, or it wasn't being written to begin with */
+    RT_FOLLOWING_OVER,      /* at its last end record, or it wasn't being written to begin with */
     RT_FOLLOWING_ABANDONED, /* its recorder has gone */
     RT_FOLLOWING_SILENT,    /* it has stopped growing, and nothing shows that its writer is there */
     RT_FOLLOWING_REPLACED,  /* another file has its name, or none */
@@ -25,7 +25,10 @@ enum rt_following_state {
 struct rt_followed_file {
     const char *name;
     int fd;
-    uint64_t size; /* while it is live, up to its last whole chunk */
+    uint64_t size;  /* while it is live, up to its last whole chunk */
+    bool has_chunk; /* if so, these tell whether the last whole one is still there: */
+    uint64_t latest_offset;
+    struct rt_header latest;
 };
 
 struct rt_epoch_place {
@@ -54,8 +57,7 @@ struct rt_following {
     uint64_t bytes; /* the sum of the sizes */
 
     uint64_t position;       /* in the file being scanned, after its last whole chunk */
-    uint64_t latest_offset;  /* of that chunk */
-    struct rt_header latest; /* its header, or in a file that has none yet that of the file before */
+    struct rt_header latest; /* that chunk's header, or in a file that has none yet that of the file before */
     uint64_t searched;       /* after `position`, no header begins before this */
     uint64_t seen_size;
     uint64_t grew_at;
@@ -68,8 +70,10 @@ void rt_following_close(struct rt_following *following);
 
 /* Takes in what the last file has gained, and updates the state. */
 int rt_following_poll(struct rt_following *following, struct rt_error *error);
+/* Updates the state if one of the other files has been overwritten. There may be too many to poll. */
+void rt_following_check_earlier(struct rt_following *following);
 
-/* A sentence on why it stopped being live, or NULL if it is, never was, or came to its end. */
+/* A sentence on what has become of the files or their writer, or NULL if all is well. */
 const char *rt_following_trouble(const struct rt_following *following);
 
 /* For an rt_byte_source: reads from `*offset`, which it moves on, up to `end`. */

@@ -4,6 +4,7 @@
 #include "fail.h"
 #include "io.h"
 
+#include <fcntl.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -47,7 +48,9 @@ int rt_spool_open(struct rt_spool *spool)
     if (!path.failed) {
         spool->fd = mkstemp(path.bytes);
         spool->is_open = spool->fd >= 0;
-        result = spool->is_open && unlink(path.bytes) == 0 ? 0 : rt_errno();
+        result = spool->is_open && unlink(path.bytes) == 0 && fcntl(spool->fd, F_SETFD, FD_CLOEXEC) == 0
+                     ? 0
+                     : rt_errno();
     }
     rt_buffer_free(&path);
     return result;

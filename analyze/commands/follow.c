@@ -52,11 +52,12 @@ static void note_signal(int number)
         is_interrupted = true;
 }
 
-static void catch_signals(bool is_terminal)
+/* Only a terminal needs tidying up, and a handler couldn't end a write to a pipe that nobody reads. */
+static void catch_signals(void)
 {
     static const int numbers[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGTSTP, SIGWINCH};
     struct sigaction action = {.sa_handler = note_signal, .sa_flags = SA_RESTART};
-    for (size_t index = 0; index < (is_terminal ? RT_COUNT(numbers) : 2); index++)
+    for (size_t index = 0; index < RT_COUNT(numbers); index++)
         sigaction(numbers[index], &action, NULL);
 }
 
@@ -243,7 +244,8 @@ int rt_run_follow(const struct rt_frontend *frontend, struct rt_follow_settings 
     struct follower follower = {frontend, settings, .output = {.fd = STDOUT_FILENO},
                                 .is_terminal = !settings.json && isatty(STDOUT_FILENO) &&
                                                !(terminal && strcmp(terminal, "dumb") == 0)};
-    catch_signals(follower.is_terminal);
+    if (follower.is_terminal)
+        catch_signals();
     int result = rt_following_open(&follower.following, frontend->operands, &follower.error);
     int status = conclude(&follower, result ? result : follow(&follower));
     rt_analysis_free(follower.analysis);

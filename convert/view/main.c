@@ -51,7 +51,7 @@ struct program {
     bool has_preparer;
 };
 
-static volatile sig_atomic_t is_interrupted;
+static atomic_bool is_interrupted;
 
 static void print_usage(FILE *out)
 {
@@ -63,12 +63,13 @@ static void print_usage(FILE *out)
 
 static void note_signal(int number)
 {
-    is_interrupted = number;
+    (void)number;
+    is_interrupted = true;
 }
 
-static void catch_signals(void)
+static void handle_signals(void (*handler)(int))
 {
-    struct sigaction action = {.sa_handler = note_signal, .sa_flags = SA_RESTART};
+    struct sigaction action = {.sa_handler = handler, .sa_flags = SA_RESTART};
     sigaction(SIGINT, &action, NULL);
     sigaction(SIGTERM, &action, NULL);
 }
@@ -156,26 +157,52 @@ static int catch_up(struct program *program)
     return result ? result : rt_view_poll(&program->view, &program->error);
 }
 
-/* Says what a finished capture lacks. False if that is the profile which was asked for. */
+/* The frontend has the words for what can't be shown, but has to read the capture itself to find them. True
+ * if it has said them. */
+static bool is_refused(struct program *program, const struct rt_needs *needs)
+{
+    handle_signals(SIG_DFL);
+    struct rt_analysis *analysis = rt_frontend_read(&program->frontend, needs);
+    bool has_failed = !analysis;
+    rt_analysis_free(analysis);
+    handle_signals(note_signal);
+    return has_failed;
+}
+
+/* Says what a finished capture lacks. False if that is the profile or the time which was asked for. */
 static bool check_capture(struct program *program)
 {
     struct rt_pass *pass = &program->view.passes[RT_PASS_WALL];
-    enum rt_profile_kind wanted = program->frontend.selection.profile;
+    const struct rt_selection *selection = &program->frontend.selection;
     rt_pass_lock(pass);
     const struct rt_analysis *analysis = pass->finished;
-    bool has_profile = !analysis || !wanted || analysis->recorded[wanted];
-    bool has_thread = false;
-    for (size_t index = 0; analysis && index < analysis->summary.thread_count; index++)
-        has_thread |= analysis->summary.threads[index].selected;
+    bool is_doubtful = analysis && selection->profile && !analysis->recorded[selection->profile];
+    for (int kind = 0; analysis && kind < RT_PROFILE_KIND_COUNT; kind++)
+        is_doubtful |= (selection->since || selection->until) && analysis->summary.amounts[kind].untimed;
     /* That the profile `wall` is empty says nothing of the others. */
-    if (analysis && has_profile && !program->settings.base)
-        rt_frontend_warn(analysis, &(struct rt_needs){.pauses = has_thread});
+    if (analysis && !is_doubtful && !program->settings.base)
+        rt_frontend_warn(analysis, &(struct rt_needs){.summary_only = true});
     rt_pass_unlock(pass);
-    if (has_profile)
-        return true;
-    struct rt_analysis *explained = rt_frontend_read(&program->frontend, &(struct rt_needs){0});
-    rt_analysis_free(explained);
-    return explained != NULL;
+    return !is_doubtful || !is_refused(program, &(struct rt_needs){0});
+}
+
+/* A browser outlives rt-view, so it must not share its Ctrl-C, nor inherit the signals that it ignores. */
+static int spawn_apart(char *const *command, const posix_spawn_file_actions_t *actions)
+{
+    posix_spawnattr_t attributes;
+    int code = posix_spawnattr_init(&attributes);
+    if (code)
+        return code;
+    sigset_t ignored;
+    sigemptyset(&ignored);
+    sigaddset(&ignored, SIGCHLD);
+    sigaddset(&ignored, SIGPIPE);
+    sigaddset(&ignored, SIGXFSZ);
+    posix_spawnattr_setsigdefault(&attributes, &ignored);
+    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGDEF | POSIX_SPAWN_SETPGROUP);
+    code = posix_spawnp(&(pid_t){0}, *command, actions, &attributes, command, environ);
+    posix_spawnattr_destroy(&attributes);
+    return code;
 }
 
 static void open_browser(char *url)
@@ -189,8 +216,7 @@ static void open_browser(char *url)
         signal(SIGCHLD, SIG_IGN);
         code = ENOENT;
         for (size_t index = 0; code == ENOENT && index < RT_COUNT(openers); index++)
-            code = posix_spawnp(&(pid_t){0}, openers[index], &actions, NULL,
-                                (char *[]){openers[index], url, NULL}, environ);
+            code = spawn_apart((char *[]){openers[index], url, NULL}, &actions);
         posix_spawn_file_actions_destroy(&actions);
     }
     if (code)
@@ -221,15 +247,10 @@ static int serve(struct program *program)
     return result;
 }
 
-/* The frontend has the words for a file that isn't a capture, and knows which can be converted. */
 static int fail(struct program *program, int result)
 {
-    struct rt_analysis *analysis =
-        result == -EILSEQ ? rt_frontend_read(&program->frontend, &(struct rt_needs){.summary_only = true})
-                          : NULL;
-    if (result != -EILSEQ || analysis)
+    if (result != -EILSEQ || !is_refused(program, &(struct rt_needs){.summary_only = true}))
         rt_frontend_say_failure(result, &program->error);
-    rt_analysis_free(analysis);
     return RT_STATUS_ERROR;
 }
 
@@ -247,7 +268,7 @@ static int run(struct program *program)
         rt_say("warning: the comparison is with what has been recorded so far, and won't follow the rest");
     if (!result && settings->base && !compare(program))
         return RT_STATUS_ERROR;
-    catch_signals();
+    handle_signals(note_signal);
     if (!result)
         result = catch_up(program);
     if (!result && !is_interrupted && !check_capture(program))

@@ -1,6 +1,7 @@
 #include "answers.h"
 #include "budget.h"
 #include "fail.h"
+#include "traced.h"
 #include "tree_json.h"
 
 #include <string.h>
@@ -108,6 +109,11 @@ static int add_up(struct rt_view *view, const struct plan *plan, const struct rt
     int result = rt_excerpt_analyze(&plan->excerpt, request, &view->is_closing, &analysis, error);
     if (result)
         return result == -EINVAL ? -EIO : result;
+    if ((view->selection.since || view->selection.until) &&
+        analysis->summary.amounts[analysis->profile.kind].untimed) {
+        rt_analysis_free(analysis);
+        return rt_fail(error, -EINVAL, RT_UNTIMED_MESSAGE);
+    }
     if (request.needs.by_thread)
         result = keep_threads(analysis, layout, plan->first_run, question);
     if (!result)
@@ -124,6 +130,7 @@ static int answer(struct rt_view *view, const struct rt_layout *layout, const st
                   struct rt_buffer *out, struct rt_error *error)
 {
     pthread_mutex_lock(&view->lock);
+    rt_following_check_earlier(&view->following);
     enum rt_following_state state = view->following.state;
     const char *trouble = rt_following_trouble(&view->following);
     struct plan plan = make_plan(&view->following, layout, question);

@@ -50,6 +50,7 @@ static ssize_t read_bytes(void *context, void *bytes, size_t size)
 static struct rt_request request_of(struct rt_pass *pass)
 {
     struct rt_request request = {.selection = pass->view->selection, .sink = &pass->lanes.sink};
+    request.selection.classes = false; /* it is for the profiles of objects */
     if (pass->lanes.has_calls) {
         /* The default is calls if there are any, and otherwise it is worth knowing. */
         request.selection.profile = RT_PROFILE_DEFAULT;

@@ -69,6 +69,7 @@ class FollowTest < OfflineTest
                  served_costs("calls", begin: 6500 * MS, end: 9000 * MS)
 
     write(chunks[3][-1])
+    @writer.close
     assert_equal [true, 12_000 * MS, []], wait_until_over.values_at("complete", "end", "warnings")
     assert_equal [["late", 7, 11], ["GET /cart", 0.5, 7]], seconds("calls").last(1) + seconds("spans")
   end
@@ -85,6 +86,41 @@ class FollowTest < OfflineTest
     assert_match(/truncated or overwritten/, wait_until_over["warnings"].join)
     assert_match(/truncated or overwritten/, request("#{@address.path}profile?profile=calls").body)
     assert_equal 2, boxes("calls").size
+  end
+
+  def test_it_says_when_a_finished_file_is_replaced_or_an_earlier_one_overwritten
+    start_view(shop_capture)
+    File.rename(path(calls_capture), path("app.rtf"))
+    eventually("it warns") { overview["warnings"].join.match?(/replaced or removed/) }
+    assert_equal 700 * MS, served_costs("cpu").first
+
+    start_view(shop_capture("first.rtf"), shop_capture("second.rtf"))
+    File.binwrite(path("first.rtf"), File.binread(path("app.rtf")) * 9)
+    assert_match(/truncated or overwritten/, request("#{@address.path}profile?profile=wall").body)
+  end
+
+  def test_an_end_record_is_not_the_end_while_the_recorder_keeps_the_file
+    start_view(write(chunks.join))
+    assert_equal [true, false, 12_000 * MS], overview.values_at("live", "complete", "end")
+    write(File.binread(path(calls_capture)))
+    @writer.close
+    assert_equal [true, 12_100 * MS, []], wait_until_over.values_at("complete", "end", "warnings")
+  end
+
+  def test_all_runs_of_repeat_are_followed
+    record = [program("rt-record"), "-o", path("real.rtf")] + %w[-q --flush 100ms --repeat 2 -r 0 --trace gc]
+    script = "puts; $stdout.flush; gets"
+    IO.popen([*record, "--", RbConfig.ruby, "--disable-gems", "-e", script], "r+") do |recorder|
+      recorder.gets
+      eventually("the file is there") { File.exist?(path("real.rtf")) }
+      start_view("real.rtf")
+      recorder.puts
+      recorder.gets
+      eventually("the second run shows") { overview["processes"].size == 2 }
+      assert overview["live"]
+      recorder.puts
+      assert wait_until_over["complete"]
+    end
   end
 
   def test_an_old_unfinished_capture_is_not_live
@@ -124,6 +160,7 @@ class FollowTest < OfflineTest
       assert_equal [0, 3000 * MS, true, 0], first.values_at("begin_ns", "end_ns", "live", "damage_count")
       assert_equal [3000 * MS, { "main" => 1000 * MS, 'early\x1B[2J' => 2000 * MS }], listed_costs(first)
       write(chunks.drop(1).join)
+      @writer.close
       last = JSON.parse(pipe.readlines.last)
       assert_equal [7000 * MS, false, 0], last.values_at("begin_ns", "live", "damage_count")
       assert_equal [5000 * MS, { "main" => 1000 * MS, "late" => 4000 * MS }], listed_costs(last)
@@ -139,6 +176,29 @@ class FollowTest < OfflineTest
     assert_fails(/--window says/, "rt-analyze", "top", "--follow", "--since", 1, "whole.rtf")
     File.write(path("notes.txt"), "hello")
     assert_fails(/not an rtrace capture/, "rt-analyze", "top", "--follow", "notes.txt")
+  end
+
+  def test_top_gives_up_on_a_file_that_nothing_writes_and_on_a_run_that_is_lost
+    File.binwrite(path("old.rtf"), chunks[0])
+    File.utime(Time.now - 9, Time.now - 9, path("old.rtf"))
+    assert_match(/no end record/, tool!("rt-analyze", "top", "-f", "old.rtf").err)
+
+    lost = File.binread(path(calls_capture))
+    lost.setbyte(-1, lost.getbyte(-1) ^ 1)
+    File.binwrite(path("joined.rtf"), chunks.join + lost)
+    assert_fails(/this part is too damaged/, "rt-analyze", "top", "-f", "joined.rtf")
+  end
+
+  def test_top_can_be_ended_while_nobody_reads_its_pipe
+    wide = capture do
+      20_000.times { |step| sample(step, step + 1, ["method_#{step}"]) }
+      finish(20_000)
+    end
+    IO.popen([program("rt-analyze"), "top", "-f", "--window", "60", "--full", path(wide)]) do |pipe|
+      pipe.gets
+      Process.kill("TERM", pipe.pid)
+      assert_equal Signal.list["TERM"], Timeout.timeout(120) { Process.wait2(pipe.pid) }.last.termsig
+    end
   end
 
   def test_top_gives_the_terminal_back_after_ctrl_c

@@ -100,6 +100,41 @@ class ViewTest < OfflineTest
     assert_equal "#{@address}\n", File.read(path("opened"))
   end
 
+  def many_calls_capture
+    capture(period: 0) do
+      frames(%w[one other])
+      many_calls(0, 300_000, Rational(1, 1000), 2)
+      finish(600)
+    end
+  end
+
+  def test_the_browser_shares_no_file_and_no_signal_with_it
+    File.write(path("xdg-open"), <<~SCRIPT, perm: 0o755)
+      #!/bin/sh
+      { ls -l /proc/$$/fd; cat /proc/$$/status /proc/$$/stat; } >facts.new && mv facts.new facts
+    SCRIPT
+    start_view(many_calls_capture, "--open",
+               env: { "PATH" => "#{@dir}:#{ENV.fetch('PATH')}", "TMPDIR" => @dir })
+    facts = eventually("it is opened") { File.exist?(path("facts")) && File.read(path("facts")) }
+    refute_match(/rtrace-\w{6} \(deleted\)|app\.rtf/, facts)
+    assert_equal(*facts.lines.last.split.values_at(0, 4), "it leads its own process group")
+    assert_equal([0, 0], %w[PIPE XFSZ].map { |name| facts[/^SigIgn:\s*(\h+)/, 1].hex[Signal.list[name] - 1] })
+  end
+
+  def test_it_warns_only_of_what_is_wrong_with_the_selection
+    start_view(objects_capture, "--profile", "alloc", "--classes")
+    assert_empty view_log
+    start_view(calls_capture, "--until", "10ms")
+    assert_empty view_log
+    start_view("calls.rtf", "--since", 5)
+    assert_match(/nothing matches --since/, view_log)
+    start_view("calls.rtf", "--thread", "absent")
+    assert_match(/no thread matches/, view_log)
+    File.write(path("old.folded"), "a;b 3\n")
+    tool!("rt-convert", "old.folded", "--to", "rtf", "-o", "old.rtf")
+    assert_fails(/no time can be chosen/, "rt-view", "old.rtf", "--since", 1)
+  end
+
   def test_threads_and_profiles_are_those_of_rt_analyze
     start_view(shop_capture)
     facts = overview
@@ -235,11 +270,7 @@ class ViewTest < OfflineTest
   end
 
   def test_a_full_index_drops_only_the_finest_detail_of_the_past
-    start_view(capture(period: 0) do
-      frames(%w[one other])
-      many_calls(0, 300_000, Rational(1, 1000), 2)
-      finish(600)
-    end, "--max-index", "1M")
+    start_view(many_calls_capture, "--max-index", "1M")
     assert_match(/--max-index/, overview["warnings"].join)
     assert_equal [1] * 5, boxes("calls", (599 * MS) + 1, (599 * MS) + (9 * US)).map(&:number)
     assert_equal ["[merged]"], boxes("calls", 0, 20 * US).map(&:name).uniq
