@@ -12,6 +12,7 @@ struct rt_conversion {
     bool reverse;
     bool full;                        /* merge nothing, however large the file gets */
     struct rt_buffer note;            /* the converter says here what it merged; the caller frees it */
+    bool full_would_fail;             /* the converter lacked room, which `full` doesn't give it */
     struct rt_comparison *comparison; /* with a base; else NULL. A converter may add to its merged analysis */
 };
 

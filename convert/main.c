@@ -214,7 +214,8 @@ static int write_output(const struct rt_converter *converter, struct rt_conversi
     int status =
         rt_frontend_finish(conversion->output, destination->is_stdout ? "standard output" : name, result);
     if (!result && conversion->note.size)
-        rt_say("note: %s; --full keeps everything", rt_buffer_string(&conversion->note));
+        rt_say("note: %s%s", rt_buffer_string(&conversion->note),
+               conversion->full_would_fail ? "" : "; --full keeps everything");
     if (!result && !destination->is_stdout && rt_console_is_interactive()) {
         rt_buffer_clear(&conversion->note);
         if (rt_needs_profile(&request->needs))

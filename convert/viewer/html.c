@@ -85,6 +85,7 @@ static bool can_do_without_timeline(struct exporter *exporter, enum rt_profile_k
         exporter->conversion->full)
         return false;
     exporter->error->message[0] = 0;
+    exporter->conversion->full_would_fail = true;
     rt_embedding_note(&exporter->embedding, "left %s off the timeline, which %s",
                       kind == RT_PROFILE_CALLS ? "the calls" : "all but calls",
                       failure == -E2BIG ? "would be far too large" : "needs room in TMPDIR");
@@ -227,7 +228,8 @@ static int put_index(struct exporter *exporter)
         qsort(embedding->lanes, embedding->lane_count, sizeof *embedding->lanes, rt_compare_lanes);
     for (size_t index = 0; index < embedding->lane_count; index++)
         lanes[index] = embedding->lanes[index].lane;
-    if (embedding->has_merged) {
+    /* rt-view needs that room too. */
+    if (embedding->has_merged && !conversion->full_would_fail) {
         rt_buffer_put_string(&embedding->warnings, "rt-view shows the capture in full detail.\n");
         rt_buffer_put_string(&conversion->note, "; rt-view shows any capture in full detail");
     }

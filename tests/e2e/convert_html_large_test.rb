@@ -109,7 +109,7 @@ class ConvertHtmlLargeTest < EmbeddedTest
       finish(10)
     end
     result = execute({ "TMPDIR" => path("missing") }, program("rt-convert"), "app.rtf", "-o", "out.html")
-    assert_match(/left the calls off the timeline, which needs room in TMPDIR/, result.err)
+    assert_match(/left the calls off the timeline, which needs room in TMPDIR$/, result.err)
     assert_equal %w[calls call-count], assert_whole("app.rtf")
 
     result = execute({ "TMPDIR" => path("missing") }, program("rt-convert"), *%w[app.rtf --full -o full.html])
