@@ -133,11 +133,13 @@ static int wait_and_poll(struct program *program, uint64_t period, struct rt_vie
     return result;
 }
 
-/* Until all that was there at the start has been read, and at least a chunk. */
+/* Until all that was there at the start has been read, and at least a chunk. Then the same for what has come
+ * meanwhile, for as long as the passes gain on the recorder. */
 static int catch_up(struct program *program)
 {
     struct rt_view_status status = rt_view_status(&program->view);
     uint64_t size = RT_MAX(status.size, 1);
+    uint64_t backlog = size;
     rt_frontend_set_budget(&program->frontend, status.size);
     int result = rt_view_start(&program->view, &program->error);
     program->has_preparer =
@@ -147,6 +149,10 @@ static int catch_up(struct program *program)
          !result && !is_interrupted && status.is_live && (!status.is_growing || status.bytes < size);
          round++) {
         result = wait_and_poll(program, RT_FOLLOWING_PERIOD, &status);
+        if (status.bytes >= size && status.size - size < backlog - backlog / 8) {
+            backlog = status.size - size;
+            size = status.size;
+        }
         if (round % 25 == 0 && status.size)
             rt_status("Reading: %s of %s", rt_format_share(status.bytes, status.size).text,
                       rt_format_size(status.size).text);
