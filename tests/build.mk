@@ -128,3 +128,6 @@ format:
 # This tool drives the recorder's unwinder.
 $(BUILD)/tests/native_stacks: $(LIBRECORD)
 $(BUILD)/tests/native_stacks: LIBS_format := $(LIBRTRACE) $(LIBS_record) $(LIBS_format)
+
+# The fuzzers, the soak and the packages' tests have their own rules.
+include $(wildcard tests/*/build.mk)
