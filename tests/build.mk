@@ -88,11 +88,12 @@ test-programs: all $(UNIT_TESTS) $(TEST_TOOLS)
 consumers:
 	@tests/consumers/install
 
-## make bench            the costs beside the peers', and diff's rates; BENCH=PART picks one of tests/bench
+## make bench            one table of our costs beside the peers'; BENCH=PART picks one of tests/bench
 BENCH ?= sampling tracing diff native_sampling native_tracing kernel viewer
 bench:
 	@scripts/packages install build bench
 	@$(MAKE) --no-print-directory -s -j$$(nproc) all $(BUILD)/tests/hook.so
+	@printf '%s\n' '| | rtrace | Beside | Ratio | Target | |' '|---|---|---|---|---|---|'
 	@for part in $(BENCH); do RT_BUILD=$(abspath $(BUILD)) ruby tests/bench/$$part.rb || exit; done
 
 $(BUILD)/tests/hook.so: tests/bench/hook.c

@@ -1,6 +1,6 @@
 # frozen_string_literal: true
 
-# What the benchmarks share.
+# What the benchmarks share. Each prints a part of one table; docs/performance.md has it, with the methods.
 
 require "fileutils"
 require "json"
@@ -9,6 +9,7 @@ require "tmpdir"
 ROOT = File.expand_path("../..", __dir__)
 BIN = File.join(ENV.fetch("RT_BUILD", File.join(ROOT, "build")), "bin")
 abort "The benchmarks need root, for BPF" unless Process.uid.zero?
+$stdout.sync = true
 
 def conda_package(name, version)
   IO.popen(["#{ROOT}/scripts/conda-package", name, version], &:read).chomp.tap do |prefix|
@@ -39,6 +40,35 @@ class Job
   end
 end
 
+def cells(*texts)
+  puts "| #{texts.fill(nil, texts.size...6).join(' | ')} |".squeeze(" ")
+end
+
+def section(title)
+  cells "**#{title}**"
+end
+
 def row(what, ours, peer, ratio, target, met)
-  puts "| #{[what, ours, peer, ratio, target, met ? 'met' : 'MISSED'].join(' | ')} |"
+  cells what, ours, peer, ratio, target, met ? "met" : "**missed**"
+end
+
+# A row that has no target.
+def figure(what, ours)
+  cells what, ours
+end
+
+# Prints a part of the table, working in a folder that is removed afterwards.
+def benchmark(title, &block)
+  section title
+  Dir.mktmpdir("rtrace-bench") { |folder| Dir.chdir(folder, &block) }
+end
+
+def median(values)
+  values.sort[values.size / 2]
+end
+
+def seconds_of
+  start = Process.clock_gettime(Process::CLOCK_MONOTONIC)
+  yield
+  Process.clock_gettime(Process::CLOCK_MONOTONIC) - start
 end

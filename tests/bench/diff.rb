@@ -69,8 +69,7 @@ class Trials
     all = join("all.rtf", variant, 0...ROUNDS)
     top = JSON.parse(IO.popen(["#{BIN}/rt-analyze", "top", all, "--json", "-n0"], err: File::NULL, &:read))
     planted = top["functions"].select { |function| function["name"] == PLANTED }.sum { |found| found["self"] }
-    format("%<variant>s: %<seconds>.2f s a run, %<share>.1f%% in #{PLANTED}",
-           variant: variant, seconds: top["total"] / 1e9 / ROUNDS, share: 100.0 * planted / top["total"])
+    "#{(top['total'] / 1e9 / ROUNDS).round(2)} s; #{percent(planted.fdiv(top['total']))}"
   end
 
   private
@@ -90,15 +89,18 @@ class Trials
   end
 end
 
+def percent(rate)
+  "#{(100 * rate).round(1)}%"
+end
+
 def report(what, rate, target)
-  puts "| #{what} | #{(100 * rate).round(1)}% | #{target}% | #{100 * rate >= target ? 'met' : 'MISSED'} |"
+  row what, percent(rate), nil, nil, "#{target}%", 100 * rate >= target
 end
 
 def measure(trials)
   passes = ->(diff) { diff["verdict"] == "pass" }
   names_it = ->(diff) { diff["verdict"] == "regression" && diff.dig("regressions", 0, "name") == PLANTED }
   fails = ->(diff) { diff["verdict"] == "regression" }
-  puts "", "| Of #{TRIALS} comparisons | Rate | Target | |", "|---|---|---|---|"
   report("Unchanged, 1 run a side: pass", trials.rate(:base, 1, &passes), 99)
   report("Unchanged, 5 runs a side: pass", trials.rate(:base, 5, &passes), 99)
   report("One function twice as slow, 1 run a side: named first", trials.rate(:doubled, 1, &names_it), 95)
@@ -109,20 +111,22 @@ end
 
 def measure_false_alarms(trials)
   passes = ->(diff) { diff["verdict"] == "pass" }
-  puts "", "| Unchanged: pass | Drawn at random | Taking turns | One side after the other |",
-       "|---|---|---|---|"
   [2, 3, 5, 10].each do |runs|
     rates = [trials.rate(:base, runs, &passes),
              *[true, false].map { |turns| trials.rate_in_order(runs, turns: turns, &passes) }]
-    puts "| #{runs} runs a side | #{rates.map { |rate| "#{(100 * rate).round(1)}%" }.join(' | ')} |"
+    figure "Unchanged, #{runs} runs a side: pass at random; taking turns; one side after the other",
+           rates.map { |rate| percent(rate) }.join("; ")
   end
 end
 
-Dir.mktmpdir("rtrace-bench") do |scratch|
-  pool = ENV.fetch("RT_POOL", File.join(scratch, "pool"))
+kept = ENV["RT_POOL"]&.then { |folder| File.expand_path(folder) }
+benchmark "`rt-analyze diff`, of #{TRIALS} comparisons" do |scratch|
+  pool = kept || File.join(scratch, "pool")
   fill(pool)
   trials = Trials.new(pool, scratch)
-  VARIANTS.each_key { |variant| puts trials.describe(variant) }
   measure(trials)
   measure_false_alarms(trials)
+  VARIANTS.each_key do |variant|
+    figure "The pool's `#{variant}` runs: CPU time; the planted function's share", trials.describe(variant)
+  end
 end

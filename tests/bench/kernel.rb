@@ -26,7 +26,7 @@ def time_calls(*command, count: CALLS)
       program.puts(count)
       Float(program.gets)
     end
-    times.sort[ROUNDS / 2]
+    median(times)
   end
 end
 
@@ -45,31 +45,30 @@ def compare(name, command)
   peer = time_calls(*strace, *command, count: CALLS / 10) - plain
   info = JSON.parse(IO.popen(["#{BIN}/rt-analyze", "info", "app.rtf", "--json"], &:read))
   is_whole = info["events"]["syscall"] >= ROUNDS * CALLS && info["lost"].keys.grep(/kernel/).empty?
-  row("#{name}#{' (some were lost)' unless is_whole}", nanoseconds(ours), nanoseconds(peer),
-      "1/#{(peer / ours).round(1)}", "1/5", is_whole && ours < peer / 5)
+  row("#{name}: added to a recorded call#{' (some were lost)' unless is_whole}", nanoseconds(ours),
+      nanoseconds(peer), "1/#{(peer / ours).round(1)}", "1/5", is_whole && ours < peer / 5)
   File.size("app.rtf").fdiv(info["events"]["syscall"])
 end
 
 def time_untraced
   time = ->(*prefix) { time_calls(*prefix, "./syscaller", count: 10 * CALLS) }
   plain = time.call
-  puts "", "A call of getppid takes #{nanoseconds(plain)}. Added to it when it isn't recorded:",
-       "- as one that wasn't asked for, in any process: #{nanoseconds(time.call(*recorder('mkdir')) - plain)}"
+  figure "A call with no recorder on the machine", nanoseconds(plain)
+  figure "Added to a call that wasn't asked for, in any process",
+         nanoseconds(time.call(*recorder("mkdir")) - plain)
   IO.popen([*recorder("getppid"), "cat"], "r+") do |bystander|
     bystander.puts
     bystander.gets
-    puts "- as one that was, in another process: #{nanoseconds(time.call - plain)}"
+    figure "Added to one that was, in a process that isn't recorded", nanoseconds(time.call - plain)
   end
 end
 
-Dir.mktmpdir("rtrace-bench") do |scratch|
-  Dir.chdir(scratch)
+benchmark "`--syscalls getppid` with stacks, beside `strace -f` without" do
   system("cc", "-O2", "-o", "syscaller", File.join(__dir__, "syscaller.c")) or abort "cc failed"
-  puts "| Added to a recorded call | rtrace | strace -f | Ratio | Target | |", "|---|---|---|---|---|---|"
   sizes = [compare("C", ["./syscaller"])]
   [10, 50, 200].each do |depth|
     sizes << compare("Ruby, #{depth} frames deep", ["ruby", "-e", RUBY_PROGRAM, (depth - 6).to_s])
   end
-  puts "", "A recorded call takes at most #{sizes.max.round(1)} bytes."
+  figure "Bytes a recorded call, at most", sizes.max.round(1)
   time_untraced
 end

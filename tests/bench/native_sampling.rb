@@ -27,10 +27,8 @@ def complete_share(capture)
         .sum(&:last).fdiv(stacks.sum(&:last))
 end
 
-Dir.mktmpdir("rtrace-bench") do |scratch|
-  Dir.chdir(scratch)
+benchmark "Native sampling at #{RATE} Hz, beside `perf record --call-graph dwarf`" do
   File.binwrite("input", Dir.glob("/usr/lib/ruby/**/*.rb").map { |file| File.binread(file) }.join)
-  puts "| At #{RATE} Hz | rtrace | perf | Ratio | Target | |", "|---|---|---|---|---|---|"
   PROGRAMS.each do |name, command|
     run("#{BIN}/rt-record", "-o", "#{name}.rtf", "-r", RATE.to_s, "--native-all", "--", *command)
     run("perf", "record", "-N", "-e", "cpu-clock", "-F", RATE.to_s, "--call-graph", "dwarf", "-o", name,

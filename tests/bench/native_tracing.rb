@@ -1,7 +1,6 @@
 # frozen_string_literal: true
 
-# Measures the tracing of a C program beside uftrace, and the idle collector, and prints one table.
-# docs/native-trace.md has the method.
+# Measures the tracing of a C program beside uftrace, the idle collector, and --trace malloc.
 #   RT_ROUNDS   how often each program runs (default 7)
 
 require_relative "common"
@@ -17,12 +16,6 @@ RUNNERS = {
 def run(*command, environment: {})
   output = IO.popen(environment, command, err: "log", &:read)
   Process.last_status.success? ? output : abort("#{command.join(' ')}: #{File.read('log')}")
-end
-
-def seconds_of(*command)
-  start = Process.clock_gettime(Process::CLOCK_MONOTONIC)
-  run(*command)
-  Process.clock_gettime(Process::CLOCK_MONOTONIC) - start
 end
 
 # The programs take turns, so that the machine's moods fall on all alike. Each one's best round counts.
@@ -58,7 +51,7 @@ end
 
 def compare_reading
   readers = { rtrace: ["#{BIN}/rt-analyze", "top", "bench.rtf"], uftrace: %w[uftrace report -d uftrace.data] }
-  times = best_of(readers) { |command| seconds_of(*command) }
+  times = best_of(readers) { |command| seconds_of { run(*command) } }
   compare "`rt-analyze top` beside `uftrace report`", times[:rtrace], times[:uftrace], "s", 1 / 6.0
 end
 
@@ -71,12 +64,20 @@ def measure_idle_collector
   end
 end
 
-$stdout.sync = true
-puts "| Native tracing | rtrace | uftrace | Ratio | Target | |", "|---|---|---|---|---|---|"
-Dir.mktmpdir("rtrace-bench") do |directory|
-  Dir.chdir(directory) do
-    compare_recording
-    compare_reading
-    measure_idle_collector
+def measure_malloc
+  run("cc", "-O2", "-D_GNU_SOURCE", "#{__dir__}/malloc_cost.c", "-o", "cost")
+  recorder = ["#{BIN}/rt-record", "-q", "-r", "0", "-o", "bench.rtf", "--trace", "malloc"]
+  { "`--malloc-every 512K`" => %w[--malloc-every 512K -- ./cost], "every block" => %w[-- ./cost 20000] }
+    .each do |what, arguments|
+    hooked, plain = run(*recorder, *arguments).split.map { |time| Float(time) }
+    cells "`--trace malloc`, #{what}: a `malloc` and its `free`, beside glibc's alone", "#{hooked} ns",
+          "#{plain} ns", (hooked / plain).round(1)
   end
+end
+
+benchmark "Tracing C, beside uftrace" do
+  compare_recording
+  compare_reading
+  measure_idle_collector
+  measure_malloc
 end

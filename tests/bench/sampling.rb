@@ -1,6 +1,6 @@
 # frozen_string_literal: true
 
-# Measures the recorder beside rbspy, and prints one table. docs/performance.md explains the method.
+# Measures the recorder beside rbspy.
 #   RT_SECONDS   the length of each cost measurement (default 30)
 #   RT_PAIRS     how many pairs of windows measure the target's slowdown (default 400)
 
@@ -133,17 +133,13 @@ ensure
   crowd.close
 end
 
-$stdout.sync = true
-puts "| At 99 Hz | rtrace | rbspy 0.45 | Ratio | Target | |", "|---|---|---|---|---|---|"
-Dir.mktmpdir("rtrace-bench") do |directory|
-  Dir.chdir(directory) do
-    [RbConfig.ruby, File.join(conda_package("ruby", "3.4.8"), "bin/ruby")].each do |ruby|
-      name = "Ruby #{`#{ruby} -e "print RUBY_VERSION"`}"
-      job = Job.new(ruby)
-      compare_cost(job, name)
-      compare_slowdown(job, name) if ruby == RbConfig.ruby
-      job.close
-    end
-    compare_crowd
+benchmark "Sampling at 99 Hz, beside rbspy 0.45" do
+  [RbConfig.ruby, File.join(conda_package("ruby", "3.4.8"), "bin/ruby")].each do |ruby|
+    name = "Ruby #{`#{ruby} -e "print RUBY_VERSION"`}"
+    job = Job.new(ruby)
+    compare_cost(job, name)
+    compare_slowdown(job, name) if ruby == RbConfig.ruby
+    job.close
   end
+  compare_crowd
 end

@@ -1,7 +1,6 @@
 # frozen_string_literal: true
 
-# Measures --trace beside an empty hook and ruby-prof, and prints one table.
-# docs/performance.md has the method.
+# Measures --trace beside an empty hook and ruby-prof.
 #   RT_ROUNDS   how often each program does each job (default 41)
 
 require_relative "common"
@@ -39,7 +38,7 @@ def added_per_event(jobs, work, events)
     jobs.to_a.rotate(round).to_h.transform_values { |job| job.run(work).tap { sleep 0.01 } }
   end
   jobs.keys.to_h do |name|
-    [name, rounds.map { |times| times[name] - times[:plain] }.sort[ROUNDS / 2] * 1e9 / events]
+    [name, median(rounds.map { |times| times[name] - times[:plain] }) * 1e9 / events]
   end
 end
 
@@ -110,14 +109,10 @@ def measure_growth
   end
 end
 
-$stdout.sync = true
-puts "| Tracing | rtrace | Beside | Ratio | Target | |", "|---|---|---|---|---|---|"
-Dir.mktmpdir("rtrace-bench") do |directory|
-  Dir.chdir(directory) do
-    [RbConfig.ruby, File.join(conda_package("ruby", "3.4.8"), "bin/ruby")].each do |ruby|
-      compare_cost(ruby, "Ruby #{`#{ruby} -e "print RUBY_VERSION"`}")
-    end
-    measure_size
-    measure_growth
+benchmark "`--trace calls,c-calls` in Ruby" do
+  [RbConfig.ruby, File.join(conda_package("ruby", "3.4.8"), "bin/ruby")].each do |ruby|
+    compare_cost(ruby, "Ruby #{`#{ruby} -e "print RUBY_VERSION"`}")
   end
+  measure_size
+  measure_growth
 end

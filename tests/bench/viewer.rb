@@ -1,6 +1,6 @@
 # frozen_string_literal: true
 
-# Measures rt-view on real call traces, and prints one table. docs/view.md has the method.
+# Measures rt-view on real call traces.
 #   RT_EVENTS   how many the large captures have (default 50,000,000)
 
 require "net/http"
@@ -26,16 +26,6 @@ RUBY
 
 def now
   Process.clock_gettime(Process::CLOCK_REALTIME)
-end
-
-def seconds_of
-  start = now
-  yield
-  now - start
-end
-
-def median(values)
-  values.sort[values.size / 2]
 end
 
 # A running rt-view.
@@ -134,7 +124,7 @@ def measure_zooms(name, file)
     within "#{name}: a zoom, median of #{times.size}", median(times), 0.1
     within "#{name}: a zoom, worst", times.max, 0.1
     size = view.index_bytes.fdiv(events_in(file))
-    puts "| #{name}: index on disk, bytes an event | #{size.round(1)} | | | | |"
+    figure "#{name}: index on disk, bytes an event", size.round(1)
     view.megabytes
   end
 end
@@ -191,26 +181,22 @@ def measure_live(what)
   end
 end
 
-$stdout.sync = true
 system("#{ROOT}/tests/consumers/install", exception: true) unless File.directory?("#{ROOT}/node_modules")
 BROWSER = IO.popen(["node", File.join(__dir__, "viewer.js")], "r+")
 BROWSER.gets or abort "Chromium didn't start; scripts/packages install test"
-puts "| rt-view | rtrace | Beside | Ratio | Target | |", "|---|---|---|---|---|---|"
-Dir.mktmpdir("rtrace-bench") do |directory|
-  Dir.chdir(directory) do
-    measure_ruby
-    measure_native
-    measure_live("rt-view's answer") do |view, start|
-      start.call
-      poll_beacons(view)
-    end
-    measure_live("the page") do |view, start, reader|
-      browse(view.address)
-      start.call
-      reader.join
-      sleep 3
-      browse("Object#beacon")
-    end
+benchmark "`rt-view`" do
+  measure_ruby
+  measure_native
+  measure_live("rt-view's answer") do |view, start|
+    start.call
+    poll_beacons(view)
+  end
+  measure_live("the page") do |view, start, reader|
+    browse(view.address)
+    start.call
+    reader.join
+    sleep 3
+    browse("Object#beacon")
   end
 end
 BROWSER.close

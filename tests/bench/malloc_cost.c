@@ -43,6 +43,6 @@ int main(int count, char **arguments)
     }
     qsort(hooked, TURNS, sizeof *hooked, compare);
     qsort(plain, TURNS, sizeof *plain, compare);
-    printf("%.1f ns, and %.1f ns without the hooks\n", hooked[TURNS / 2], plain[TURNS / 2]);
+    printf("%.1f %.1f\n", hooked[TURNS / 2], plain[TURNS / 2]);
     return 0;
 }
