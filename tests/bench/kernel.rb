@@ -1,7 +1,7 @@
 # frozen_string_literal: true
 
 # What --syscalls adds to a call that it records, with its stack, beside `strace -f` without one; and to a
-# call that it doesn't record.
+# call that it doesn't record. Then what --probe adds to a hit.
 
 require_relative "common"
 
@@ -63,6 +63,14 @@ def time_untraced
   end
 end
 
+def time_probe(spec, program)
+  command = ["ruby", "-e", program, "19"]
+  recorded = time_calls("#{BIN}/rt-record", "-q", "-o", "app.rtf", "--probe", spec, "--", *command,
+                        count: CALLS / 4)
+  figure "Ruby, 25 frames deep: added to a hit of `--probe #{spec}`",
+         nanoseconds(recorded - time_calls(*command))
+end
+
 benchmark "`--syscalls getppid` with stacks, beside `strace -f` without" do
   system("cc", "-O2", "-o", "syscaller", File.join(__dir__, "syscaller.c")) or abort "cc failed"
   sizes = [compare("C", ["./syscaller"])]
@@ -71,4 +79,6 @@ benchmark "`--syscalls getppid` with stacks, beside `strace -f` without" do
   end
   figure "Bytes a recorded call, at most", sizes.max.round(1)
   time_untraced
+  ["uprobe:libc:getppid()", "tracepoint:sys_enter"].each { |spec| time_probe(spec, RUBY_PROGRAM) }
+  time_probe("usdt:ruby:object__create", RUBY_PROGRAM.sub("Process.ppid", "Object.new"))
 end
