@@ -1,4 +1,4 @@
 LIBRTRACE := $(BUILD)/lib/librtrace.a
-LIBS_format := -lzstd -lz
+LIBS_format := -lzstd -lz -pthread
 
 $(LIBRTRACE): $(call objects,$(wildcard base/*.c format/*.c))
