@@ -121,6 +121,19 @@ static uint32_t add_key(struct rt_names *names, const struct rt_function *functi
     return id ? id : fail(names);
 }
 
+/* Its strings are here already. */
+static uint32_t intern_function(struct rt_names *names, struct rt_function function)
+{
+    uint32_t key = add_key(names, &function);
+    if (names->failed)
+        return 0;
+    uint32_t id = rt_map_get(&names->function_ids, key);
+    if (id)
+        return id;
+    id = rt_names_append_function(names, function);
+    return id && !rt_map_put(&names->function_ids, key, id) ? id : fail(names);
+}
+
 uint32_t rt_names_add_function(struct rt_names *names, const struct rt_method *method)
 {
     uint32_t name = rt_names_add_printable(names, method->name.size ? method->name : rt_text_of("[unknown]"));
@@ -131,15 +144,28 @@ uint32_t rt_names_add_function(struct rt_names *names, const struct rt_method *m
         function.build_id = rt_names_add_printable(names, method->build_id);
         function.offset = method->offset;
     }
-    uint32_t key = add_key(names, &function);
-    if (names->failed)
-        return 0;
-    uint32_t id = rt_map_get(&names->function_ids, key);
-    if (id)
-        return id;
-    function.category = categorize(method->kind, rt_names_text(names, file).bytes);
-    id = rt_names_append_function(names, function);
-    return id && !rt_map_put(&names->function_ids, key, id) ? id : fail(names);
+    uint32_t known = names->function_count;
+    uint32_t id = intern_function(names, function);
+    if (id > known)
+        names->functions[id].category = categorize(method->kind, rt_names_text(names, file).bytes);
+    return id;
+}
+
+uint32_t rt_names_copy_string(struct rt_names *names, const struct rt_names *from, uint32_t string)
+{
+    struct rt_text text = rt_names_text(from, string);
+    uint32_t id = string ? rt_interner_add(&names->strings, text.bytes, text.size) : 0;
+    return id || !string ? id : fail(names);
+}
+
+uint32_t rt_names_copy_function(struct rt_names *names, const struct rt_names *from, uint32_t id)
+{
+    struct rt_function function = from->functions[id];
+    function.name = rt_names_copy_string(names, from, function.name);
+    function.file = rt_names_copy_string(names, from, function.file);
+    function.module = rt_names_copy_string(names, from, function.module);
+    function.build_id = rt_names_copy_string(names, from, function.build_id);
+    return intern_function(names, function);
 }
 
 static uint32_t add_location(struct rt_names *names, struct rt_location location)

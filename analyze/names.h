@@ -73,6 +73,9 @@ uint32_t rt_names_add_printable(struct rt_names *names, struct rt_text text);
 struct rt_text rt_names_text(const struct rt_names *names, uint32_t string);
 
 uint32_t rt_names_add_function(struct rt_names *names, const struct rt_method *method);
+/* These add one of `from`'s, as it is. */
+uint32_t rt_names_copy_string(struct rt_names *names, const struct rt_names *from, uint32_t string);
+uint32_t rt_names_copy_function(struct rt_names *names, const struct rt_names *from, uint32_t id);
 /* Adds one whose strings are here already, without looking for its like. */
 uint32_t rt_names_append_function(struct rt_names *names, struct rt_function function);
 uint32_t rt_names_add_location(struct rt_names *names, uint32_t function, uint32_t file, int32_t line);
