@@ -14,11 +14,10 @@ module PumaCluster
 
   private
 
-  def start_puma
+  def start_puma(config = File.join(SAMPLE, "puma.rb"))
     need File.executable?(PUMA), "Debian's puma and ruby-railties"
     File.write(path("puma.log"), "")
-    @master = background({ "PORT" => "0" }, PUMA, "-C", File.join(SAMPLE, "puma.rb"),
-                         pgroup: true, %i[out err] => path("puma.log"))
+    @master = background({ "PORT" => "0" }, PUMA, "-C", config, pgroup: true, %i[out err] => path("puma.log"))
     @port = wait_until("puma listens") { puma_log[%r{Listening on http://127\.0\.0\.1:(\d+)}, 1] }
   end
 
