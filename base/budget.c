@@ -14,6 +14,7 @@ struct prefix {
 static atomic_size_t limit = SIZE_MAX;
 static atomic_size_t used;
 static atomic_bool exceeded;
+static atomic_bool starved;
 
 void rt_budget_set(size_t bytes)
 {
@@ -36,6 +37,11 @@ bool rt_budget_exceeded(void)
     return exceeded;
 }
 
+bool rt_budget_starved(void)
+{
+    return starved;
+}
+
 /* Charges for a block and returns its whole size, or 0 if it is refused. `credit` is the block it replaces.
  */
 static size_t charge(size_t count, size_t size, size_t credit)
@@ -55,8 +61,10 @@ static size_t charge(size_t count, size_t size, size_t credit)
 static void *settle(struct prefix *prefix, size_t bytes, size_t credit)
 {
     used -= prefix ? credit : bytes;
-    if (!prefix)
+    if (!prefix) {
+        starved = true;
         return NULL;
+    }
     prefix->size = bytes;
     return prefix + 1;
 }

@@ -16,6 +16,8 @@ size_t rt_budget_limit(void);
 size_t rt_budget_used(void);
 /* Whether the budget, rather than the system, has refused an allocation since it was last set. */
 bool rt_budget_exceeded(void);
+/* Whether the system has ever refused one. */
+bool rt_budget_starved(void);
 
 /* Zeroed memory for `count` items, or NULL. */
 void *rt_allocate(size_t count, size_t size);
