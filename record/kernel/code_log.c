@@ -2,8 +2,8 @@
 
 #include "budget.h"
 #include "io.h"
+#include "perf_event.h"
 #include "perf_ring.h"
-#include "sampler/timers.h"
 #include "target/module.h"
 
 #include <errno.h>
@@ -61,7 +61,7 @@ static int add_ring(void *context, int processor)
                                                    .comm_exec = 1},
                           log->pid, processor);
     if (fd < 0)
-        return fd == -ENODEV ? 0 : fd;
+        return fd;
     log->rings[log->ring_count] = (struct rt_perf_ring){processor, fd};
     return rt_perf_ring_map(&log->rings[log->ring_count++], RING_SIZE) ? 0 : -ENOBUFS;
 }
@@ -71,7 +71,7 @@ void rt_code_log_open(struct rt_code_log *log, const struct rt_handle *command)
     log->pid = command->pid;
     log->root = rt_root_open(command);
     log->entries = rt_allocate(ENTRY_LIMIT, sizeof *log->entries);
-    if (!log->entries || rt_each_possible_processor(add_ring, log))
+    if (!log->entries || rt_each_present_processor(add_ring, log))
         rt_code_log_close(log);
 }
 

@@ -6,8 +6,8 @@
 #include "fail.h"
 #include "io.h"
 #include "machine/registers.h"
+#include "perf_event.h"
 #include "perf_ring.h"
-#include "sampler/timers.h"
 
 #include <fcntl.h>
 #include <sys/ioctl.h>
@@ -90,7 +90,7 @@ static int add_ring(void *context, int processor)
                           processor);
     if (fd >= 0)
         backend->rings[backend->ring_count++] = (struct rt_perf_ring){processor, fd};
-    return fd >= 0 || fd == -ENODEV ? 0 : fd;
+    return RT_MIN(fd, 0);
 }
 
 static int map_ring(struct rt_perf_ring *ring, size_t share)
@@ -103,7 +103,7 @@ static int map_ring(struct rt_perf_ring *ring, size_t share)
 
 static int open_rings(struct backend *backend)
 {
-    int result = backend->ring_count ? 0 : rt_each_possible_processor(add_ring, backend);
+    int result = backend->ring_count ? 0 : rt_each_present_processor(add_ring, backend);
     for (size_t index = 0; !result && index < backend->ring_count; index++)
         if (!backend->rings[index].control)
             result = map_ring(&backend->rings[index], ALL_RINGS / backend->ring_count);

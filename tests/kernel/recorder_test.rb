@@ -51,6 +51,24 @@ class RecorderTest < KernelTest
     assert_stack(/Object#spin;Kernel#loop;block in Object#spin$/, "ptrace.rtf")
   end
 
+  guest "a processor that was offline for a moment is sampled again", <<~'SH' do
+    prepare late
+    ruby -e 'File.write("pid", $$); File.read("late.begin"); load "/programs/spin.rb"' &
+    wait_until test -s pid
+    start_recorder replugged --backend bpf --flush 200ms --pid $!
+    kill -STOP $recorder
+    echo 0 >/sys/devices/system/cpu/cpu2/online
+    echo 1 >/sys/devices/system/cpu/cpu2/online
+    kill -CONT $recorder
+    taskset -p 4 "$(cat pid)"
+    : >late.begin
+    wait_until shows tree 'block.in.Object#spin'
+    stop_recorder
+    kill "$(cat pid)"
+  SH
+    assert_stack(/Object#spin;Kernel#loop;block in Object#spin$/, "replugged.rtf")
+  end
+
   guest "perf events are closed to a user", <<~'SH', programs: %w[/usr/bin/sha1sum] do
     cp /proc/sys/kernel/perf_event_paranoid paranoid
     echo 1 >/proc/sys/kernel/yama/ptrace_scope

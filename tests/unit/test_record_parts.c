@@ -1,9 +1,9 @@
 /* The recorder's small parts, some of them tried on this very process. */
 #include "budget.h"
 #include "machine/machine.h"
+#include "perf_event.h"
 #include "roll.h"
 #include "sampler/pace.h"
-#include "sampler/timers.h"
 #include "target/module.h"
 #include "units.h"
 

@@ -3,10 +3,9 @@
 #include "budget.h"
 #include "fail.h"
 #include "io.h"
+#include "perf_event.h"
 
-#include <linux/perf_event.h>
 #include <string.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 static const struct {
@@ -52,29 +51,35 @@ int rt_branch_kinds_parse(const char *list, uint64_t *kinds, struct rt_error *er
     return 0;
 }
 
+struct opening {
+    struct rt_branch_counters *counters;
+    uint64_t kinds;
+};
+
 /* Nothing is sampled: while such an event is open, the processor records, and BPF can take a copy. */
+static int open_counter(void *context, int processor)
+{
+    const struct opening *opening = context;
+    struct rt_branch_counters *counters = opening->counters;
+    if (RT_RESERVE(counters->fds, counters->capacity, counters->count + 1))
+        return -ENOMEM;
+    int fd = rt_perf_event_open((struct perf_event_attr){.type = PERF_TYPE_HARDWARE,
+                                                         .config = PERF_COUNT_HW_CPU_CYCLES,
+                                                         .sample_type = PERF_SAMPLE_BRANCH_STACK,
+                                                         .branch_sample_type = opening->kinds},
+                                -1, processor);
+    if (fd < 0)
+        return fd == -ENODEV ? 0 : fd;
+    counters->fds[counters->count++] = fd;
+    return 0;
+}
+
 int rt_branch_counters_open(struct rt_branch_counters *counters, uint64_t kinds, struct rt_error *error)
 {
-    long processors = RT_MAX(sysconf(_SC_NPROCESSORS_CONF), 1);
-    counters->fds = rt_allocate((size_t)processors, sizeof *counters->fds);
-    if (!counters->fds)
-        return rt_fail_memory(error);
-    struct perf_event_attr attributes = {.type = PERF_TYPE_HARDWARE,
-                                         .size = sizeof attributes,
-                                         .config = PERF_COUNT_HW_CPU_CYCLES,
-                                         .sample_type = PERF_SAMPLE_BRANCH_STACK,
-                                         .branch_sample_type = kinds};
-    int result = -ENODEV;
-    for (int processor = 0; processor < processors && result == -ENODEV; processor++) {
-        int fd = (int)syscall(SYS_perf_event_open, &attributes, -1, processor, -1, PERF_FLAG_FD_CLOEXEC);
-        if (fd >= 0)
-            counters->fds[counters->count++] = fd;
-        else
-            result = rt_errno();
-    }
-    /* ENODEV is also what a processor that is offline gives. */
-    if (result == -ENODEV && counters->count)
+    int result = rt_each_present_processor(open_counter, &(struct opening){counters, kinds});
+    if (!result && counters->count)
         return 0;
+    result = result ? result : -ENODEV;
     if (result == -EACCES || result == -EPERM)
         return rt_fail(error, result, "there is no permission to use the processor's record of branches");
     if (result == -ENOENT || result == -EOPNOTSUPP || result == -ENODEV)
@@ -88,5 +93,5 @@ void rt_branch_counters_close(struct rt_branch_counters *counters)
     while (counters->count)
         rt_close(&counters->fds[--counters->count]);
     rt_free(counters->fds);
-    counters->fds = NULL;
+    *counters = (struct rt_branch_counters){0};
 }

@@ -9,6 +9,7 @@
 struct rt_branch_counters {
     int *fds;
     size_t count;
+    size_t capacity;
 };
 
 /* From "any_call,any_return" to perf's branch_sample_type. */

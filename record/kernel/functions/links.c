@@ -4,11 +4,10 @@
 #include "console.h"
 #include "fail.h"
 #include "io.h"
+#include "perf_event.h"
 
 #include <bpf/libbpf.h>
-#include <linux/perf_event.h>
 #include <signal.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 enum {
@@ -83,14 +82,13 @@ static int link_probes(const struct job *job, size_t number)
     int result = 0;
     for (int side = ENTRY; !result && side < SIDE_COUNT; side++) {
         struct perf_event_attr attributes = {.type = job->choice->probe_source,
-                                             .size = sizeof attributes,
                                              .config = side == RETURN,
                                              .kprobe_addr = job->choice->followed.items[number].address};
-        int event = (int)syscall(SYS_perf_event_open, &attributes, -1, 0, -1, PERF_FLAG_FD_CLOEXEC);
+        int event = rt_perf_event_open(attributes, -1, 0);
         LIBBPF_OPTS(bpf_link_create_opts, options, .perf_event.bpf_cookie = number);
-        result = keep(job->links,
-                      event < 0 ? rt_errno()
-                                : bpf_link_create(job->programs[side], event, BPF_PERF_EVENT, &options));
+        result =
+            keep(job->links,
+                 event < 0 ? event : bpf_link_create(job->programs[side], event, BPF_PERF_EVENT, &options));
         rt_close(&event);
     }
     return result;

@@ -5,10 +5,10 @@
 #include "fail.h"
 #include "io.h"
 #include "kernel/probes/tracepoints.h"
+#include "perf_event.h"
 
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
-#include <linux/perf_event.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -140,13 +140,11 @@ static int call_bpf(int command, void *attributes, size_t size)
 
 /* The link holds the event. It must not be inherited: a fork would then fail, reading the path of a uprobe
  * from the target's memory. */
-static int link_event(struct perf_event_attr *attributes, pid_t pid, int program, uint64_t cookie)
+static int link_event(struct perf_event_attr attributes, pid_t pid, int program, uint64_t cookie)
 {
-    attributes->size = sizeof *attributes;
-    int event =
-        (int)syscall(SYS_perf_event_open, attributes, pid, pid < 0 ? 0 : -1, -1, PERF_FLAG_FD_CLOEXEC);
+    int event = rt_perf_event_open(attributes, pid, pid < 0 ? 0 : -1);
     if (event < 0)
-        return rt_errno();
+        return event;
     LIBBPF_OPTS(bpf_link_create_opts, options, .perf_event.bpf_cookie = cookie);
     int link = bpf_link_create(program, event, BPF_PERF_EVENT, &options);
     close(event);
@@ -167,7 +165,7 @@ static int attach_tracepoint(struct rt_probe_links *links, uint32_t number, stru
     struct perf_event_attr event = {.type = PERF_TYPE_TRACEPOINT, .config = site->event_id};
     struct raw_tracepoint raw = {(uintptr_t)(site->name + sizeof RT_TRACEPOINT_GROUP), (uint32_t)program,
                                  .cookie = has_cookie ? number : 0};
-    result = keep(&links->tracepoints, site->event_id ? link_event(&event, 0, program, number)
+    result = keep(&links->tracepoints, site->event_id ? link_event(event, 0, program, number)
                                                       : call_bpf(BPF_RAW_TRACEPOINT_OPEN, &raw, sizeof raw));
     return result
                ? rt_fail(error, result, "the kernel refuses to attach %s: %s", site->name, strerror(-result))
@@ -266,7 +264,7 @@ static int link_one(const struct batch *batch, uint64_t number)
         .config = batch->sites[number].semaphore << SEMAPHORE_SHIFT,
         .uprobe_path = (uintptr_t)batch->path,
         .probe_offset = batch->sites[number].offset};
-    return link_event(&event, batch->pid ? batch->pid : -1, batch->program,
+    return link_event(event, batch->pid ? batch->pid : -1, batch->program,
                       rt_pair((uint32_t)batch->pid, (uint32_t)number));
 }
 
