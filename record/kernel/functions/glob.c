@@ -1,32 +1,13 @@
 #include "kernel/functions/glob.h"
 
 #include "fail.h"
+#include "wildcards.h"
 
 #include <string.h>
 
-/* Only the latest star is ever tried again, so no pattern takes more than quadratic time. */
 static bool matches(const char *pattern, size_t pattern_size, const char *text, size_t size)
 {
-    size_t at = 0;
-    size_t after_star = 0;
-    size_t retry = 0;
-    for (size_t index = 0; index < size;) {
-        if (at < pattern_size && pattern[at] == '*') {
-            after_star = ++at;
-            retry = index;
-        } else if (at < pattern_size && (pattern[at] == '?' || pattern[at] == text[index])) {
-            at++;
-            index++;
-        } else if (after_star) {
-            at = after_star;
-            index = ++retry;
-        } else {
-            return false;
-        }
-    }
-    while (at < pattern_size && pattern[at] == '*')
-        at++;
-    return at == pattern_size;
+    return rt_wildcards_match(pattern, pattern_size, text, size, RT_STAR_AND_QUESTION_MARK);
 }
 
 int rt_glob_parse(const char *text, struct rt_glob *glob, struct rt_error *error)
