@@ -60,7 +60,8 @@ int rt_hits_open_object(struct rt_hits *hits, const char *name, const void *byte
     return result ? result : rt_hit_ring_share(&hits->ring, *object, error);
 }
 
-uint64_t rt_hits_time(const struct rt_hits *hits, uint64_t reading)
+/* A reading of bpf_ktime_get_ns as a time of the run. */
+static uint64_t time_of(const struct rt_hits *hits, uint64_t reading)
 {
     return rt_journal_time(hits->context.journal, reading + (uint64_t)hits->ring.clock_offset);
 }
@@ -110,7 +111,7 @@ static bool take_record(void *context, const struct rt_hit_head *record, size_t 
     struct rt_hits *hits = context;
     struct rt_journal *journal = hits->context.journal;
     struct rt_crowd_thread *thread = rt_serials_find(&hits->crowd.threads, record->thread);
-    uint64_t time = rt_hits_time(hits, record->time);
+    uint64_t time = time_of(hits, record->time);
     bool is_news = record->kind == RT_HIT_THREAD || record->kind == RT_HIT_STACK;
     if (record->kind == RT_HIT_THREAD)
         rt_crowd_meet(&hits->crowd, (const void *)record, time);

@@ -68,9 +68,6 @@ extern const struct rt_tap_type rt_probes_tap;
 int rt_hits_open_object(struct rt_hits *hits, const char *name, const void *bytes, size_t size,
                         struct bpf_object **object, struct rt_error *error);
 
-/* A reading of bpf_ktime_get_ns as a time of the run. */
-uint64_t rt_hits_time(const struct rt_hits *hits, uint64_t reading);
-
 /* Books one event that was written for this hit. */
 static inline void rt_hit_count(struct rt_journal *journal, const struct rt_hit *hit)
 {

@@ -13,10 +13,8 @@
 
 enum {
     READ_LIMIT = 4 << 20, /* at one look */
-    STATUS_LIMIT = 1 << 20,
     OVERLAP_LIMIT = 32,
-    LOOK_SHARE = 20,  /* looking takes at most one part in this many of the time */
-    START_FIELD = 20, /* of /proc/PID/stat, after the name */
+    LOOK_SHARE = 20, /* looking takes at most one part in this many of the time */
 };
 
 void rt_jit_names_free(struct rt_jit_names *names)
@@ -24,35 +22,23 @@ void rt_jit_names_free(struct rt_jit_names *names)
     rt_symbols_free(&names->symbols);
 }
 
-/* The pid that the process knows itself by is the last on its line. */
-static long own_pid(const struct rt_handle *process, struct rt_buffer *text)
-{
-    rt_read_file(process->directory, "status", STATUS_LIMIT, text);
-    const char *line = strstr(rt_buffer_string(text), "\nNSpid:");
-    const char *last = line ? memrchr(line, '\t', 1 + strcspn(line + 1, "\n")) : NULL;
-    return last ? strtol(last, NULL, 10) : process->pid;
-}
-
 /* By the wall clock, in seconds. */
-static int64_t start_time(const struct rt_handle *process, struct rt_buffer *text)
+static int64_t start_time(const struct rt_handle *process)
 {
-    rt_read_file(process->directory, "stat", STATUS_LIMIT, text);
-    const char *field = strrchr(rt_buffer_string(text), ')');
-    for (int index = 0; field && index < START_FIELD; index++)
-        field = strchr(field + 1, ' ');
+    uint64_t ticks = rt_procfs_stat_field(process->directory, RT_STAT_START_TIME);
     uint64_t boot = (rt_read_clock(CLOCK_REALTIME) - rt_read_clock(CLOCK_BOOTTIME)) / RT_SECOND;
-    return field ? (int64_t)boot + strtol(field, NULL, 10) / sysconf(_SC_CLK_TCK) : INT64_MAX;
+    return ticks ? (int64_t)boot + (int64_t)ticks / sysconf(_SC_CLK_TCK) : INT64_MAX;
 }
 
 /* Anyone can write in /tmp, and an earlier process with the same pid may have left its file. */
-static int open_map(const struct rt_handle *process, int root, struct rt_buffer *text)
+static int open_map(const struct rt_handle *process, int root)
 {
     char path[64];
-    snprintf(path, sizeof path, "/tmp/perf-%ld.map", own_pid(process, text));
+    snprintf(path, sizeof path, "/tmp/perf-%d.map", process->status.namespace_id);
     int fd = rt_root_open_file(root, path);
     struct stat status;
     if (fd >= 0 && (fstat(fd, &status) || status.st_uid != process->status.uids[1] ||
-                    status.st_mtime < start_time(process, text)))
+                    status.st_mtime < start_time(process)))
         rt_close(&fd);
     return fd;
 }
@@ -92,7 +78,7 @@ const char *rt_jit_name(struct rt_jit_names *names, const struct rt_handle *proc
     uint64_t now = rt_now();
     if (now >= names->next_look) {
         struct rt_buffer text = {0};
-        int fd = open_map(process, root, &text);
+        int fd = open_map(process, root);
         if (fd >= 0)
             read_more(names, fd, &text);
         rt_close(&fd);

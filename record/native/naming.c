@@ -205,12 +205,6 @@ static uint32_t push(struct rt_space *space, struct rt_writer *writer, uint32_t 
                            rt_writer_frame(writer, method_outside_files(space, writer, address), 0));
 }
 
-uint32_t rt_native_push(struct rt_space *space, struct rt_writer *writer, uint32_t parent, uint64_t address)
-{
-    size_t room = RT_INLINE_LIMIT;
-    return push(space, writer, parent, rt_space_confirmed_region(space, address), address, 0, &room);
-}
-
 uint32_t rt_native_push_frames(struct rt_space *space, struct rt_writer *writer, uint32_t parent,
                                const struct rt_native_stack *stack, size_t outer, size_t inner)
 {
@@ -235,24 +229,6 @@ uint32_t rt_native_intern(struct rt_space *space, struct rt_writer *writer,
         root = rt_writer_stack(
             writer, 0, rt_writer_frame(writer, plain_method(writer, "[truncated]", RT_METHOD_MARKER), 0));
     return rt_native_push_frames(space, writer, root, stack, stack->depth - 1, 0);
-}
-
-uint32_t rt_native_method(struct rt_space *space, struct rt_writer *writer, uint64_t function)
-{
-    const struct rt_region *region = rt_space_confirmed_region(space, function);
-    if (!region || !region->image)
-        return method_outside_files(space, writer, function);
-    /* Methods share the cache with frames, under keys that no address has. */
-    struct rt_image *image = region->image;
-    uint64_t key = ~(function - region->bias);
-    const uint32_t *cached = rt_frame_cache_get(&image->frames, writer, key);
-    if (cached)
-        return *cached;
-    struct running running;
-    describe(image, space->root, function - region->bias, &running);
-    uint32_t method[2] = {native_method(writer, image, running.sources, running.start)};
-    rt_frame_cache_put(&image->frames, key, method);
-    return *method;
 }
 
 void rt_native_describe(struct rt_space *space, uint64_t function, struct rt_native_description *description)

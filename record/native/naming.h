@@ -7,16 +7,13 @@
 
 #include <rtrace/writer.h>
 
-/* The stack `parent`, and on it the function at this address with any that are inlined there. */
-uint32_t rt_native_push(struct rt_space *space, struct rt_writer *writer, uint32_t parent, uint64_t address);
-/* The same for the frames from index `outer` down to `inner`, inclusive. */
+/* The stack `parent`, and on it the frames from index `outer` down to `inner`, with the functions that are
+ * inlined in them. */
 uint32_t rt_native_push_frames(struct rt_space *space, struct rt_writer *writer, uint32_t parent,
                                const struct rt_native_stack *stack, size_t outer, size_t inner);
 /* A whole stack, under [truncated] unless it is complete. 0 if it is empty. */
 uint32_t rt_native_intern(struct rt_space *space, struct rt_writer *writer,
                           const struct rt_native_stack *stack);
-/* The method of the function that starts at this address. */
-uint32_t rt_native_method(struct rt_space *space, struct rt_writer *writer, uint64_t function);
 
 struct rt_native_description {
     struct rt_method method;

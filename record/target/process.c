@@ -19,8 +19,6 @@
 #include <unistd.h>
 
 enum {
-    FLAGS_FIELD = 9, /* of /proc/PID/stat */
-    STACK_FIELD = 28,
     FLAG_EXITING = 0x4,
     FLAG_NO_EXEC_YET = 0x40,
     COMMAND_LIMIT = 16 << 10,
@@ -100,24 +98,10 @@ void rt_handle_look(const struct rt_handle *handle, void (*look)(int directory, 
     forget_member(&other);
 }
 
-/* 0 if it can't be read. */
-static uint64_t read_stat_field(int directory, int wanted)
-{
-    struct rt_buffer file = {0};
-    rt_read_file(directory, "stat", 4096, &file);
-    /* The name, which may hold anything, is the second field. */
-    const char *field = strrchr(rt_buffer_string(&file), ')');
-    for (int number = 2; field && number < wanted; number++)
-        field = strchr(field + 1, ' ');
-    uint64_t value = field ? strtoull(field, NULL, 10) : 0;
-    rt_buffer_free(&file);
-    return value;
-}
-
 bool rt_handle_is_fork(const struct rt_handle *handle)
 {
-    return (read_stat_field(handle->member_directory, FLAGS_FIELD) & (FLAG_NO_EXEC_YET | FLAG_EXITING)) ==
-           FLAG_NO_EXEC_YET;
+    return (rt_procfs_stat_field(handle->member_directory, RT_STAT_FLAGS) &
+            (FLAG_NO_EXEC_YET | FLAG_EXITING)) == FLAG_NO_EXEC_YET;
 }
 
 int rt_handle_open(struct rt_handle *handle, pid_t pid, struct rt_error *error)
@@ -259,7 +243,7 @@ bool rt_handle_is_named_ruby(const struct rt_handle *handle)
 
 static void read_stack_top(int directory, void *top)
 {
-    *(uint64_t *)top = read_stat_field(directory, STACK_FIELD);
+    *(uint64_t *)top = rt_procfs_stat_field(directory, RT_STAT_STACK_TOP);
 }
 
 uint64_t rt_handle_stack_top(const struct rt_handle *handle)

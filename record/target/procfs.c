@@ -59,6 +59,19 @@ int rt_procfs_status(int at, const char *path, struct rt_status *status)
     return result ? result : status->process ? 0 : -ESRCH;
 }
 
+uint64_t rt_procfs_stat_field(int directory, enum rt_stat_field wanted)
+{
+    struct rt_buffer file = {0};
+    rt_read_file(directory, "stat", 4096, &file);
+    /* The name, which may hold anything, is the second field. */
+    const char *field = strrchr(rt_buffer_string(&file), ')');
+    for (int number = 2; field && number < (int)wanted; number++)
+        field = strchr(field + 1, ' ');
+    uint64_t value = field ? strtoull(field, NULL, 10) : 0;
+    rt_buffer_free(&file);
+    return value;
+}
+
 long rt_procfs_number(const char *path, long fallback)
 {
     struct rt_buffer file = {0};

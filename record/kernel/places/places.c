@@ -90,7 +90,8 @@ const char *rt_places_warning(const struct rt_places *places)
     return *places->search.warning.message ? places->search.warning.message : NULL;
 }
 
-const char *rt_places_vmlinux(const struct rt_places *places)
+/* The path of the kernel's DWARF, or NULL if there is none. */
+static const char *vmlinux_of(const struct rt_places *places)
 {
     return *places->search.vmlinux ? places->search.vmlinux : NULL;
 }
@@ -99,7 +100,7 @@ const char *rt_places_vmlinux(const struct rt_places *places)
 static const struct rt_kernel_sources *sources_of(struct rt_places *places, const char *module)
 {
     uint32_t known = places->modules.count;
-    if (!rt_places_vmlinux(places) || RT_RESERVE(places->sources, places->source_capacity, known + 2))
+    if (!vmlinux_of(places) || RT_RESERVE(places->sources, places->source_capacity, known + 2))
         return NULL;
     uint32_t id = rt_interner_add(&places->modules, module, strlen(module));
     struct rt_kernel_sources *sources = &places->sources[id];
@@ -231,7 +232,7 @@ static void match_function(const struct rt_source_frame *function, uint64_t star
 int rt_places_each_in_source(struct rt_places *places, const char *glob, rt_symbol_visitor *visitor,
                              void *context, struct rt_error *error)
 {
-    if (!rt_places_vmlinux(places))
+    if (!vmlinux_of(places))
         return rt_fail(
             error, -ENOENT,
             "':%s' chooses functions by their source file, which takes the kernel's DWARF; install the "

@@ -22,8 +22,6 @@ void rt_places_close(struct rt_places *places);
 
 /* What the user should know about the DWARF that was passed over or taken on trust; or NULL. */
 const char *rt_places_warning(const struct rt_places *places);
-/* The path of the kernel's DWARF, or NULL if there is none. */
-const char *rt_places_vmlinux(const struct rt_places *places);
 
 enum rt_address_kind {
     RT_ADDRESS_EXACT,    /* of an instruction, such as either end of a branch */

@@ -27,7 +27,8 @@ void rt_symbol_index_free(struct rt_symbol_index *index)
     *index = (struct rt_symbol_index){0};
 }
 
-uint64_t rt_symbol_index_find(const struct rt_symbol_index *index, const char *line)
+/* 0 if there is no such symbol, or more than one. */
+static uint64_t find_address(const struct rt_symbol_index *index, const char *line)
 {
     uint32_t id = rt_interner_find(&index->names, line, strlen(line));
     return id ? index->addresses[id] : 0;
@@ -63,7 +64,7 @@ bool rt_kernel_sources_locate(struct rt_kernel_sources *sources, const struct rt
             !gelf_getshdr(elf_getscn(elf, section), &header) || !is_loaded_code(elf, &header, is_module))
             continue;
         snprintf(line, sizeof line, "%s%s%s", name, is_module ? "\t" : "", is_module ? module : "");
-        uint64_t running = rt_symbol_index_find(index, line);
+        uint64_t running = find_address(index, line);
         if (!running || rt_map_put(&located, section, 1))
             continue;
         uint64_t start = header.sh_addr + bias - sources->file.bias;
@@ -160,7 +161,7 @@ void rt_kernel_sources_find_tree(const struct rt_kernel_sources *kernel, const s
     static const char known[] = "/init/main.c";
     struct rt_source_frame frames[RT_INLINE_LIMIT];
     struct rt_buffer path = {0};
-    if (rt_kernel_sources_frames(kernel, rt_symbol_index_find(index, "start_kernel"), frames))
+    if (rt_kernel_sources_frames(kernel, find_address(index, "start_kernel"), frames))
         rt_kernel_source_path(&path, frames, "");
     size_t size = path.size - RT_MIN(path.size, strlen(known));
     const char *whole = rt_buffer_string(&path);

@@ -17,8 +17,6 @@ struct rt_symbol_index {
 /* Returns 0 or -ENOMEM. */
 int rt_symbol_index_build(struct rt_symbol_index *index, const struct rt_symbols *symbols);
 void rt_symbol_index_free(struct rt_symbol_index *index);
-/* 0 if there is no such symbol, or more than one. */
-uint64_t rt_symbol_index_find(const struct rt_symbol_index *index, const char *line);
 
 /* Zeroed has no lines. */
 struct rt_kernel_sources {

@@ -127,7 +127,7 @@ static void add_field(char *type, bool is_syscall, struct rt_probe_site *site)
     rt_probe_site_add_argument(site, argument, fetch);
 }
 
-void rt_tracefs_parse_format(char *format, bool is_syscall, struct rt_probe_site *site)
+static void parse_format(char *format, bool is_syscall, struct rt_probe_site *site)
 {
     site->event_id = number_after(format, "\nID: ");
     for (char *line; (line = strsep(&format, "\n"));)
@@ -143,7 +143,7 @@ int rt_tracefs_describe(int events, const char *path, struct rt_probe_site *site
     int result = rt_read_file(events, file, FORMAT_LIMIT, &format);
     rt_buffer_put_byte(&format, 0);
     if (!result && !format.failed)
-        rt_tracefs_parse_format(format.bytes, rt_probe_glob_matches("syscalls/*", path), site);
+        parse_format(format.bytes, rt_probe_glob_matches("syscalls/*", path), site);
     rt_buffer_free(&format);
     if (!site->event_id)
         return rt_fail(error, -EIO, "can't read tracefs's %s: %s", file, strerror(result ? -result : EINVAL));

@@ -20,7 +20,5 @@ int rt_tracefs_each(int events, const struct rt_probe_spec *spec,
                     int (*visit)(void *context, const char *path), void *context);
 /* Gives a site the event's id and fields. */
 int rt_tracefs_describe(int events, const char *path, struct rt_probe_site *site, struct rt_error *error);
-/* The same from the text of its format, which is changed. */
-void rt_tracefs_parse_format(char *format, bool is_syscall, struct rt_probe_site *site);
 
 #endif
