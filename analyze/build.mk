@@ -8,6 +8,6 @@ PROGRAMS += $(BUILD)/bin/rt-analyze
 
 $(LIBANALYZE): $(call objects,$(wildcard analyze/*.c))
 
-$(BUILD)/bin/rt-analyze: $(call objects,$(wildcard analyze/commands/*.c)) $(LIBANALYZE) $(LIBRTRACE)
+$(call program,rt-analyze): $(call objects,$(wildcard analyze/commands/*.c)) $(LIBANALYZE) $(LIBRTRACE)
 	@mkdir -p $(@D)
 	$(LINK) $^ $(LIBS_analyze) $(LIBS_format) -o $@

@@ -1,5 +1,3 @@
-OBJCOPY ?= objcopy
-VERSION_HEADER := base/console.h
 COLLECTOR := $(BUILD)/lib/librtrace-collector
 PROGRAMS += $(COLLECTOR).a $(COLLECTOR).so $(BUILD)/include/rtrace/collector.h \
 	$(BUILD)/lib/pkgconfig/rtrace-collector.pc
@@ -13,17 +11,10 @@ $(BUILD)/objects/collector.o: $(call agent_objects,collector/collector.c) $(RING
 
 $(COLLECTOR).a: $(BUILD)/objects/collector.o
 
-$(COLLECTOR).so.0: $(BUILD)/objects/collector.o
+$(COLLECTOR).so.0: $(BUILD)/objects/collector.o collector/librtrace-collector.map
 	@mkdir -p $(@D)
-	$(CC) $(CFLAGS) $(LDFLAGS) -shared -pthread -Wl,-soname,$(@F),-z,now,-z,nodelete,-z,defs $< -o $@
+	$(CC) $(CFLAGS) $(LDFLAGS) -shared -pthread -Wl,-soname,$(@F),-z,now,-z,nodelete,-z,defs \
+		-Wl,--version-script=$(filter %.map,$^) $< -o $@
 
 $(COLLECTOR).so: $(COLLECTOR).so.0
 	ln -sf $(<F) $@
-
-$(BUILD)/include/%.h: collector/include/%.h
-	@mkdir -p $(@D)
-	cp $< $@
-
-$(BUILD)/lib/pkgconfig/%.pc: collector/%.pc.in $(VERSION_HEADER)
-	@mkdir -p $(@D)
-	sed "s/@VERSION@/$$(sed -n 's/^#define RT_VERSION "\(.*\)"/\1/p' $(VERSION_HEADER))/" $< > $@

@@ -29,6 +29,6 @@ $(call objects,convert/flamegraph.c): $(patsubst %,$(CONVERT_GENERATED)/flamegra
 
 $(LIBCONVERT): $(call objects,$(filter-out $(CONVERT_PROGRAM),$(CONVERT_SOURCES)))
 
-$(BUILD)/bin/rt-convert: $(call objects,$(CONVERT_PROGRAM)) $(FRONTEND) $(LIBCONVERT) $(LIBANALYZE) $(LIBRTRACE)
+$(call program,rt-convert): $(call objects,$(CONVERT_PROGRAM)) $(FRONTEND) $(LIBCONVERT) $(LIBANALYZE) $(LIBRTRACE)
 	@mkdir -p $(@D)
 	$(LINK) $^ $(LIBS_convert) $(LIBS_analyze) $(LIBS_format) -o $@

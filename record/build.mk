@@ -6,9 +6,9 @@ PROGRAMS += $(BUILD)/bin/rt-record $(BUILD)/bin/rt-layout
 $(LIBRECORD): $(call objects,$(filter-out %main.c record/agent/%,$(wildcard record/*.c record/*/*.c record/kernel/*/*.c)) \
 	record/agent/channel.c)
 
-$(BUILD)/bin/rt-record: $(call objects,record/main.c)
-$(BUILD)/bin/rt-layout: $(call objects,record/layout_main.c)
-$(BUILD)/bin/rt-record $(BUILD)/bin/rt-layout: $(LIBRECORD) $(LIBRTRACE)
+$(call program,rt-record): $(call objects,record/main.c)
+$(call program,rt-layout): $(call objects,record/layout_main.c)
+$(call program,rt-record) $(call program,rt-layout): $(LIBRECORD) $(LIBRTRACE)
 	@mkdir -p $(@D)
 	$(LINK) $(filter %.o,$^) $(LIBRECORD) $(LIBRTRACE) -Wl,--as-needed $(LIBS_record) $(LIBS_format) -o $@
 

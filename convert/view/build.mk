@@ -1,5 +1,5 @@
 PROGRAMS += $(BUILD)/bin/rt-view
 
-$(BUILD)/bin/rt-view: $(call objects,$(wildcard convert/view/*.c)) $(FRONTEND) $(LIBCONVERT) $(LIBANALYZE) $(LIBRTRACE)
+$(call program,rt-view): $(call objects,$(wildcard convert/view/*.c)) $(FRONTEND) $(LIBCONVERT) $(LIBANALYZE) $(LIBRTRACE)
 	@mkdir -p $(@D)
-	$(LINK) $^ -pthread -lmicrohttpd $(LIBS_convert) $(LIBS_analyze) $(LIBS_format) -o $@
+	$(LINK) $^ -lmicrohttpd $(LIBS_convert) $(LIBS_analyze) $(LIBS_format) -o $@
