@@ -45,7 +45,7 @@ check-e2e: all $(TEST_TOOLS)
 
 ## make test-all         the tests, the linters, the sanitizers, both kernels and every Ruby
 test-all: test
-	@for target in lint check-sanitized 'test-kernel RT_THOROUGH=1' test-attach test-rubies; do \
+	@for target in lint check-sanitized 'test-kernel RT_THOROUGH=1' test-attach test-rubies test-packages; do \
 		$(MAKE) --no-print-directory $$target || exit; done
 
 ## make test-attach      200 rounds of attaching the agent, and a recorder killed at each step of it
@@ -100,8 +100,9 @@ $(BUILD)/tests/hook.so: tests/bench/hook.c
 	@mkdir -p $(@D)
 	$(COMPILE) $(FLAGS_record) -shared -fPIC $< -o $@
 
-C_FILES = $(shell find base format analyze convert record bpf collector samples tests -name node_modules -prune -o -name '*.[ch]' -print)
-SHELL_FILES = $(shell grep -rlE '^#!/(bin/sh|usr/bin/env bash)' .ci samples scripts tests --exclude-dir=node_modules)
+C_FILES = $(shell find base format analyze convert record bpf collector packaging samples tests -name node_modules -prune -o -name '*.[ch]' -print)
+SHELL_FILES = $(shell grep -rlE '^#!/(bin/sh|usr/bin/env bash)' .ci packaging samples scripts tests --exclude-dir=node_modules) \
+	packaging/help/complete.bash
 TIDY_STAMPS = $(patsubst %.c,$(BUILD)/tidy/%.ok,$(filter-out bpf/%,$(filter %.c,$(C_FILES))))
 
 # The object stands in for the headers that the file includes.
