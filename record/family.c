@@ -47,11 +47,16 @@ void rt_family_hurry(struct rt_family *family)
     family->searches_left = RT_MAX(family->searches_left, 1);
 }
 
+void rt_family_doubt(struct rt_family *family)
+{
+    family->doubts++;
+}
+
 bool rt_family_should_search(struct rt_family *family, uint64_t now)
 {
     if (now < family->next_search)
         return false;
-    long newest_pid = read_newest_pid(family);
+    long newest_pid = family->doubts ? -family->doubts : read_newest_pid(family);
     /* Twice, because a pid is taken some time before its process shows as a child. */
     if (newest_pid != family->newest_pid) {
         family->searches_left = 2;

@@ -11,6 +11,7 @@ struct rt_family {
     bool is_open;
     int newest_fd;
     long newest_pid; /* when the last search began */
+    long doubts;     /* calls of rt_family_doubt, which then stand in for that pid */
     unsigned searches_left;
     uint64_t last_birth;
     uint64_t search_start;
@@ -21,6 +22,9 @@ struct rt_family {
 void rt_family_close(struct rt_family *family);
 /* Makes the next search due now. */
 void rt_family_hurry(struct rt_family *family);
+/* For a source that tells the tree of births, whenever it may have missed one. From the first call on, births
+ * elsewhere on the machine cause no search. */
+void rt_family_doubt(struct rt_family *family);
 /* If this says yes, search, and then call rt_family_searched. */
 bool rt_family_should_search(struct rt_family *family, uint64_t now);
 void rt_family_searched(struct rt_family *family, uint64_t now);

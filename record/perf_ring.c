@@ -1,24 +1,21 @@
 #include "perf_ring.h"
 
-#include "fail.h"
 #include "io.h"
+#include "perf_event.h"
 
 #include <stdatomic.h>
 #include <stdint.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
 
 int rt_perf_open(struct perf_event_attr attributes, pid_t tid, int processor)
 {
     attributes.type = PERF_TYPE_SOFTWARE;
-    attributes.size = sizeof attributes;
     attributes.use_clockid = 1;
     attributes.clockid = CLOCK_MONOTONIC;
-    int fd = (int)syscall(SYS_perf_event_open, &attributes, tid, processor, -1, PERF_FLAG_FD_CLOEXEC);
-    return fd < 0 ? rt_errno() : fd;
+    return rt_perf_event_open(attributes, tid, processor);
 }
 
 bool rt_perf_ring_map(struct rt_perf_ring *ring, size_t size)
