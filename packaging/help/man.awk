@@ -33,6 +33,7 @@ function print_options(    at, tag) {
 }
 
 END {
+    manual = replace(roff(ENVIRON["DOCDIR"] == "" ? "." : ENVIRON["DOCDIR"]), "/", "/\\:")
     print ".TH " toupper(program) " 1 " date " \"rtrace " version "\" \"rtrace manual\"\n.nr HY 0\n.nh\n.ad l"
     while ((getline line <(here "/man/" program ".1")) > 0) {
         if (line == "@SYNOPSIS@")
@@ -44,6 +45,6 @@ END {
         else if (line == "@OPTIONS@")
             print_options()
         else
-            print replace(line, "@DOCDIR@", roff(ENVIRON["DOCDIR"] == "" ? "." : ENVIRON["DOCDIR"]))
+            print replace(line, "@DOCDIR@", manual)
     }
 }

@@ -18,7 +18,7 @@ class DocumentsTest < InstallingTest
       shown = execute({ "MANWIDTH" => "80" }, "man", "-M", path("rt/share/man"), "--warnings=w", program)
       assert_equal ["", 0], [shown.err, shown.status]
       assert_empty options_of(program) - shown.out.scan(/--[a-z-]+/)
-      assert_path_exists shown.out[%r{/\S*/docs/\w+\.md}]
+      assert_path_exists shown.out[/The manual:(.*?\.md)/m, 1].gsub(/\s/, "")
       refute_match(/@[A-Z]+@/, shown.out)
       assert_equal "", run!("mandoc", "-T", "lint", "-W", "warning", page(program))
       assert_match(/: "#{program} - \w/, run!("lexgrog", page(program)))
