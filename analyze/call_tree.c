@@ -4,6 +4,9 @@
 
 #include <errno.h>
 
+/* Stands for a node's first child while its children are being sorted. */
+#define SEVERAL UINT32_MAX
+
 int rt_call_tree_build(struct rt_call_tree *tree, const struct rt_analysis *analysis)
 {
     *tree = (struct rt_call_tree){.stacks = &analysis->stacks,
@@ -95,7 +98,8 @@ static void prepend(struct rt_call_tree *tree, uint32_t *list, uint32_t node)
     *list = node;
 }
 
-/* A bucket sort: the nodes are first listed by rank, then handed to their parents from the last rank down. */
+/* A bucket sort: the nodes that have siblings are first listed by rank, then handed to their parents from the
+ * last rank down. */
 static int link_sorted(struct rt_call_tree *tree, uint64_t minimum, const struct rt_names *names)
 {
     const struct rt_node *nodes = tree->stacks->nodes;
@@ -105,13 +109,22 @@ static int link_sorted(struct rt_call_tree *tree, uint64_t minimum, const struct
         rt_free(ranks);
         return -ENOMEM;
     }
-    for (uint32_t node = 1; node < tree->stacks->count; node++)
-        if (tree->totals[node] >= minimum)
+    for (uint32_t node = 1; node < tree->stacks->count; node++) {
+        if (tree->totals[node] < minimum)
+            continue;
+        uint32_t *first = &tree->first_child[nodes[node].parent];
+        if (*first && *first != SEVERAL)
+            prepend(tree, &lists[ranks[nodes[*first].location]], *first);
+        if (*first)
             prepend(tree, &lists[ranks[nodes[node].location]], node);
+        *first = *first ? SEVERAL : node;
+    }
     for (uint32_t rank = names->location_count; rank; rank--) {
         for (uint32_t node = lists[rank], next; node; node = next) {
+            uint32_t *first = &tree->first_child[nodes[node].parent];
             next = tree->next_sibling[node];
-            prepend(tree, &tree->first_child[nodes[node].parent], node);
+            *first = *first == SEVERAL ? 0 : *first;
+            prepend(tree, first, node);
         }
     }
     rt_free(ranks);

@@ -7,6 +7,11 @@
 
 #include <string.h>
 
+struct rt_pending_stack {
+    uint32_t stack;
+    uint32_t frame;
+};
+
 enum {
     FOCUS,
     IGNORE,
@@ -63,7 +68,8 @@ static uint32_t recall(const struct rt_id_cache *cache, uint32_t id)
     return id < cache->used ? cache->values[id] : 0;
 }
 
-static uint32_t remember(struct rt_resolver *resolver, struct rt_id_cache *cache, uint32_t id, uint32_t value)
+static inline uint32_t remember(struct rt_resolver *resolver, struct rt_id_cache *cache, uint32_t id,
+                                uint32_t value)
 {
     if (RT_RESERVE(cache->values, cache->capacity, (size_t)id + 1)) {
         resolver->names->failed = true;
@@ -122,7 +128,7 @@ static uint32_t marks_of(struct rt_resolver *resolver, uint32_t function)
 
 static uint32_t add_node(struct rt_resolver *resolver, uint32_t parent, uint32_t location)
 {
-    uint32_t node = location ? rt_stacks_push(resolver->stacks, parent, location) : 0;
+    uint32_t node = location ? rt_stacks_add(resolver->stacks, parent, location) : 0;
     if (!node) {
         resolver->names->failed = true;
     } else if (resolver->filters) {
@@ -192,17 +198,19 @@ uint32_t rt_resolver_call(struct rt_resolver *resolver, uint32_t parent, uint32_
 static uint32_t resolve_stack(struct rt_resolver *resolver, struct rt_id_cache *cache, uint32_t stack)
 {
     size_t count = 0;
-    for (; stack && !recall(cache, stack); stack = rt_reader_stack(resolver->reader, stack).parent) {
+    while (stack && !recall(cache, stack)) {
         if (RT_RESERVE(resolver->pending, resolver->pending_capacity, count + 1)) {
             resolver->names->failed = true;
             return 0;
         }
-        resolver->pending[count++] = stack;
+        struct rt_stack entry = rt_reader_stack(resolver->reader, stack);
+        resolver->pending[count++] = (struct rt_pending_stack){stack, entry.frame};
+        stack = entry.parent;
     }
     uint32_t node = recall(cache, stack);
     while (count && !resolver->names->failed) {
-        stack = resolver->pending[--count];
-        uint32_t frame = rt_reader_stack(resolver->reader, stack).frame;
+        stack = resolver->pending[--count].stack;
+        uint32_t frame = resolver->pending[count].frame;
         uint32_t location = cache == &resolver->call_stacks
                                 ? method_location(resolver, rt_reader_frame(resolver->reader, frame).method)
                                 : frame_location(resolver, frame);

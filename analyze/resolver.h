@@ -35,9 +35,9 @@ struct rt_resolver {
     struct rt_id_cache call_stacks;
     struct rt_id_cache strings;
     struct rt_id_cache classes;
-    struct rt_id_cache hits[2]; /* the names of system calls, and of probes */
-    struct rt_id_cache callers; /* by stack */
-    uint32_t *pending;          /* the part of a stack that is still to be resolved */
+    struct rt_id_cache hits[2];       /* the names of system calls, and of probes */
+    struct rt_id_cache callers;       /* by stack */
+    struct rt_pending_stack *pending; /* the part of a stack that is still to be resolved */
     size_t pending_capacity;
 };
 

@@ -105,6 +105,9 @@ static int simplify(struct simplifier *simplifier, size_t *shortened)
     if (profile->step_limit && steps_fit(simplifier))
         return 0;
     profile->step_count = profile->step_limit = 0;
+    simplifier->totals = rt_profile_totals(profile, &simplifier->analysis->stacks);
+    if (!simplifier->totals)
+        return -ENOMEM;
 
     /* Anything below the lightest row would change nothing. */
     uint64_t lightest = profile->total;
@@ -139,10 +142,9 @@ static int run(struct simplifier simplifier, int (*method)(struct simplifier *, 
 {
     const struct rt_stacks *stacks = &simplifier.analysis->stacks;
     simplifier.node_count = stacks->count;
-    simplifier.totals = rt_profile_totals(&simplifier.analysis->profile, stacks);
     simplifier.depths = rt_allocate(stacks->count, sizeof *simplifier.depths);
     simplifier.anchors = rt_allocate(stacks->count, sizeof *simplifier.anchors);
-    int result = simplifier.totals && simplifier.depths && simplifier.anchors ? 0 : -ENOMEM;
+    int result = simplifier.depths && simplifier.anchors ? 0 : -ENOMEM;
     for (uint32_t node = 1; !result && node < stacks->count; node++)
         simplifier.depths[node] = simplifier.depths[stacks->nodes[node].parent] + 1;
     *shortened = 0;

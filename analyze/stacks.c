@@ -7,7 +7,7 @@
 int rt_stacks_init(struct rt_stacks *stacks)
 {
     *stacks = (struct rt_stacks){.count = 1};
-    return RT_RESERVE(stacks->nodes, stacks->capacity, 1);
+    return RT_RESERVE(stacks->nodes, stacks->capacity, 2);
 }
 
 void rt_stacks_free(struct rt_stacks *stacks)
@@ -17,17 +17,24 @@ void rt_stacks_free(struct rt_stacks *stacks)
     *stacks = (struct rt_stacks){0};
 }
 
-uint32_t rt_stacks_push(struct rt_stacks *stacks, uint32_t parent, uint32_t location)
+/* Unlike RT_RESERVE it doesn't touch the spare room, which so takes no memory. */
+static int grow(struct rt_stacks *stacks)
 {
-    uint32_t child = rt_stacks_find(stacks, parent, location);
-    if (child)
-        return child;
-    child = stacks->count;
-    if (child == UINT32_MAX || RT_RESERVE(stacks->nodes, stacks->capacity, (size_t)child + 1))
+    size_t capacity = stacks->capacity + stacks->capacity / 2;
+    struct rt_node *nodes = rt_reallocate(stacks->nodes, capacity, sizeof *nodes);
+    if (!nodes)
+        return -ENOMEM;
+    stacks->nodes = nodes;
+    stacks->capacity = capacity;
+    return 0;
+}
+
+uint32_t rt_stacks_add(struct rt_stacks *stacks, uint32_t parent, uint32_t location)
+{
+    uint32_t child = stacks->count;
+    if (child == UINT32_MAX || location >> RT_LOCATION_BITS || (child == stacks->capacity && grow(stacks)))
         return 0;
-    if (!stacks->nodes[parent].first_child)
-        stacks->nodes[parent].first_child = child;
-    else if (rt_map_put(&stacks->later_children, rt_pair(parent, location), child))
+    if (child != parent + 1 && rt_map_put(&stacks->later_children, rt_pair(parent, location), child))
         return 0;
     stacks->nodes[child] = (struct rt_node){.parent = parent, .location = location};
     stacks->count++;

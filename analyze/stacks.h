@@ -6,18 +6,19 @@
 
 #include "map.h"
 
+#define RT_LOCATION_BITS 30
+
 struct rt_node {
     uint32_t parent;
-    uint32_t location;
-    uint32_t first_child; /* most nodes have one child at most, and stay out of the hash table */
-    uint32_t marks;       /* for whoever builds the tree; 0 at first */
+    unsigned location : RT_LOCATION_BITS;
+    unsigned marks : 2; /* for whoever builds the tree; 0 at first */
 };
 
 struct rt_stacks {
     struct rt_node *nodes;
     uint32_t count; /* node 0 included */
     size_t capacity;
-    struct rt_map later_children;
+    struct rt_map later_children; /* most nodes come right after their parents, and stay out of this */
 };
 
 /* Returns 0 or -ENOMEM. Free it either way. */
@@ -27,14 +28,23 @@ void rt_stacks_free(struct rt_stacks *stacks);
 /* 0 if there is no such child. */
 static inline uint32_t rt_stacks_find(const struct rt_stacks *stacks, uint32_t parent, uint32_t location)
 {
-    uint32_t child = stacks->nodes[parent].first_child;
-    if (!child || stacks->nodes[child].location == location)
-        return child;
+    uint32_t next = parent + 1;
+    if (next == stacks->count)
+        return 0;
+    if (stacks->nodes[next].parent == parent && stacks->nodes[next].location == location)
+        return next;
     return rt_map_get(&stacks->later_children, rt_pair(parent, location));
 }
 
+/* Adds a child that rt_stacks_find didn't. 0 when out of memory. */
+uint32_t rt_stacks_add(struct rt_stacks *stacks, uint32_t parent, uint32_t location);
+
 /* Finds or adds the child. 0 when out of memory. */
-uint32_t rt_stacks_push(struct rt_stacks *stacks, uint32_t parent, uint32_t location);
+static inline uint32_t rt_stacks_push(struct rt_stacks *stacks, uint32_t parent, uint32_t location)
+{
+    uint32_t child = rt_stacks_find(stacks, parent, location);
+    return child ? child : rt_stacks_add(stacks, parent, location);
+}
 
 /* One stack, spelled out. A zeroed struct is empty; free `locations` with rt_free. */
 struct rt_path {
