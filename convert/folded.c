@@ -11,20 +11,40 @@ struct frames {
     struct rt_interner texts;
     uint32_t *text_ids; /* by location */
     uint32_t *aliases;  /* by location: the first with the same text */
+    bool has_aliases;
 };
 
-/* flamegraph.pl takes the number in a leaf such as "Thread 12" for a second value, and some readers trim. */
-static bool is_misleading_space(const char *label, size_t at)
+/* The size of the space that the text begins with, or 0. flamegraph.pl takes all of Unicode's for spaces. */
+static size_t size_of_space(const char *text)
 {
-    return label[at] == ' ' && (!at || !label[at + 1 + strspn(label + at + 1, "0123456789.")]);
+    static const char *const spaces[] = {" ",      "\u00A0", "\u1680", "\u2000", "\u2001", "\u2002",
+                                         "\u2003", "\u2004", "\u2005", "\u2006", "\u2007", "\u2008",
+                                         "\u2009", "\u200A", "\u202F", "\u205F", "\u3000"};
+    for (size_t index = 0; index < RT_COUNT(spaces); index++)
+        if (*text == *spaces[index] && strncmp(text, spaces[index], strlen(spaces[index])) == 0)
+            return strlen(spaces[index]);
+    return 0;
+}
+
+/* How many bytes from `at` on a reader would misread. flamegraph.pl takes the number in a leaf such as
+ * "Thread 12" for a second value, some readers trim, and some take a line that begins "# " for a comment. */
+static size_t misleading_bytes(const char *label, size_t at)
+{
+    size_t size = size_of_space(label + at);
+    if (!size)
+        return label[at] == ';';
+    const char *rest = label + at + size;
+    return !at || (at == 1 && *label == '#') || !rest[strspn(rest, "0123456789.")] ? size : 0;
 }
 
 static uint32_t add_text(struct frames *frames, const char *label, struct rt_buffer *text)
 {
     text->size = 0;
-    for (size_t at = 0; label[at]; at++) {
-        if (label[at] == ';' || is_misleading_space(label, at))
-            rt_buffer_printf(text, "\\x%02X", label[at]);
+    for (size_t at = 0, escaped_end = 0; label[at]; at++) {
+        if (at >= escaped_end)
+            escaped_end = at + misleading_bytes(label, at);
+        if (at < escaped_end)
+            rt_buffer_printf(text, "\\x%02X", (uint8_t)label[at]);
         else
             rt_buffer_put_byte(text, (uint8_t)label[at]);
     }
@@ -46,6 +66,7 @@ static int name_frames(const struct rt_analysis *analysis, struct frames *frames
         if (!owners[id])
             owners[id] = location;
         frames->aliases[location] = owners[id];
+        frames->has_aliases |= owners[id] != location;
         failed = !id || label.failed;
     }
     rt_free(owners);
@@ -82,7 +103,8 @@ static int write_folded(struct rt_conversion *conversion)
     if (!result)
         result = name_frames(conversion->analysis, &frames);
     if (!result)
-        result = rt_call_tree_build_aliased(&tree, conversion->analysis, frames.aliases);
+        result = frames.has_aliases ? rt_call_tree_build_aliased(&tree, conversion->analysis, frames.aliases)
+                                    : rt_call_tree_build(&tree, conversion->analysis);
     if (!result)
         result = rt_call_tree_link(&tree, 0, &conversion->analysis->names);
     for (struct rt_walk walk = {0}; !result && rt_call_tree_next(&tree, &walk);) {

@@ -7,6 +7,7 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <string.h>
 
 typedef Perftools__Profiles__Profile Profile;
 typedef Perftools__Profiles__ValueType ValueType;
@@ -16,11 +17,6 @@ typedef Perftools__Profiles__Mapping Mapping;
 typedef Perftools__Profiles__Location Location;
 typedef Perftools__Profiles__Line Line;
 typedef Perftools__Profiles__Function Function;
-
-/* That of all code without a module. */
-enum {
-    PLAIN_MAPPING = 1
-};
 
 struct encoder {
     const struct rt_analysis *analysis;
@@ -104,32 +100,51 @@ static uint32_t add_function(struct encoder *encoder, const struct rt_location *
     return id;
 }
 
-/* Without a mapping that says it has names, pprof looks for a binary to get them from. */
-static void emit_mapping(struct encoder *encoder, Mapping mapping)
+/* Without a mapping that says it has names, pprof looks for a binary to get them from; so code without a
+ * module has one too. A mapping of the whole address space tells pprof that addresses are the file's own. */
+static uint32_t add_mapping(struct encoder *encoder, const struct rt_function *function)
 {
+    uint64_t key = function->module ? rt_pair(function->module, function->build_id) : 0;
+    uint32_t id = rt_map_get(&encoder->mapping_ids, key);
+    if (id)
+        return id;
+    id = (uint32_t)encoder->mapping_ids.count + 1;
+    fail(encoder, rt_map_put(&encoder->mapping_ids, key, id));
+    Mapping mapping = PERFTOOLS__PROFILES__MAPPING__INIT;
+    mapping.id = id;
     mapping.has_functions = mapping.has_filenames = mapping.has_line_numbers = true;
+    if (function->module) {
+        mapping.memory_limit = UINT64_MAX;
+        mapping.filename = add_name(encoder, function->module);
+        mapping.build_id = add_name(encoder, function->build_id);
+    }
     Profile part = PERFTOOLS__PROFILES__PROFILE__INIT;
     part.n_mapping = 1;
     part.mapping = (Mapping *[]){&mapping};
     emit(encoder, &part);
+    return id;
 }
 
-/* A mapping of the whole address space tells pprof that addresses are the file's own. */
-static uint32_t add_mapping(struct encoder *encoder, const struct rt_function *function)
+/* Neither a library, nor a module such as "[kernel]". */
+static bool is_program(const char *module)
 {
-    uint64_t key = rt_pair(function->module, function->build_id);
-    uint32_t id = function->module ? rt_map_get(&encoder->mapping_ids, key) : PLAIN_MAPPING;
-    if (id)
-        return id;
-    id = PLAIN_MAPPING + (uint32_t)encoder->mapping_ids.count + 1;
-    fail(encoder, rt_map_put(&encoder->mapping_ids, key, id));
-    Mapping mapping = PERFTOOLS__PROFILES__MAPPING__INIT;
-    mapping.id = id;
-    mapping.memory_limit = UINT64_MAX;
-    mapping.filename = add_name(encoder, function->module);
-    mapping.build_id = add_name(encoder, function->build_id);
-    emit_mapping(encoder, mapping);
-    return id;
+    const char *slash = strrchr(module, '/');
+    const char *name = slash ? slash + 1 : module;
+    for (const char *at = strstr(name, ".so"); at; at = strstr(at + 1, ".so"))
+        if (at[3] == '\0' || at[3] == '.')
+            return false;
+    return *name && *name != '[';
+}
+
+/* pprof takes the first mapping for the main program, which a binary on its command line replaces. */
+static void add_first_mapping(struct encoder *encoder)
+{
+    const struct rt_names *names = &encoder->analysis->names;
+    uint32_t id = 1;
+    while (id <= names->function_count &&
+           !is_program(rt_names_text(names, names->functions[id].module).bytes))
+        id++;
+    add_mapping(encoder, id <= names->function_count ? &names->functions[id] : &(struct rt_function){0});
 }
 
 static void add_location(struct encoder *encoder, uint32_t id)
@@ -229,6 +244,18 @@ static ValueType make_type(struct encoder *encoder, const char *name, enum rt_un
     return type;
 }
 
+/* When the selected part of the earliest run began, in Unix time, or 0 if no run says. */
+static int64_t start_time(const struct rt_analysis *analysis)
+{
+    uint64_t earliest = UINT64_MAX;
+    for (size_t index = 0; index < analysis->summary.run_count; index++) {
+        const struct rt_run_summary *run = &analysis->summary.runs[index];
+        if (run->origin_unix)
+            earliest = RT_MIN(earliest, rt_add_capped(run->start, run->origin_unix));
+    }
+    return earliest == UINT64_MAX ? 0 : (int64_t)rt_add_capped(earliest, analysis->selection.since);
+}
+
 static void add_header(struct encoder *encoder, const char *note)
 {
     /* Pyroscope goes by these names. */
@@ -255,16 +282,14 @@ static void add_header(struct encoder *encoder, const char *note)
     ValueType amount = make_type(encoder, measured[kind] ? measured[kind] : "wall", type->unit);
     ValueType period = type->unit == RT_UNIT_BYTES ? make_type(encoder, "space", RT_UNIT_BYTES) : amount;
 
-    Mapping mapping = PERFTOOLS__PROFILES__MAPPING__INIT;
-    mapping.id = PLAIN_MAPPING;
-    emit_mapping(encoder, mapping);
+    add_first_mapping(encoder);
 
     Profile part = PERFTOOLS__PROFILES__PROFILE__INIT;
     part.n_sample_type = type->unit == RT_UNIT_COUNT ? 1 : 2;
     part.sample_type = (ValueType *[]){&count, &amount};
     part.period_type = type->unit == RT_UNIT_COUNT ? &count : &period;
     part.period = type->origin == RT_FROM_SAMPLES ? (int64_t)RT_MIN(run->sample_period, INT64_MAX) : 1;
-    part.time_nanos = run->origin_unix ? (int64_t)rt_add_capped(run->start, run->origin_unix) : 0;
+    part.time_nanos = start_time(encoder->analysis);
     part.duration_nanos = (int64_t)rt_summary_selected_duration(summary, &encoder->analysis->selection);
     int64_t comment = add_string(encoder, note);
     part.n_comment = *note ? 1 : 0;

@@ -244,8 +244,9 @@ static void put_frames(struct exporter *exporter)
         if (location->file) {
             rt_buffer_put_string(out, ",\"file\":");
             rt_put_json_string(out, &analysis->names, location->file);
-            rt_buffer_printf(out, ",\"line\":%" PRId32, line);
         }
+        if (location->file && line)
+            rt_buffer_printf(out, ",\"line\":%" PRId32, line);
         rt_buffer_put_byte(out, '}');
     }
 }
