@@ -28,19 +28,27 @@ static inline uint64_t mix(uint64_t value)
     return value ^ (value >> 32);
 }
 
+static inline uint64_t word_at(const char *bytes)
+{
+    uint64_t word;
+    memcpy(&word, bytes, sizeof word);
+    return word;
+}
+
 uint64_t rt_hash(const void *bytes, size_t size)
 {
-    const char *at = bytes;
+    const char *start = bytes;
     uint64_t hash = mix(size);
-    uint64_t word;
-    for (; size >= sizeof word; at += sizeof word, size -= sizeof word) {
-        memcpy(&word, at, sizeof word);
-        hash = mix(hash ^ word);
+    uint64_t last = 0;
+    if (size < sizeof last) {
+        for (size_t at = 0; at < size; at++)
+            last = last << 8 | (uint8_t)start[at];
+        return mix(hash ^ last);
     }
-    word = 0;
-    if (size)
-        memcpy(&word, at, size);
-    return mix(hash ^ word);
+    /* The last word may overlap the one before. */
+    for (size_t at = 0; at < size - sizeof last; at += sizeof last)
+        hash = mix(hash ^ word_at(start + at));
+    return mix(hash ^ word_at(start + size - sizeof last));
 }
 
 /* The key's slot, or the empty one where it belongs. */

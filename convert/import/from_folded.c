@@ -7,8 +7,16 @@
 #define LONGEST_QUOTE 40
 #define MANY_LINES 100
 
+/* What followed a name last time. */
+struct callee {
+    uint32_t name;
+    uint32_t frame;
+};
+
 struct reader {
     struct rt_import *import;
+    struct callee *callees; /* by the caller's name */
+    size_t callee_capacity;
     struct rt_import_stack stack;
     struct rt_buffer last; /* the text of that stack */
     uint64_t lines_with_callers;
@@ -98,6 +106,36 @@ static bool recognises(struct rt_text head)
     return with_callers ? counts[true] * 10 > counts[false] : counts[true] && !counts[false];
 }
 
+/* Whether the text begins with a whole frame of that name. */
+static bool starts_with_frame(struct rt_text text, struct rt_text name)
+{
+    return name.size && name.size < text.size && text.bytes[name.size] == ';' &&
+           memcmp(text.bytes, name.bytes, name.size) == 0;
+}
+
+/* A function mostly calls what it called before, and checking that guess is far cheaper than a look-up. */
+static void push_frames(struct reader *reader, struct rt_text text)
+{
+    struct rt_import *import = reader->import;
+    for (uint32_t caller = 0; text.size && !import->failure;) {
+        if (caller >= reader->callee_capacity &&
+            rt_import_check(import, RT_RESERVE(reader->callees, reader->callee_capacity, (size_t)caller + 1)))
+            return;
+        struct callee *callee = &reader->callees[caller];
+        struct rt_text name = rt_import_text(import, callee->name);
+        if (!starts_with_frame(text, name)) {
+            const char *end = memchr(text.bytes, ';', text.size);
+            name = (struct rt_text){text.bytes, end ? (size_t)(end - text.bytes) : text.size};
+            callee->name = rt_import_string(import, rt_text_trim(name));
+            callee->frame = name.size ? rt_import_frame_called(import, callee->name) : 0;
+        }
+        if (name.size)
+            rt_import_push(import, &reader->stack, callee->frame);
+        caller = callee->name;
+        text = rt_text_after(text, RT_MIN(name.size + 1, text.size));
+    }
+}
+
 /* The lines are usually sorted, so most frames are those of the line before. */
 static void parse_stack(struct reader *reader, struct rt_text text)
 {
@@ -112,15 +150,7 @@ static void parse_stack(struct reader *reader, struct rt_text text)
         start += size + 1;
     }
     reader->stack.depth = depth;
-    while (start < text.size && !reader->import->failure) {
-        const char *end = memchr(text.bytes + start, ';', text.size - start);
-        struct rt_text name = {text.bytes + start,
-                               end ? (size_t)(end - text.bytes) - start : text.size - start};
-        if (name.size)
-            rt_import_push(reader->import, &reader->stack,
-                           rt_import_named_frame(reader->import, rt_text_trim(name)));
-        start += name.size + 1;
-    }
+    push_frames(reader, rt_text_after(text, start));
     reader->last.size = 0;
     rt_buffer_put(&reader->last, text.bytes, text.size);
 }
@@ -178,6 +208,7 @@ static void read_folded(struct rt_import *import)
     if (!reader.lines_with_callers)
         rt_import_notice(import, "took it for folded stacks, though no line has frames joined by ';'");
     rt_import_report_fractions(import);
+    rt_free(reader.callees);
     rt_free(reader.stack.frames);
     rt_buffer_free(&reader.last);
 }

@@ -57,9 +57,15 @@ int rt_import_fail(struct rt_import *import, const char *format, ...)
     return import->failure;
 }
 
+const char *rt_import_file_name(const struct rt_import *import)
+{
+    const char *slash = strrchr(import->name, '/');
+    return slash ? slash + 1 : import->name;
+}
+
 void rt_import_notice(struct rt_import *import, const char *format, ...)
 {
-    rt_buffer_printf(&import->notices, RT_CONVERTER_NOTICE "imported %s, and ", import->name);
+    rt_buffer_printf(&import->notices, RT_CONVERTER_NOTICE "imported %s, and ", rt_import_file_name(import));
     va_list arguments;
     va_start(arguments, format);
     rt_buffer_vprintf(&import->notices, format, arguments);
@@ -112,9 +118,8 @@ uint32_t rt_import_frame(struct rt_import *import, const struct rt_import_frame 
     return intern(import, &import->frames, frame, sizeof *frame);
 }
 
-uint32_t rt_import_named_frame(struct rt_import *import, struct rt_text name)
+uint32_t rt_import_frame_called(struct rt_import *import, uint32_t string)
 {
-    uint32_t string = rt_import_string(import, name);
     if (rt_import_check(import, RT_RESERVE(import->named_frames, import->named_capacity, (size_t)string + 1)))
         return 0;
     uint32_t *frame = &import->named_frames[string];

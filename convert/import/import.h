@@ -109,6 +109,8 @@ void rt_import_free(struct rt_import *import);
 /* These return the import's failure. The message gets "line N: " before it, if `line` is set. */
 int rt_import_fail(struct rt_import *import, const char *format, ...) __attribute__((format(printf, 2, 3)));
 int rt_import_check(struct rt_import *import, int result);
+/* Its name without the folders, which are no business of the capture's. */
+const char *rt_import_file_name(const struct rt_import *import);
 /* Goes on from "rt-convert imported FILE, and ". */
 void rt_import_notice(struct rt_import *import, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
@@ -123,7 +125,13 @@ uint32_t rt_import_string(struct rt_import *import, struct rt_text text);
 struct rt_text rt_import_text(const struct rt_import *import, uint32_t string);
 uint32_t rt_import_frame(struct rt_import *import, const struct rt_import_frame *frame);
 /* A frame of which only the name is known. */
-uint32_t rt_import_named_frame(struct rt_import *import, struct rt_text name);
+uint32_t rt_import_frame_called(struct rt_import *import, uint32_t string);
+
+static inline uint32_t rt_import_named_frame(struct rt_import *import, struct rt_text name)
+{
+    return rt_import_frame_called(import, rt_import_string(import, name));
+}
+
 /* The thread that these bytes stand for, made on first use. It is `threads[id]`. */
 uint32_t rt_import_thread(struct rt_import *import, const void *key, size_t size);
 

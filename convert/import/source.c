@@ -2,16 +2,19 @@
 
 #include "budget.h"
 #include "fail.h"
+#include "gzip.h"
 #include "io.h"
 
 #include <inttypes.h>
 #include <string.h>
 
-#define READ_SIZE (1 << 20)
+/* Small enough to leave the tables of names in the processor's cache. */
+#define READ_SIZE (64 << 10)
 #define HEAD_SIZE (64 << 10)
-/* Profiles shrink up to a hundredfold, and bombs a thousandfold. */
-#define FREE_EXPANSION (UINT64_C(32) << 20)
+/* Profiles shrink up to a hundredfold, and bombs a thousandfold. Each stretch is judged alone, since an
+ * average over the file would take long to notice a bomb that is just past the limit. */
 #define MOST_EXPANSION 400
+#define STRETCH (UINT64_C(8) << 20)
 #define BYTE_ORDER_MARK "\xEF\xBB\xBF"
 
 static int read_file(struct rt_source *source, struct rt_buffer *out)
@@ -47,6 +50,11 @@ static int unzip(struct rt_source *source, struct rt_buffer *out)
         int has_input = stream->avail_in ? 1 : refill_zipped(source);
         if (has_input < 0 || (!has_input && !source->is_in_member))
             return has_input;
+        /* tar and dd pad a file with zeros. */
+        for (; !source->is_in_member && stream->avail_in && !*stream->next_in; stream->avail_in--)
+            stream->next_in++;
+        if (has_input && !stream->avail_in)
+            continue;
         int status = inflate(stream, Z_NO_FLUSH);
         source->is_in_member = status != Z_STREAM_END;
         if (status == Z_STREAM_END)
@@ -59,10 +67,15 @@ static int unzip(struct rt_source *source, struct rt_buffer *out)
     }
     out->size += READ_SIZE - stream->avail_out;
     source->bytes_unzipped += READ_SIZE - stream->avail_out;
-    if (source->bytes_unzipped > FREE_EXPANSION + MOST_EXPANSION * (source->bytes_read - stream->avail_in))
+    if (source->bytes_unzipped < STRETCH)
+        return 1;
+    uint64_t taken = source->bytes_read - stream->avail_in;
+    if (source->bytes_unzipped > MOST_EXPANSION * (taken - source->stretch_start))
         return rt_fail(source->error, -E2BIG,
                        "it unzips to over %d times its size; if you trust it, gunzip it first",
                        MOST_EXPANSION);
+    source->stretch_start = taken;
+    source->bytes_unzipped = 0;
     return 1;
 }
 
@@ -123,6 +136,7 @@ static int start_unzipping(struct rt_source *source)
 {
     source->zipped = source->text;
     source->text = (struct rt_buffer){0};
+    source->stream = rt_zlib_stream();
     source->stream.next_in = (Bytef *)source->zipped.bytes;
     source->stream.avail_in = (uInt)source->zipped.size;
     source->is_zipped = inflateInit2(&source->stream, 16 + MAX_WBITS) == Z_OK;
@@ -146,6 +160,8 @@ static int start_decoding(struct rt_source *source, const char *encoding)
 {
     source->decoder = iconv_open("UTF-8", encoding);
     source->is_wide = (intptr_t)source->decoder != -1;
+    if (!source->is_wide && errno == ENOMEM)
+        return -ENOMEM;
     if (!source->is_wide)
         return rt_fail(source->error, -EILSEQ, "this system can't read %s; save it as UTF-8", encoding);
     source->wide = source->text;

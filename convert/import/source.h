@@ -27,7 +27,8 @@ struct rt_source {
     char line_end;
 
     uint64_t bytes_read;
-    uint64_t bytes_unzipped;
+    uint64_t stretch_start;  /* in the file */
+    uint64_t bytes_unzipped; /* since then */
     bool is_zipped;
     bool is_in_member; /* of gzip, which may have several */
     struct rt_buffer zipped;

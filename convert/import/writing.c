@@ -115,20 +115,22 @@ static uint32_t write_method(struct rt_import *import, const struct rt_import_fr
     return rt_writer_method(import->writer, &method);
 }
 
-static struct rt_written_frame write_frame(struct rt_import *import, uint32_t id)
+static struct rt_written_frame write_frame(struct rt_import *import, uint32_t id, uint32_t epoch)
 {
     if (rt_import_check(import, RT_RESERVE(import->written_frames, import->written_capacity, (size_t)id + 1)))
         return (struct rt_written_frame){0};
-    struct rt_written_frame *written = &import->written_frames[id];
-    uint32_t epoch = rt_writer_epoch(import->writer) + 1;
-    if (written->epoch != epoch) {
-        struct rt_import_frame frame;
-        memcpy(&frame, rt_interner_get(&import->frames, id, NULL), sizeof frame);
-        uint32_t method = write_method(import, &frame);
-        *written =
-            (struct rt_written_frame){epoch, method, rt_writer_frame(import->writer, method, frame.line)};
-    }
-    return *written;
+    struct rt_import_frame frame;
+    memcpy(&frame, rt_interner_get(&import->frames, id, NULL), sizeof frame);
+    uint32_t method = write_method(import, &frame);
+    return import->written_frames[id] = (struct rt_written_frame){
+               epoch + 1, method, rt_writer_frame(import->writer, method, frame.line)};
+}
+
+/* Writes it unless the writer's epoch has it. */
+static inline struct rt_written_frame written_frame(struct rt_import *import, uint32_t id, uint32_t epoch)
+{
+    bool is_written = id < import->written_capacity && import->written_frames[id].epoch == epoch + 1;
+    return is_written ? import->written_frames[id] : write_frame(import, id, epoch);
 }
 
 /* Neighbouring stacks have most of their frames in common. */
@@ -143,9 +145,10 @@ static uint32_t write_stack(struct rt_import *import, const struct rt_import_sta
     while (level < stack->depth && level < frames->depth && frames->frames[level] == stack->frames[level])
         level++;
     uint32_t id = level ? stacks->frames[level - 1] : 0;
+    uint32_t epoch = rt_writer_epoch(import->writer);
     for (; level < stack->depth; level++) {
         frames->frames[level] = stack->frames[level];
-        id = rt_writer_stack(import->writer, id, write_frame(import, stack->frames[level]).frame);
+        id = rt_writer_stack(import->writer, id, written_frame(import, stack->frames[level], epoch).frame);
         stacks->frames[level] = id;
     }
     frames->depth = stack->depth;
@@ -158,9 +161,8 @@ static uint32_t write_thread(struct rt_import *import, struct rt_import_thread *
         return thread->key;
     uint32_t process = rt_map_get(&import->processes, thread->process);
     if (!process || thread->command) {
-        const char *slash = strrchr(import->name, '/');
         struct rt_text command = thread->command ? rt_import_text(import, thread->command)
-                                                 : rt_text_of(slash ? slash + 1 : import->name);
+                                                 : rt_text_of(rt_import_file_name(import));
         process = rt_writer_process(import->writer,
                                     &(struct rt_process){process, thread->pid, thread->pid, 0, command});
     }
@@ -233,7 +235,7 @@ void rt_import_call(struct rt_import *import, uint32_t thread, uint64_t time, ui
         return;
     struct rt_event event = {frame ? RT_EVENT_CALL : RT_EVENT_RETURN,
                              write_thread(import, &import->threads[thread]), time};
-    event.call.method = frame ? write_frame(import, frame).method : 0;
+    event.call.method = frame ? written_frame(import, frame, rt_writer_epoch(import->writer)).method : 0;
     rt_writer_event(import->writer, &event);
     import->written++;
     check_writer(import);
@@ -255,10 +257,11 @@ int rt_import_finish(struct rt_import *import)
                          rt_format_count(import->skipped).text, import->skipped == 1 ? "" : "s",
                          import->first_skipped);
     if (import->invalid_names)
-        rt_import_notice(import,
-                         "kept %s name%s in an encoding other than UTF-8, whose odd bytes show as \\xNN; "
-                         "iconv converts such a file",
-                         rt_format_count(import->invalid_names).text, import->invalid_names == 1 ? "" : "s");
+        rt_import_notice(
+            import,
+            "kept %s name%s in an encoding other than UTF-8, whose odd bytes show in hexadecimal; "
+            "iconv converts such a file",
+            rt_format_count(import->invalid_names).text, import->invalid_names == 1 ? "" : "s");
     if (!import->written)
         rt_import_notice(import, "found no stacks in it");
     if (rt_import_check(import, import->notices.failed ? -ENOMEM : 0) || start(import))
