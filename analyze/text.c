@@ -2,6 +2,7 @@
 
 #include "budget.h"
 
+#include <errno.h>
 #include <iconv.h>
 #include <string.h>
 #include <strings.h>
@@ -43,8 +44,11 @@ static bool transcode(struct rt_buffer *out, struct rt_text text, const char *fr
     if (!rt_buffer_reserve(out, room))
         return false;
     iconv_t converter = iconv_open("UTF-8", from);
-    if (converter == (iconv_t)-1)
+    if (converter == (iconv_t)-1) {
+        /* EINVAL says only that this system lacks the encoding. */
+        out->failed |= errno != EINVAL;
         return false;
+    }
     char *source = (char *)text.bytes;
     char *target = out->bytes + out->size;
     /* The second call flushes a letter that was held back in case an accent followed. */
