@@ -3,207 +3,27 @@
 #include "amounts.h"
 #include "budget.h"
 #include "chart.h"
+#include "crew.h"
 #include "fail.h"
-#include "replay.h"
-#include "sink.h"
-#include "traced.h"
-#include "units.h"
+#include "passing.h"
+#include "seam.h"
+#include "seeking.h"
 
 #include <fcntl.h>
-#include <stdio.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
-#define CALLS_AT_ONCE 512
 #define MOST_BUILT_IN_FRAMES 64
 
-struct reading {
-    const struct rt_request *request;
-    struct rt_analysis *analysis;
-    struct rt_replay replay;
-    const struct rt_input *input;
-    struct rt_reader *reader;
-    uint32_t sequence; /* of the last chunk */
-    uint64_t chunk_begin;
-    uint64_t damage_count; /* at that chunk */
-    bool is_first_chunk;   /* of its run */
+/* The ways to get ahead in one input. */
+struct shortcuts {
+    uint64_t size; /* 0 unless it is a regular file */
+    struct rt_passing passing;
+    struct rt_crew crew;
 };
 
-/* A piece of a rotated recording carries its run on, though it is in a file of its own. */
-static bool continues_run(const struct reading *reading, const struct rt_chunk *chunk)
-{
-    const struct rt_run_summary *run = reading->replay.run;
-    return run && (!chunk->starts_run ||
-                   (memcmp(run->id, chunk->id, sizeof run->id) == 0 && chunk->sequence > reading->sequence));
-}
-
-static int show_observer(const struct reading *reading, const struct rt_event *event)
-{
-    const struct rt_request *request = reading->request;
-    struct rt_observation observation = {event, reading->input, reading->reader, &reading->analysis->summary};
-    return request->observe ? request->observe(&observation, request->observer) : 0;
-}
-
-/* To the reader each piece is whole, but the run that they are taken for is not. */
-static void note_missing_piece(struct reading *reading, const struct rt_chunk *chunk)
-{
-    struct rt_damage damage = {RT_DAMAGE_MISSING, chunk->offset};
-    snprintf(damage.description, sizeof damage.description,
-             "a piece of the recording is missing, from %.3f s to %.3f s",
-             (double)reading->replay.run->end / RT_SECOND, (double)chunk->first_time / RT_SECOND);
-    rt_summary_add_damage(&reading->analysis->summary, reading->input->name, &damage);
-    rt_replay_check(&reading->replay,
-                    show_observer(reading, &(struct rt_event){RT_EVENT_DAMAGE, .damage = &damage}));
-}
-
-static int start_chunk(struct reading *reading, const struct rt_chunk *chunk)
-{
-    struct rt_summary *summary = &reading->analysis->summary;
-    struct rt_replay *replay = &reading->replay;
-    bool follows_gap = chunk->follows_gap;
-    /* First, because it may set the budget anew, which forgets that it was exceeded. */
-    if (reading->request->progress)
-        reading->request->progress(summary->bytes + chunk->offset + chunk->size, reading->request->context);
-    reading->is_first_chunk = !continues_run(reading, chunk);
-    if (reading->is_first_chunk) {
-        if (replay->run)
-            rt_replay_end_run(replay);
-        if (rt_summary_add_run(summary, chunk))
-            return -ENOMEM;
-        rt_replay_start_run(replay, chunk->first_time);
-        replay->sampled = true;
-    } else if (chunk->starts_run) {
-        follows_gap = chunk->sequence != reading->sequence + 1;
-    }
-    if (follows_gap && !reading->is_first_chunk && summary->damage_count == reading->damage_count)
-        note_missing_piece(reading, chunk);
-    if (follows_gap)
-        rt_replay_add_gap(replay, (struct rt_gap){replay->run->end, chunk->first_time});
-    reading->damage_count = summary->damage_count;
-    if (chunk->starts_epoch || chunk->starts_run) {
-        rt_transitions_flush(replay);
-        rt_resolver_start_epoch(&replay->resolver, reading->reader);
-        rt_condense(replay);
-        summary->epochs++;
-    }
-    replay->run->end = RT_MAX(replay->run->end, chunk->last_time);
-    reading->sequence = chunk->sequence;
-    reading->chunk_begin = chunk->first_time;
-    summary->chunks++;
-    summary->major = chunk->major;
-    summary->minor = RT_MAX(summary->minor, chunk->minor);
-    return replay->sweep && !replay->failure ? rt_sweep_start_chunk(replay->sweep, chunk->last_time) : 0;
-}
-
-static void note_traced(struct reading *reading, const struct rt_run *run)
-{
-    struct rt_analysis *analysis = reading->analysis;
-    analysis->traces_gc |= rt_run_traces(run, "gc");
-    analysis->traces_kernel |= rt_run_has_option(run, "--kernel");
-    analysis->traces_c_calls |= rt_run_traces(run, "c-calls");
-    for (enum rt_profile_kind kind = RT_PROFILE_CALLS; kind <= RT_PROFILE_PROBES; kind++) {
-        /* One word asks for both profiles of memory, and a run without a list doesn't say that nothing
-         * leaked. */
-        if (kind == RT_PROFILE_LEAKED)
-            continue;
-        const struct rt_profile_type *type = rt_profile_type(kind);
-        if ((type->option ? rt_run_has_option(run, type->option) : rt_run_traces(run, type->trace)) ||
-            (kind == RT_PROFILE_CALLS && rt_run_traces(run, "c-calls"))) {
-            analysis->recorded[kind] = true;
-            rt_replay_offer(&reading->replay, kind);
-        }
-    }
-}
-
-static void start_epoch(struct reading *reading, const struct rt_run *run)
-{
-    struct rt_replay *replay = &reading->replay;
-    if (reading->is_first_chunk)
-        rt_replay_start_run(replay, run->start);
-    reading->is_first_chunk = false;
-    replay->sampled = run->sample_period != 0;
-    rt_replay_restate(replay, reading->chunk_begin);
-    note_traced(reading, run);
-}
-
-/* How many events of the recording this one stands for. */
-static uint64_t weight_of(const struct rt_event *event)
-{
-    switch (event->kind) {
-    case RT_EVENT_SAMPLE:
-        return event->sample.count;
-    case RT_EVENT_CALL_STACK:
-        return !event->call_stack.restated;
-    case RT_EVENT_FIBER:
-        return !event->fiber.restated;
-    case RT_EVENT_THREAD_STATE:
-        return !event->state.restated;
-    case RT_EVENT_SPAN_BEGIN:
-        return !event->span_begin.restated;
-    default:
-        return 1;
-    }
-}
-
-/* The replay follows spans by itself only for a sweep or a timeline. */
-static void follow_requests(struct rt_replay *replay, const struct rt_event *event)
-{
-    if (replay->needs.requests && !replay->sweep && !replay->needs.timeline && replay->recent_thread)
-        rt_spans_event(replay, replay->recent_thread, event);
-}
-
-static int take_event(struct reading *reading, const struct rt_event *event)
-{
-    struct rt_analysis *analysis = reading->analysis;
-    struct rt_summary *summary = &analysis->summary;
-    if (reading->replay.needs.inventory && rt_inventory_note(&summary->inventory, reading->reader, event))
-        return -ENOMEM;
-    if (event->kind <= RT_EVENT_UNKNOWN) {
-        summary->events[event->kind] = rt_add_capped(summary->events[event->kind], weight_of(event));
-        if (event->thread || rt_event_is_stock(event->kind))
-            rt_replay_event(&reading->replay, event);
-        if (event->thread && (event->kind == RT_EVENT_SPAN_BEGIN || event->kind == RT_EVENT_SPAN_END))
-            follow_requests(&reading->replay, event);
-        if (event->thread && event->kind != RT_EVENT_LOST)
-            return 0;
-    } else if (event->kind == RT_EVENT_CHUNK) {
-        return start_chunk(reading, event->chunk);
-    } else if (event->kind == RT_EVENT_DAMAGE) {
-        rt_summary_add_damage(summary, reading->input->name, event->damage);
-        return 0;
-    } else if (event->kind == RT_EVENT_RUN) {
-        start_epoch(reading, event->run);
-    }
-    return rt_summary_note(summary, &analysis->names, &analysis->selection, reading->reader, event);
-}
-
-static int failure_of(const struct reading *reading, int result)
-{
-    return result ? result : reading->analysis->names.failed ? -ENOMEM : reading->replay.failure;
-}
-
-/* Takes all the calls and returns that follow the one just taken. */
-static int take_calls(struct reading *reading)
-{
-    struct rt_replay *replay = &reading->replay;
-    uint64_t *events = reading->analysis->summary.events;
-    struct rt_call run[CALLS_AT_ONCE];
-    size_t count;
-    while (!failure_of(reading, 0) && (count = rt_reader_calls(reading->reader, run, RT_COUNT(run)))) {
-        size_t returns = 0;
-        for (size_t index = 0; index < count; index++)
-            returns += !run[index].method;
-        events[RT_EVENT_RETURN] += returns;
-        events[RT_EVENT_CALL] += count - returns;
-        if (reading->request->sink)
-            rt_sink_calls(replay, replay->recent_thread, run, count);
-        else
-            rt_calls_run(replay, replay->recent_thread, run, count);
-    }
-    return failure_of(reading, 0);
-}
-
-static int explain(const struct reading *reading, int failure, struct rt_error *error)
+static int explain(const struct rt_reading *reading, int failure, struct rt_error *error)
 {
     const char *spooled = reading->request->needs.write_group ? "list of stacks" : "timeline";
     switch (failure) {
@@ -225,33 +45,64 @@ static int explain(const struct reading *reading, int failure, struct rt_error *
     }
 }
 
-static int read_events(struct reading *reading, int fd, struct rt_error *error)
+static int take_chunk(struct rt_reading *reading, struct shortcuts *shortcuts, struct rt_event *event)
 {
+    int result = rt_crew_meet(&shortcuts->crew, reading, event);
+    if (result <= 0)
+        return result;
+    if (event->kind != RT_EVENT_CHUNK)
+        return rt_reading_take(reading, event);
+    result = rt_passing_arrive(&shortcuts->passing, reading, event->chunk->offset);
+    if (result)
+        return RT_MIN(result, 0);
+    result = rt_reading_take(reading, event);
+    if (!result)
+        result = rt_passing_enter(&shortcuts->passing, reading);
+    bool has_left = rt_reader_offset(reading->reader) != event->chunk->offset + event->chunk->size;
+    if (!result && !has_left)
+        rt_crew_plan(&shortcuts->crew, reading, event->chunk,
+                     RT_MIN(shortcuts->size, rt_passing_next_stop(&shortcuts->passing)));
+    return result;
+}
+
+static int read_events(struct rt_reading *reading, struct shortcuts *shortcuts, struct rt_error *error)
+{
+    struct rt_event event;
+    int result;
+    while ((result = rt_reader_next(reading->reader, &event, error)) > 0) {
+        result = event.kind == RT_EVENT_CHUNK ? take_chunk(reading, shortcuts, &event)
+                                              : rt_reading_take(reading, &event);
+        if (result)
+            return explain(reading, result, error);
+    }
+    return result ? result
+                  : explain(reading, rt_passing_arrive(&shortcuts->passing, reading, UINT64_MAX), error);
+}
+
+static int read_descriptor(struct rt_reading *reading, int fd, struct rt_error *error)
+{
+    const struct rt_input *input = reading->input;
     int result = rt_reader_new(fd, &reading->reader, error);
     if (result)
         return result;
-    rt_reader_read_from(reading->reader, reading->input->source, reading->input->context);
-    if (reading->input->size)
-        rt_reader_stop_at(reading->reader, reading->input->size);
-    struct rt_event event;
-    while ((result = rt_reader_next(reading->reader, &event, error)) > 0) {
-        result = failure_of(reading, take_event(reading, &event));
-        if (!result && reading->request->observe)
-            result = show_observer(reading, &event);
-        else if (!result && (event.kind == RT_EVENT_CALL || event.kind == RT_EVENT_RETURN))
-            result = take_calls(reading);
-        if (result) {
-            explain(reading, result, error);
-            break;
-        }
+    struct shortcuts shortcuts = {input->source || input->size ? 0 : rt_seekable_size(fd), .crew.fd = fd};
+    rt_reader_read_from(reading->reader, input->source, input->context);
+    rt_reader_stop_at(reading->reader, input->size);
+    if (shortcuts.size) {
+        rt_reader_seek(reading->reader, 0, NULL);
+        rt_passing_start(&shortcuts.passing, reading, fd, shortcuts.size);
     }
+    result = read_events(reading, &shortcuts, error);
+    reading->has_shared_memory |= shortcuts.crew.has_worked;
+    rt_crew_free(&shortcuts.crew);
+    rt_passing_free(&shortcuts.passing);
     reading->analysis->summary.bytes += rt_reader_offset(reading->reader);
     rt_reader_free(reading->reader);
     reading->reader = NULL;
     return result;
 }
 
-static int read_input(struct reading *reading, const struct rt_input *input, struct rt_error *error)
+static int read_input(struct rt_reading *reading, const struct rt_input *input, struct rt_error *error)
 {
     int fd = input->fd >= 0 || input->source ? input->fd : open(input->name, O_RDONLY | O_CLOEXEC);
     if (fd < 0 && !input->source) {
@@ -259,22 +110,49 @@ static int read_input(struct reading *reading, const struct rt_input *input, str
         return rt_fail(error, code, "can't open %s: %s", input->name, strerror(-code));
     }
     reading->input = input;
-    int result = read_events(reading, fd, error);
+    int result = read_descriptor(reading, fd, error);
     if (fd != input->fd)
         close(fd);
     return result ? rt_fail(error, result, "%s: %s", input->name, error->message) : 0;
 }
 
-static bool is_count(enum rt_profile_kind kind)
+static void move_first(uint32_t *links, uint32_t *from, uint32_t *to)
 {
-    return rt_profile_type(kind)->unit != RT_UNIT_NANOSECONDS;
+    uint32_t row = *from;
+    *from = links[row];
+    links[row] = *to;
+    *to = row;
 }
 
-/* Counts have no place in time, so a timeline of them is drawn from the finished profile. But the system
- * calls that were counted are still there to be shown beside it. */
-static bool keeps_times(enum rt_profile_kind kind, enum rt_timeline_need need)
+/* Rows of calls come in the order in which a cache lets go of them, which depends on where a reading began.
+ */
+static int order_rows(struct rt_analysis *analysis)
 {
-    return !is_count(kind) || (need == RT_TIMELINE_EXACT && rt_profile_type(kind)->origin == RT_FROM_HITS);
+    struct rt_profile *profile = &analysis->profile;
+    struct rt_profile ordered = {.kind = profile->kind, .by_thread = profile->by_thread};
+    uint32_t *heads =
+        rt_allocate(RT_MAX(analysis->stacks.count, analysis->summary.thread_count), sizeof *heads);
+    uint32_t *links = rt_allocate(profile->row_count + 1, sizeof *links);
+    int result = heads && links ? 0 : -ENOMEM;
+    /* A list for each thread is dealt out into a list for each stack. */
+    uint32_t all = 0;
+    for (uint32_t row = 1; !result && row <= profile->row_count; row++) {
+        links[row] = heads[profile->rows[row - 1].thread];
+        heads[profile->rows[row - 1].thread] = row;
+    }
+    for (size_t thread = 0; !result && thread < analysis->summary.thread_count; thread++)
+        while (heads[thread])
+            move_first(links, &heads[thread], &all);
+    while (all)
+        move_first(links, &all, &heads[profile->rows[all - 1].stack]);
+    for (uint32_t stack = 0; !result && stack < analysis->stacks.count; stack++)
+        for (uint32_t row = heads[stack]; !result && row; row = links[row])
+            result = rt_profile_add(&ordered, &profile->rows[row - 1]);
+    rt_profile_free(profile);
+    *profile = ordered;
+    rt_free(heads);
+    rt_free(links);
+    return result;
 }
 
 void rt_analysis_list_recorded(struct rt_analysis *analysis)
@@ -297,7 +175,7 @@ void rt_analysis_list_recorded(struct rt_analysis *analysis)
     analysis->traces_kernel |= events[RT_EVENT_KERNEL_STACK] != 0;
 }
 
-static int finish(struct reading *reading)
+static int finish(struct rt_reading *reading)
 {
     struct rt_analysis *analysis = reading->analysis;
     struct rt_profile *profile = &analysis->profile;
@@ -307,9 +185,12 @@ static int finish(struct reading *reading)
         profile->kind = RT_PROFILE_CPU;
     rt_analysis_list_recorded(analysis);
     rt_sorter_finish(&analysis->kernel_stacks);
-    int result = failure_of(reading, 0);
+    int result = rt_reading_failure(reading, 0);
     if (!result)
         result = rt_summary_finish(&analysis->summary, &analysis->selection);
+    if (!result && reading->replay.origin == RT_FROM_CALLS && rt_seam_suits(reading) &&
+        !reading->replay.needs.costs_only)
+        result = order_rows(analysis);
     if (!result && rt_selection_picks_threads(&analysis->selection))
         result = rt_profile_select(profile, &analysis->summary, reading->replay.needs.by_thread);
     if (!result && reading->replay.origin == RT_FROM_OBJECTS)
@@ -321,10 +202,10 @@ static int finish(struct reading *reading)
     if (!result && reading->replay.sweep)
         result = rt_sweep_finish(reading->replay.sweep, &analysis->spans);
     if (!result && reading->request->needs.timeline == RT_TIMELINE_ALL &&
-        (is_count(profile->kind) || rt_profile_is_timeless(analysis)))
+        (rt_profile_type(profile->kind)->unit != RT_UNIT_NANOSECONDS || rt_profile_is_timeless(analysis)))
         result = rt_chart_counts(analysis);
     else if (!result && reading->replay.needs.timeline &&
-             keeps_times(profile->kind, reading->replay.needs.timeline))
+             rt_keeps_times(profile->kind, reading->replay.needs.timeline))
         result = rt_timeline_finish(&analysis->timeline, &analysis->summary,
                                     reading->replay.origin == RT_FROM_CALLS);
     else
@@ -332,46 +213,41 @@ static int finish(struct reading *reading)
     return !result && profile->kind == RT_PROFILE_SPANS ? rt_span_profile_finish(&reading->replay) : result;
 }
 
-static int run(struct reading *reading, struct rt_error *error)
+/* `*is_worth_repeating` if it was short of memory that other threads had taken. */
+static int run(const struct rt_request *request, struct rt_analysis **analysis, bool *is_worth_repeating,
+               struct rt_error *error)
 {
-    const struct rt_request *request = reading->request;
-    const struct rt_selection *selection = &request->selection;
-    struct rt_analysis *analysis = reading->analysis;
-    if (selection->until && selection->until <= selection->since)
-        return rt_fail(error, -EINVAL, "--until must be later than --since; both count from the start");
-    analysis->selection = *selection;
-    struct rt_needs needs = request->needs;
-    if (needs.timeline && !keeps_times(selection->profile, needs.timeline)) {
-        needs.by_thread = true;
-        needs.timeline = RT_TIMELINE_NONE;
-    }
-    analysis->profile =
-        (struct rt_profile){.kind = needs.states_only ? RT_PROFILE_WALL : selection->profile,
-                            .by_thread = needs.by_thread || rt_selection_picks_threads(selection),
-                            .step_limit = needs.steps};
-    analysis->merged = rt_names_add_marker(&analysis->names, "[merged]", RT_CATEGORY_OTHER);
-    if (rt_stacks_init(&analysis->stacks))
-        return rt_fail_memory(error);
-    analysis->timeline.sink = request->sink;
-    if (request->sink)
-        request->sink->replay = &reading->replay;
-    int result = rt_replay_init(&reading->replay, analysis, &needs, error);
+    struct rt_reading reading;
+    int result = rt_reading_start(&reading, request, error);
     for (size_t index = 0; !result && index < request->input_count; index++)
-        result = read_input(reading, &request->inputs[index], error);
-    return result ? result : explain(reading, finish(reading), error);
+        result = read_input(&reading, &request->inputs[index], error);
+    result = result ? result : explain(&reading, finish(&reading), error);
+    *is_worth_repeating = result == -ENOMEM && reading.has_shared_memory;
+    *analysis = result ? NULL : reading.analysis;
+    if (!result)
+        reading.analysis = NULL;
+    rt_reading_free(&reading);
+    return result;
+}
+
+static bool can_be_read_again(const struct rt_input *input)
+{
+    struct stat status;
+    if (input->source || input->size)
+        return false;
+    return input->fd >= 0 ? rt_seekable_size(input->fd)
+                          : stat(input->name, &status) == 0 && S_ISREG(status.st_mode);
 }
 
 int rt_analyze(const struct rt_request *request, struct rt_analysis **analysis, struct rt_error *error)
 {
-    struct reading reading = {.request = request, .analysis = rt_allocate(1, sizeof **analysis)};
-    int result = reading.analysis ? run(&reading, error) : rt_fail_memory(error);
-    rt_replay_free(&reading.replay);
-    if (request->sink)
-        request->sink->replay = NULL;
-    if (result)
-        rt_analysis_free(reading.analysis);
-    *analysis = result ? NULL : reading.analysis;
-    return result;
+    struct rt_request own = *request;
+    for (size_t index = 0; own.jobs > 1 && index < own.input_count; index++)
+        own.jobs = can_be_read_again(&own.inputs[index]) ? own.jobs : 1;
+    bool is_worth_repeating;
+    int result = run(&own, analysis, &is_worth_repeating, error);
+    own.jobs = 1;
+    return is_worth_repeating ? run(&own, analysis, &is_worth_repeating, error) : result;
 }
 
 void rt_analysis_free(struct rt_analysis *analysis)

@@ -1,4 +1,4 @@
-/* Reads captures once, front to back, into what commands and converters work from: a summary, a profile and a
+/* Reads captures, front to back, into what commands and converters work from: a summary, a profile and a
  * timeline. Selection, call-stack repair and aggregation all happen here, so every output agrees. */
 #ifndef RT_ANALYSIS_H
 #define RT_ANALYSIS_H
@@ -23,10 +23,11 @@ enum rt_timeline_need {
 /* What the user of an analysis needs of it. Zero is a profile of all threads together. */
 struct rt_needs {
     bool summary_only;
-    bool inventory;   /* the summary's, of private text */
-    bool states_only; /* the threads' times, which is to say the profile `wall`, whichever was selected */
-    bool pauses;      /* those, and no profile */
-    bool spans;       /* likewise */
+    bool trusts_synopses; /* for that summary, so their pieces are not read or checked */
+    bool inventory;       /* the summary's, of private text */
+    bool states_only;     /* the threads' times, which is to say the profile `wall`, whichever was selected */
+    bool pauses;          /* those, and no profile */
+    bool spans;           /* likewise */
     enum rt_profile_kind hits; /* the sums of the events that make this profile, and no profile */
     bool costs_only;           /* what ranking.h gives, and the profile's total and count */
     bool by_thread;
@@ -51,6 +52,12 @@ static inline bool rt_needs_profile(const struct rt_needs *needs)
 static inline bool rt_has_labels(enum rt_profile_kind kind)
 {
     return kind == RT_PROFILE_WALL || rt_profile_type(kind)->origin == RT_FROM_OBJECTS;
+}
+
+/* A span's end may rename it, and a list of what is left is replaced by the next. */
+static inline bool rt_profile_needs_whole_run(enum rt_profile_kind kind)
+{
+    return kind == RT_PROFILE_SPANS || kind == RT_PROFILE_RETAINED || kind == RT_PROFILE_LEAKED;
 }
 
 struct rt_input {
@@ -80,7 +87,9 @@ struct rt_request {
     /* If set, it is shown everything that is read. A failure ends the reading. */
     int (*observe)(const struct rt_observation *observation, void *observer);
     void *observer;
-    struct rt_sink *sink; /* if set, it gets the timeline */
+    struct rt_sink *sink;   /* if set, it gets the timeline */
+    unsigned jobs;          /* threads that may read at once; the result doesn't depend on it */
+    uint64_t least_stretch; /* bytes that are worth a thread, or 0 for the usual */
 };
 
 struct rt_analysis {
@@ -111,6 +120,7 @@ struct rt_analysis {
     bool traces_gc;
     bool traces_kernel;
     bool traces_c_calls;
+    uint64_t seams; /* stretches that other threads read */
 };
 
 /* Damage is no failure: the summary lists it. Free the analysis with rt_analysis_free. */

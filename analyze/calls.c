@@ -74,6 +74,11 @@ static inline void advance(struct rt_replay *replay, struct rt_thread_replay *th
     spend(replay, thread, waits ? with_leaf(replay, thread, replay->gvl_wait) : thread->calls.stack, time);
 }
 
+void rt_calls_rest(struct rt_replay *replay, struct rt_thread_replay *thread, uint64_t time)
+{
+    advance(replay, thread, time);
+}
+
 static uint32_t lost_stack(struct rt_replay *replay)
 {
     return rt_resolver_push(&replay->resolver, 0, replay->lost);

@@ -74,12 +74,6 @@ static bool find_start(const struct rt_following *following, size_t epoch, uint6
     return is_found;
 }
 
-/* A span's end may rename it, and a list of what is left is replaced by the next. */
-static bool needs_whole_run(enum rt_profile_kind kind)
-{
-    return kind == RT_PROFILE_SPANS || kind == RT_PROFILE_RETAINED || kind == RT_PROFILE_LEAKED;
-}
-
 struct rt_excerpt rt_excerpt_of_time(const struct rt_following *following, size_t run, uint64_t begin,
                                      uint64_t end, enum rt_profile_kind kind)
 {
@@ -87,7 +81,7 @@ struct rt_excerpt rt_excerpt_of_time(const struct rt_following *following, size_
     size_t lowest = following->runs[run].first_epoch;
     size_t first = lowest;
     size_t after = epoch_after(following, run);
-    if (!needs_whole_run(kind)) {
+    if (!rt_profile_needs_whole_run(kind)) {
         while (first + 1 < after && epochs[first].last_time < begin)
             first++;
         while (after > first + 1 && epochs[after - 1].first_time > end && epochs[after - 2].last_time >= end)

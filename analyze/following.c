@@ -11,52 +11,6 @@
 
 /* How long a file that no recorder has locked may stand still. */
 #define PATIENCE_SECONDS 10
-#define SEARCH_BYTES 16384
-
-ssize_t rt_followed_read(const struct rt_followed_file *file, uint64_t *offset, uint64_t end, void *bytes,
-                         size_t size)
-{
-    ssize_t count;
-    do
-        count =
-            *offset < end ? pread(file->fd, bytes, (size_t)RT_MIN(size, end - *offset), (off_t)*offset) : 0;
-    while (count < 0 && errno == EINTR);
-    if (count < 0)
-        return rt_errno();
-    *offset += (uint64_t)count;
-    return count;
-}
-
-/* The size of the valid header at this offset, or 0. */
-static size_t read_header(const struct rt_followed_file *file, uint64_t offset, uint64_t end,
-                          struct rt_header *header)
-{
-    uint8_t bytes[RT_HEADER_SIZE_MAX];
-    ssize_t count = rt_followed_read(file, &offset, end, bytes, sizeof bytes);
-    if (count < RT_HEADER_PREFIX || !rt_header_starts(bytes, RT_HEADER_PREFIX))
-        return 0;
-    size_t size = rt_header_size(bytes);
-    *header = (struct rt_header){0};
-    return size && size <= (size_t)count && rt_header_decode(bytes, size, header) ? size : 0;
-}
-
-/* The offset of the first valid header from `offset` on, or `end`. */
-static uint64_t find_header(const struct rt_followed_file *file, uint64_t offset, uint64_t end)
-{
-    uint8_t bytes[SEARCH_BYTES];
-    struct rt_header header;
-    for (;;) {
-        uint64_t first = offset;
-        ssize_t count = rt_followed_read(file, &offset, end, bytes, sizeof bytes);
-        if (count <= 0)
-            return end;
-        for (size_t at = 0; at < (size_t)count; at++)
-            if (bytes[at] == RT_HEADER_FIRST_BYTE &&
-                rt_header_starts(bytes + at, RT_MIN((size_t)count - at, RT_HEADER_PREFIX)) &&
-                read_header(file, first + at, end, &header))
-                return first + at;
-    }
-}
 
 /* Runs and epochs begin where they do for an analysis of all the files. */
 static int note_chunk(struct rt_following *following, size_t file, uint64_t offset,
@@ -94,7 +48,7 @@ static int scan(struct rt_following *following, size_t index, uint64_t end)
     const struct rt_followed_file *file = &following->files[index];
     for (uint64_t offset = following->position;;) {
         struct rt_header header;
-        size_t size = read_header(file, offset, end, &header);
+        size_t size = rt_header_at(file->fd, offset, end, &header);
         if (size && offset + size + header.packed_size <= end) {
             if (note_chunk(following, index, offset, &header))
                 return -ENOMEM;
@@ -105,7 +59,7 @@ static int scan(struct rt_following *following, size_t index, uint64_t end)
         uint64_t from = size ? RT_MAX(following->searched, offset + size) : following->searched;
         /* What is no capture at all is for the reader to refuse, which gives up as early. */
         uint64_t limit = following->position ? end : RT_MIN(end, RT_MAX_PAYLOAD + 2 * RT_HEADER_SIZE_MAX);
-        if (offset == end || (offset = find_header(file, from, limit)) == limit) {
+        if (offset == end || (offset = rt_header_find(file->fd, from, limit, &header)) == limit) {
             if (following->position < end && end > RT_HEADER_SIZE_MAX && !size)
                 following->searched = RT_MAX(following->searched, end - RT_HEADER_SIZE_MAX);
             return 0;
@@ -141,7 +95,8 @@ static bool has_ended(const struct rt_following *following, bool has_writer)
 static bool could_become_capture(const struct rt_following *following)
 {
     uint8_t bytes[RT_HEADER_PREFIX];
-    ssize_t count = rt_followed_read(last_file(following), &(uint64_t){0}, sizeof bytes, bytes, sizeof bytes);
+    ssize_t count =
+        rt_read_range(last_file(following)->fd, &(uint64_t){0}, sizeof bytes, bytes, sizeof bytes);
     return following->position ||
            (count ? count > 0 && rt_header_starts(bytes, (size_t)count) : following->was_locked);
 }
@@ -213,7 +168,7 @@ static bool is_intact(const struct rt_followed_file *file, uint64_t size)
 {
     struct rt_header header;
     return size >= file->size &&
-           (!file->has_chunk || (read_header(file, file->latest_offset, size, &header) &&
+           (!file->has_chunk || (rt_header_at(file->fd, file->latest_offset, size, &header) &&
                                  memcmp(header.id, file->latest.id, sizeof header.id) == 0 &&
                                  header.packed_checksum == file->latest.packed_checksum));
 }

@@ -5,7 +5,7 @@
 #ifndef RT_FOLLOWING_H
 #define RT_FOLLOWING_H
 
-#include "chunk.h"
+#include "seeking.h"
 #include "units.h"
 
 #include <rtrace/error.h>
@@ -77,7 +77,10 @@ void rt_following_check_earlier(struct rt_following *following);
 const char *rt_following_trouble(const struct rt_following *following);
 
 /* For an rt_byte_source: reads from `*offset`, which it moves on, up to `end`. */
-ssize_t rt_followed_read(const struct rt_followed_file *file, uint64_t *offset, uint64_t end, void *bytes,
-                         size_t size);
+static inline ssize_t rt_followed_read(const struct rt_followed_file *file, uint64_t *offset, uint64_t end,
+                                       void *bytes, size_t size)
+{
+    return rt_read_range(file->fd, offset, end, bytes, size);
+}
 
 #endif

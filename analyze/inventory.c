@@ -9,7 +9,7 @@
 #include <errno.h>
 #include <string.h>
 
-static void forget_epoch(struct rt_inventory *inventory)
+void rt_inventory_forget_epoch(struct rt_inventory *inventory)
 {
     rt_interner_free(&inventory->strings);
     rt_free(inventory->topics);
@@ -23,7 +23,7 @@ static void forget_epoch(struct rt_inventory *inventory)
 
 void rt_inventory_free(struct rt_inventory *inventory)
 {
-    forget_epoch(inventory);
+    rt_inventory_forget_epoch(inventory);
     for (size_t topic = 0; topic < RT_TOPIC_COUNT; topic++)
         rt_interner_free(&inventory->found[topic]);
     rt_interner_free(&inventory->modules);
@@ -168,15 +168,15 @@ int rt_inventory_finish(struct rt_inventory *inventory)
         if (!inventory->is_claimed[id] && !is_harmless(text))
             add(inventory, RT_TOPIC_OTHER, text);
     }
-    forget_epoch(inventory);
+    rt_inventory_forget_epoch(inventory);
     return inventory->failed ? -ENOMEM : 0;
 }
 
 int rt_inventory_note(struct rt_inventory *inventory, const struct rt_reader *reader,
                       const struct rt_event *event)
 {
-    if (event->kind == RT_EVENT_CHUNK)
-        return event->chunk->starts_epoch || event->chunk->starts_run ? rt_inventory_finish(inventory) : 0;
+    if (event->kind == RT_EVENT_CHUNK && (event->chunk->starts_epoch || event->chunk->starts_run))
+        rt_inventory_finish(inventory);
     if (event->kind == RT_EVENT_DAMAGE)
         return 0;
     examine_tables(inventory, reader);

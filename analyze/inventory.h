@@ -32,4 +32,7 @@ int rt_inventory_note(struct rt_inventory *inventory, const struct rt_reader *re
                       const struct rt_event *event);
 int rt_inventory_finish(struct rt_inventory *inventory);
 
+/* The next events bring tables that hold all of the current ones' text, under other ids. */
+void rt_inventory_forget_epoch(struct rt_inventory *inventory);
+
 #endif

@@ -143,7 +143,7 @@ static struct rt_text unwrap(struct rt_text path)
     return path;
 }
 
-bool rt_path_split(struct rt_text path, struct rt_text *directory, struct rt_text *rest)
+static bool split_path(struct rt_text path, struct rt_text *directory, struct rt_text *rest)
 {
     struct rt_text inner = unwrap(path);
     *directory = (struct rt_text){inner.bytes, 0, path.encoding};
@@ -168,7 +168,7 @@ bool rt_source_split(const struct rt_method *method, struct rt_text *directory, 
                       rt_text_next_item(&left, '/', &part) && is_one_of(part, KERNEL_FOLDERS);
     while (is_kernels && rt_text_next_item(&left, '/', &part))
         is_kernels = is_plain(part);
-    if (!rt_path_split(method->file, directory, rest))
+    if (!split_path(method->file, directory, rest))
         return false;
     if (is_kernels) {
         directory->size = 0;

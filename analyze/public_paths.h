@@ -9,10 +9,9 @@
 
 #include <rtrace/capture.h>
 
-/* Divides the path into the directory that has to go and the rest. Returns false if the rest isn't public
- * either, as for "(eval at /app/x.rb:1)". */
-bool rt_path_split(struct rt_text path, struct rt_text *directory, struct rt_text *rest);
-/* The same for a method's file. A path inside the kernel's source tree is public as it is. */
+/* Divides a method's file into the directory that has to go and the rest. Returns false if the rest isn't
+ * public either, as for "(eval at /app/x.rb:1)". A path inside the kernel's source tree is public as it is.
+ */
 bool rt_source_split(const struct rt_method *method, struct rt_text *directory, struct rt_text *rest);
 
 /* Rails names a template's method after its whole path, in underscores. Appends the method's name without the

@@ -147,7 +147,7 @@ void rt_replay_restate(struct rt_replay *replay, uint64_t time)
 }
 
 /* A thread learns of gaps at its next event, so that a gap costs nothing for threads that are long gone. */
-static struct rt_thread_replay *find_thread(struct rt_replay *replay, uint32_t key)
+struct rt_thread_replay *rt_replay_find_thread(struct rt_replay *replay, uint32_t key)
 {
     uint32_t index;
     if (rt_summary_find_thread(&replay->analysis->summary, key, &index) ||
@@ -168,6 +168,19 @@ static struct rt_thread_replay *find_thread(struct rt_replay *replay, uint32_t k
     take_restatement(replay, thread);
     replay->recent_key = key;
     return replay->recent_thread = thread;
+}
+
+const struct rt_thread_replay *rt_replay_peek(const struct rt_replay *replay, uint64_t key)
+{
+    uint32_t position = rt_map_get(&replay->analysis->summary.thread_keys, key);
+    size_t index = position - 1 - replay->first_thread;
+    return position && index < replay->thread_capacity ? &replay->threads[index] : NULL;
+}
+
+void rt_replay_forget_threads(struct rt_replay *replay)
+{
+    for (size_t index = 0; index < replay->thread_capacity; index++)
+        stop_thread(replay, &replay->threads[index], 0);
 }
 
 void rt_replay_offer(struct rt_replay *replay, enum rt_profile_kind kind)
@@ -264,7 +277,7 @@ void rt_replay_event(struct rt_replay *replay, const struct rt_event *event)
     }
     struct rt_thread_replay *thread = replay->recent_thread;
     if (!thread || replay->recent_key != event->thread)
-        thread = find_thread(replay, event->thread);
+        thread = rt_replay_find_thread(replay, event->thread);
     if (event->kind == RT_EVENT_AMOUNT)
         note_amount(&replay->analysis->summary, event);
     if (!thread || replay->needs.summary_only)

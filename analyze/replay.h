@@ -136,6 +136,12 @@ void rt_replay_end_run(struct rt_replay *replay);
 void rt_replay_add_gap(struct rt_replay *replay, struct rt_gap gap);
 /* An epoch begins with all that is in force: a thread that it says nothing of has no open calls. */
 void rt_replay_restate(struct rt_replay *replay, uint64_t time);
+/* Time was passed over, before the selected time: nothing is open but what is restated from here on. */
+void rt_replay_forget_threads(struct rt_replay *replay);
+/* The current run's thread with that key, made on first use. NULL on failure. */
+struct rt_thread_replay *rt_replay_find_thread(struct rt_replay *replay, uint32_t key);
+/* The same without changing anything; NULL if there is none. */
+const struct rt_thread_replay *rt_replay_peek(const struct rt_replay *replay, uint64_t key);
 /* Takes an event of a thread, or of what a process still holds. */
 void rt_replay_event(struct rt_replay *replay, const struct rt_event *event);
 /* There are events for this profile. If none was asked for and it is the best so far, it starts afresh as
@@ -193,6 +199,8 @@ void rt_calls_event(struct rt_replay *replay, struct rt_thread_replay *thread, c
 /* Takes calls and returns that follow a call or a return of the same thread. */
 void rt_calls_run(struct rt_replay *replay, struct rt_thread_replay *thread, const struct rt_call *run,
                   size_t count);
+/* Nothing has happened in the thread until `time`. */
+void rt_calls_rest(struct rt_replay *replay, struct rt_thread_replay *thread, uint64_t time);
 /* The stack after a return. */
 uint32_t rt_calls_caller(const struct rt_replay *replay, uint32_t stack);
 /* The thread's open calls last until `time`, and then it is as if new. */

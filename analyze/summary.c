@@ -91,7 +91,10 @@ static int find_process(struct rt_summary *summary, uint32_t key, uint32_t *inde
     if (found)
         return 0;
     int result = add_process(summary, (uint32_t)summary->run_count - 1, index);
-    return result ? result : rt_map_put(&summary->process_keys, key, *index + 1);
+    if (result)
+        return result;
+    summary->processes[*index].key = key;
+    return rt_map_put(&summary->process_keys, key, *index + 1);
 }
 
 static int find_thread(struct rt_summary *summary, uint64_t key, uint32_t *index)
@@ -121,6 +124,14 @@ int rt_summary_find_owner(struct rt_summary *summary, uint32_t process_key, uint
     return *process == RT_NO_PROCESS ? find_process(summary, process_key, process) : 0;
 }
 
+static int add_meta(struct rt_summary *summary, struct rt_meta_summary pair)
+{
+    if (RT_RESERVE(summary->meta, summary->meta_capacity, summary->meta_count + 1))
+        return -ENOMEM;
+    summary->meta[summary->meta_count++] = pair;
+    return rt_map_put(&summary->meta_keys, rt_pair(pair.scope, pair.key), 1);
+}
+
 static int note_run(struct rt_summary *summary, struct rt_names *names, const struct rt_run *run)
 {
     struct rt_run_summary *entry = &summary->runs[summary->run_count - 1];
@@ -137,11 +148,9 @@ static int note_run(struct rt_summary *summary, struct rt_names *names, const st
         uint32_t key = rt_names_add_text(names, pair->key);
         if (rt_map_get(&summary->meta_keys, rt_pair(pair->scope, key)))
             continue;
-        if (RT_RESERVE(summary->meta, summary->meta_capacity, summary->meta_count + 1) ||
-            rt_map_put(&summary->meta_keys, rt_pair(pair->scope, key), 1))
+        if (add_meta(summary,
+                     (struct rt_meta_summary){pair->scope, key, rt_names_add_text(names, pair->value)}))
             return -ENOMEM;
-        summary->meta[summary->meta_count++] =
-            (struct rt_meta_summary){pair->scope, key, rt_names_add_text(names, pair->value)};
     }
     return 0;
 }
@@ -152,6 +161,7 @@ static int note_process(struct rt_summary *summary, struct rt_names *names, cons
     if (find_process(summary, process->key, &index))
         return -ENOMEM;
     struct rt_process_summary *entry = &summary->processes[index];
+    entry->is_defined = true;
     entry->pid = process->pid;
     entry->namespace_pid = process->namespace_pid;
     entry->parent_pid = process->parent_pid;
@@ -235,6 +245,120 @@ void rt_summary_add_damage(struct rt_summary *summary, const char *file, const s
     if (summary->damage_count < RT_DAMAGE_KEPT)
         summary->damage[summary->damage_count] = (struct rt_damage_summary){file, *damage};
     summary->damage_count++;
+}
+
+void rt_summary_clear_sums(struct rt_summary *summary)
+{
+    summary->chunks = summary->epochs = summary->runs[0].pieces = 0;
+    memset(summary->events, 0, sizeof summary->events);
+    rt_tallies_free(&summary->lost);
+    rt_tallies_free(&summary->notices);
+    for (size_t index = 0; index < summary->thread_count; index++)
+        memset(summary->threads[index].time, 0, sizeof summary->threads[index].time);
+}
+
+/* A summary and the names that its strings are in, on both sides of a merge. */
+struct merge {
+    struct rt_summary *summary;
+    struct rt_names *names;
+    const struct rt_summary *later;
+    const struct rt_names *later_names;
+};
+
+static uint32_t copy_string(const struct merge *merge, uint32_t string)
+{
+    return rt_names_copy_string(merge->names, merge->later_names, string);
+}
+
+static int merge_run(const struct merge *merge)
+{
+    struct rt_summary *summary = merge->summary;
+    struct rt_run_summary *run = &summary->runs[summary->run_count - 1];
+    const struct rt_run_summary *later = merge->later->runs;
+    run->origin_unix = later->origin_unix;
+    run->sample_period = later->sample_period;
+    run->traced = copy_string(merge, later->traced);
+    run->edits |= later->edits;
+    run->end = RT_MAX(run->end, later->end);
+    run->pieces += later->pieces;
+    if (later->pieces)
+        run->end_reason = copy_string(merge, later->end_reason);
+    for (size_t index = 0; index < merge->later->meta_count; index++) {
+        const struct rt_meta_summary *pair = &merge->later->meta[index];
+        uint32_t key = copy_string(merge, pair->key);
+        if (!rt_map_get(&summary->meta_keys, rt_pair(pair->scope, key)) &&
+            add_meta(summary, (struct rt_meta_summary){pair->scope, key, copy_string(merge, pair->value)}))
+            return -ENOMEM;
+    }
+    return 0;
+}
+
+static int merge_process(const struct merge *merge, const struct rt_process_summary *later)
+{
+    uint32_t index;
+    if (find_process(merge->summary, later->key, &index))
+        return -ENOMEM;
+    struct rt_process_summary *entry = &merge->summary->processes[index];
+    if (later->is_defined) {
+        entry->is_defined = true;
+        entry->pid = later->pid;
+        entry->namespace_pid = later->namespace_pid;
+        entry->parent_pid = later->parent_pid;
+        entry->command = copy_string(merge, later->command);
+        entry->runtime = copy_string(merge, later->runtime);
+        entry->jit = copy_string(merge, later->jit);
+    }
+    if (later->exited) {
+        entry->exited = true;
+        entry->exit_kind = later->exit_kind;
+        entry->exit_value = later->exit_value;
+        entry->exit_time = later->exit_time;
+    }
+    return 0;
+}
+
+static int merge_thread(const struct merge *merge, const struct rt_thread_summary *later, uint32_t *index)
+{
+    if (find_thread(merge->summary, later->key, index))
+        return -ENOMEM;
+    struct rt_thread_summary *entry = &merge->summary->threads[*index];
+    for (size_t state = 0; state < RT_STATE_COUNT; state++)
+        entry->time[state] += later->time[state];
+    if (later->process == RT_NO_PROCESS)
+        return 0;
+    entry->tid = later->tid;
+    entry->namespace_tid = later->namespace_tid;
+    entry->name = copy_string(merge, later->name);
+    entry->matches_thread |= later->matches_thread;
+    return find_process(merge->summary, merge->later->processes[later->process].key, &entry->process);
+}
+
+static int merge_tallies(const struct merge *merge, struct rt_tallies *tallies,
+                         const struct rt_tallies *later)
+{
+    int result = 0;
+    for (size_t index = 0; !result && index < later->count; index++)
+        result = rt_tallies_add(tallies, copy_string(merge, (uint32_t)later->items[index].id),
+                                later->items[index].count);
+    return result;
+}
+
+int rt_summary_merge(struct rt_summary *summary, struct rt_names *names, const struct rt_summary *later,
+                     const struct rt_names *later_names, uint32_t *threads)
+{
+    const struct merge merge = {summary, names, later, later_names};
+    summary->minor = RT_MAX(summary->minor, later->minor);
+    summary->chunks += later->chunks;
+    summary->epochs += later->epochs;
+    for (size_t kind = 0; kind < RT_COUNT(summary->events); kind++)
+        summary->events[kind] = rt_add_capped(summary->events[kind], later->events[kind]);
+    int result = merge_run(&merge);
+    for (size_t index = 0; !result && index < later->process_count; index++)
+        result = merge_process(&merge, &later->processes[index]);
+    for (size_t index = 0; !result && index < later->thread_count; index++)
+        result = merge_thread(&merge, &later->threads[index], &threads[index]);
+    result = result ? result : merge_tallies(&merge, &summary->lost, &later->lost);
+    return result ? result : merge_tallies(&merge, &summary->notices, &later->notices);
 }
 
 int rt_summary_finish(struct rt_summary *summary, const struct rt_selection *selection)

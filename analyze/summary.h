@@ -27,6 +27,8 @@ struct rt_run_summary {
 };
 
 struct rt_process_summary {
+    uint32_t key;    /* its own in its run */
+    bool is_defined; /* its row wasn't lost */
     uint32_t run;
     uint32_t pid;
     uint32_t namespace_pid;
@@ -77,6 +79,7 @@ struct rt_summary {
     uint16_t major; /* the newest version of the format that was met */
     uint16_t minor;
     uint64_t bytes;
+    uint64_t unread_bytes; /* of those, passed over on the word of a synopsis */
     uint64_t chunks;
     uint64_t epochs;
     uint64_t returning_runs;               /* that go back in the time of an earlier one with their id */
@@ -124,6 +127,13 @@ bool rt_thread_is_called(const struct rt_thread_summary *thread, const struct rt
                          const char *wanted);
 /* "cpu", "gc", "gvl_wait", "blocked", "runnable" */
 const char *rt_state_name(enum rt_state state);
+
+/* Forgets all that is added up, and keeps who is there. */
+void rt_summary_clear_sums(struct rt_summary *summary);
+/* Adds the summary of a later stretch of the last run, which has no damage and no amounts. Gives the index
+ * that each of its `threads` has here. */
+int rt_summary_merge(struct rt_summary *summary, struct rt_names *names, const struct rt_summary *later,
+                     const struct rt_names *later_names, uint32_t *threads);
 
 /* Building it. Keys are those of the last run; one that was never defined gets a blank entry. */
 int rt_summary_add_run(struct rt_summary *summary, const struct rt_chunk *first);

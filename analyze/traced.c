@@ -1,5 +1,8 @@
 #include "traced.h"
 
+#include "budget.h"
+
+#include <fnmatch.h>
 #include <string.h>
 
 const struct rt_edit_type rt_edit_types[] = {
@@ -120,14 +123,57 @@ bool rt_run_has_option(const struct rt_run *run, const char *name)
     return false;
 }
 
+static struct rt_text without_quotes(struct rt_text text)
+{
+    bool is_quoted = text.size >= 2 && text.bytes[0] == '\'' && text.bytes[text.size - 1] == '\'';
+    return is_quoted ? (struct rt_text){text.bytes + 1, text.size - 2} : text;
+}
+
+static bool matches(struct rt_text glob, const char *name)
+{
+    char pattern[64];
+    if (glob.size >= sizeof pattern)
+        return false;
+    memcpy(pattern, glob.bytes, glob.size);
+    pattern[glob.size] = '\0';
+    return fnmatch(pattern, name, 0) == 0;
+}
+
+/* A bit for each of them that usdt:[LIB:]PROVIDER:NAME matches. */
+static unsigned match_gc_probes(struct rt_text spec)
+{
+    static const char *const names[] = {"gc__mark__begin", "gc__mark__end", "gc__sweep__begin",
+                                        "gc__sweep__end"};
+    struct rt_text provider = rt_text_of(NULL);
+    struct rt_text name;
+    if (!rt_text_next_item(&spec, ':', &name) || !rt_text_is(name, "usdt"))
+        return 0;
+    for (struct rt_text part; rt_text_next_item(&spec, ':', &part); name = part)
+        provider = name;
+    unsigned found = 0;
+    for (size_t index = 0; index < RT_COUNT(names); index++)
+        found |= matches(provider, "ruby") && matches(name, names[index]) ? 1U << index : 0;
+    return found;
+}
+
+bool rt_run_probes_gc(const struct rt_run *run)
+{
+    struct rt_text options = system_value(run, "options");
+    struct rt_text spec;
+    unsigned found = 0;
+    for (struct rt_text option; rt_options_next_word(&options, &option);)
+        if (rt_options_take_value(&options, option, "--probe", &spec))
+            found |= match_gc_probes(without_quotes(spec));
+    return found == 0xf;
+}
+
 void rt_put_option_values(struct rt_buffer *out, struct rt_text options, const char *name)
 {
     struct rt_text list;
     size_t start = out->size;
     for (struct rt_text option; rt_options_next_word(&options, &option);) {
         if (rt_options_take_value(&options, option, name, &list)) {
-            if (list.size >= 2 && list.bytes[0] == '\'' && list.bytes[list.size - 1] == '\'')
-                list = (struct rt_text){list.bytes + 1, list.size - 2};
+            list = without_quotes(list);
             rt_buffer_put_string(out, out->size > start ? "," : "");
             rt_buffer_put(out, list.bytes, list.size);
         }

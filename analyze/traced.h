@@ -69,6 +69,9 @@ bool rt_run_traces(const struct rt_run *run, const char *word);
 /* Whether they have this option, which is one that takes a value. */
 bool rt_run_has_option(const struct rt_run *run, const char *name);
 
+/* Whether their --probe names all four of Ruby's probes from which the recorder makes GC pauses. */
+bool rt_run_probes_gc(const struct rt_run *run);
+
 /* Appends the value of every such option, without its quotes and divided by commas. */
 void rt_put_option_values(struct rt_buffer *out, struct rt_text options, const char *name);
 /* The same for the run's --trace. */

@@ -11,12 +11,16 @@ enum {
     RT_HEADER_PREFIX = 16, /* the bytes that identify a header and give its size */
     RT_HEADER_FIRST_BYTE = 0x57,
     RT_MAX_EXPANSION = 1024,
+    RT_MAX_SYNOPSIS = 8 << 20, /* bytes */
+    RT_MEMBER_NUMBERS = 4,     /* columns in a process's or a thread's row, before its strings */
+    RT_REMARK_FIELDS = 4,      /* the column of a remark's first field */
 };
 
 enum rt_chunk_flag {
     RT_CHUNK_STARTS_EPOCH = 1,
     RT_CHUNK_STARTS_PIECE = 2,
     RT_CHUNK_ENDS_PIECE = 4,
+    RT_CHUNK_HAS_SYNOPSIS = 8,
 };
 
 enum rt_block_type {
@@ -30,6 +34,11 @@ enum rt_block_type {
     RT_BLOCK_PROCESSES,
     RT_BLOCK_THREADS,
     RT_BLOCK_EVENTS,
+    RT_BLOCK_SYNOPSIS,
+    RT_BLOCK_EPOCHS, /* this and the following stand only in a synopsis */
+    RT_BLOCK_COUNTS,
+    RT_BLOCK_USES,
+    RT_BLOCK_REMARKS,
 };
 
 /* In the order of the sizes block and of their own blocks. */
@@ -39,6 +48,17 @@ enum rt_table {
     RT_TABLE_FRAMES,
     RT_TABLE_STACKS,
     RT_TABLE_COUNT,
+};
+
+/* A row of the table of methods. */
+struct rt_table_method {
+    uint32_t name; /* in a reader, 0 for one that was lost */
+    uint32_t file;
+    int32_t line;
+    uint32_t kind;
+    uint32_t module;
+    uint32_t build_id;
+    uint64_t offset;
 };
 
 struct rt_header {

@@ -4,6 +4,7 @@
 
 #include <errno.h>
 #include <zstd.h>
+#include <zstd_errors.h>
 
 void rt_decoder_free(struct rt_decoder *decoder)
 {
@@ -13,29 +14,28 @@ void rt_decoder_free(struct rt_decoder *decoder)
     rt_free(decoder->meta);
 }
 
-static void drop_chunk(struct rt_decoder *decoder)
+void rt_decoder_drop_chunk(struct rt_decoder *decoder)
 {
     decoder->blocks = (struct rt_span){0};
     decoder->rows_left = 0;
+    decoder->early_failure = 0;
     rt_lanes_close(&decoder->lanes);
 }
 
 int rt_decoder_open(struct rt_decoder *decoder, const struct rt_header *header, const uint8_t *packed,
                     bool starts_epoch, bool follows_gap)
 {
-    drop_chunk(decoder);
+    rt_decoder_drop_chunk(decoder);
     if (starts_epoch)
         rt_tables_clear(&decoder->tables);
+    decoder->tables.packed_bytes += header->packed_size;
     decoder->header = *header;
     decoder->block_type = 0;
     decoder->run.meta_count = 0;
     decoder->may_have_gap = follows_gap && !(header->flags & RT_CHUNK_STARTS_EPOCH);
-    if (!decoder->context) {
+    decoder->bytes_read += header->packed_size;
+    if (!decoder->context)
         decoder->context = ZSTD_createDCtx();
-        decoder->lost_allowance = RT_MAX_ENTRIES / 4;
-    }
-    /* Lost entries cost time and memory but no bytes, so a crafted file could ask for them without end. */
-    decoder->lost_allowance += (uint64_t)header->packed_size * 16;
 
     /* libzstd would also take several frames, or hand one of its obsolete formats to a less tested decoder.
      */
@@ -49,6 +49,8 @@ int rt_decoder_open(struct rt_decoder *decoder, const struct rt_header *header, 
         return -ENOMEM;
     size_t size = ZSTD_decompressDCtx(decoder->context, payload->bytes, header->payload_size, packed,
                                       header->packed_size);
+    if (ZSTD_getErrorCode(size) == ZSTD_error_memory_allocation)
+        return -ENOMEM;
     if (!size || size != header->payload_size || header->first_time > header->last_time)
         return -EBADMSG;
     decoder->blocks = (struct rt_span){(uint8_t *)payload->bytes, (uint8_t *)payload->bytes + size};
@@ -64,9 +66,12 @@ static int read_sizes(struct rt_decoder *decoder, struct rt_span block)
         uint64_t lost = size - decoder->tables.sizes[table];
         if (!lost)
             continue;
-        if (!decoder->may_have_gap || lost > decoder->lost_allowance)
+        /* Lost entries cost time and memory but no bytes, so a crafted file could ask for them without end.
+         */
+        uint64_t allowance = RT_MAX_ENTRIES / 4 + 16 * decoder->bytes_read;
+        if (!decoder->may_have_gap || lost > allowance - decoder->lost_entries)
             return -EBADMSG;
-        decoder->lost_allowance -= lost;
+        decoder->lost_entries += lost;
         int result = rt_tables_add_lost(&decoder->tables, table, lost);
         if (result)
             return result;
@@ -75,20 +80,22 @@ static int read_sizes(struct rt_decoder *decoder, struct rt_span block)
 }
 
 /* Reads a row of `numbers` 32-bit values followed by `strings` strings. */
-static bool read_row(struct rt_decoder *decoder, uint32_t *values, size_t numbers, struct rt_text *texts,
-                     size_t strings)
+static int read_row(struct rt_decoder *decoder, uint32_t *values, size_t numbers, struct rt_text *texts,
+                    size_t strings)
 {
     for (size_t column = 0; column < numbers + strings; column++) {
         uint64_t value;
         if (!rt_column_next(&decoder->columns[column], &value) ||
             value > (column < numbers ? UINT32_MAX : decoder->tables.sizes[RT_TABLE_STRINGS]))
-            return false;
+            return -EBADMSG;
+        if (column >= numbers && !rt_tables_use_string(&decoder->tables, value))
+            return -E2BIG;
         if (column < numbers)
             values[column] = (uint32_t)value;
         else
             texts[column - numbers] = rt_tables_string(&decoder->tables, (uint32_t)value);
     }
-    return true;
+    return 0;
 }
 
 static int read_meta(struct rt_decoder *decoder, uint64_t count)
@@ -100,8 +107,9 @@ static int read_meta(struct rt_decoder *decoder, uint64_t count)
     for (size_t index = 0; index < count; index++) {
         uint32_t scope;
         struct rt_text texts[2];
-        if (!read_row(decoder, &scope, 1, texts, 2) || !texts[0].size)
-            return -EBADMSG;
+        int result = read_row(decoder, &scope, 1, texts, 2);
+        if (result || !texts[0].size)
+            return result ? result : -EBADMSG;
         decoder->meta[index] = (struct rt_meta){scope ? RT_META_SYSTEM : RT_META_USER, texts[0], texts[1]};
     }
     decoder->run.meta = decoder->meta;
@@ -128,8 +136,9 @@ static int read_member(struct rt_decoder *decoder, struct rt_event *event)
     uint32_t values[4];
     struct rt_text texts[3];
     decoder->rows_left--;
-    if (!read_row(decoder, values, 4, texts, is_process ? 3 : 1) || !values[0])
-        return -EBADMSG;
+    int result = read_row(decoder, values, 4, texts, is_process ? 3 : 1);
+    if (result || !values[0])
+        return result ? result : -EBADMSG;
     if (is_process) {
         decoder->process =
             (struct rt_process){values[0], values[1], values[2], values[3], texts[0], texts[1], texts[2]};
@@ -173,15 +182,24 @@ static int read_block(struct rt_decoder *decoder, struct rt_event *event)
     return count > RT_MAX_ENTRIES ? -E2BIG : 0;
 }
 
+void rt_decoder_read_tables(struct rt_decoder *decoder)
+{
+    uint64_t type;
+    for (struct rt_span ahead = decoder->blocks; !decoder->early_failure && rt_span_varint(&ahead, &type) &&
+                                                 (type <= RT_BLOCK_STACKS || type > RT_BLOCK_EVENTS);
+         ahead = decoder->blocks)
+        decoder->early_failure = read_block(decoder, &(struct rt_event){0});
+}
+
 int rt_decoder_next(struct rt_decoder *decoder, struct rt_event *event)
 {
-    int result = rt_lanes_next(&decoder->lanes, event);
+    int result = decoder->early_failure ? decoder->early_failure : rt_lanes_next(&decoder->lanes, event);
     while (!result && (decoder->rows_left || rt_span_size(&decoder->blocks))) {
         result = decoder->rows_left ? read_member(decoder, event) : read_block(decoder, event);
         if (!result)
             result = rt_lanes_next(&decoder->lanes, event);
     }
     if (result < 0)
-        drop_chunk(decoder);
+        rt_decoder_drop_chunk(decoder);
     return result;
 }

@@ -14,7 +14,9 @@ struct rt_decoder {
     struct rt_span blocks; /* those not read yet */
     uint64_t block_type;   /* of the last known block */
     bool may_have_gap;
-    uint64_t lost_allowance; /* how many more lost entries may be made up for */
+    int early_failure;
+    uint64_t bytes_read;   /* compressed */
+    uint64_t lost_entries; /* that were made up for */
     struct rt_tables tables;
     struct rt_lanes lanes;
 
@@ -29,9 +31,14 @@ struct rt_decoder {
 
 void rt_decoder_free(struct rt_decoder *decoder);
 
+/* No more events come of the open chunk. */
+void rt_decoder_drop_chunk(struct rt_decoder *decoder);
+
 /* Both return -EBADMSG, -E2BIG or -ENOMEM on failure, after which the rest of the chunk is dropped. */
 int rt_decoder_open(struct rt_decoder *decoder, const struct rt_header *header, const uint8_t *packed,
                     bool starts_epoch, bool follows_gap);
+/* Reads ahead to the end of the open chunk's tables. A failure waits for rt_decoder_next. */
+void rt_decoder_read_tables(struct rt_decoder *decoder);
 /* Returns 1, or 0 at the chunk's end. */
 int rt_decoder_next(struct rt_decoder *decoder, struct rt_event *event);
 

@@ -5,16 +5,6 @@
 #include <errno.h>
 #include <string.h>
 
-struct method_entry {
-    uint32_t name;
-    uint32_t file;
-    int32_t line;
-    uint32_t kind;
-    uint32_t module;
-    uint32_t build_id;
-    uint64_t offset;
-};
-
 void rt_dictionary_free(struct rt_dictionary *dictionary)
 {
     rt_interner_free(&dictionary->strings);
@@ -77,7 +67,7 @@ static const char *get_string(const struct rt_dictionary *dictionary, uint32_t i
     return entry + sizeof *encoding;
 }
 
-static uint32_t add_method(struct rt_dictionary *dictionary, struct method_entry entry)
+static uint32_t add_method(struct rt_dictionary *dictionary, struct rt_table_method entry)
 {
     if (!entry.name)
         return fail(dictionary, -EINVAL);
@@ -85,9 +75,9 @@ static uint32_t add_method(struct rt_dictionary *dictionary, struct method_entry
                  40);
 }
 
-static struct method_entry get_method(const struct rt_dictionary *dictionary, uint32_t id)
+static struct rt_table_method get_method(const struct rt_dictionary *dictionary, uint32_t id)
 {
-    struct method_entry entry;
+    struct rt_table_method entry;
     memcpy(&entry, rt_interner_get(&dictionary->methods, id, NULL), sizeof entry);
     return entry;
 }
@@ -100,8 +90,8 @@ uint32_t rt_dictionary_method(struct rt_dictionary *dictionary, const struct rt_
     uint32_t file = rt_dictionary_string(dictionary, method->file);
     uint32_t module = rt_dictionary_string(dictionary, method->module);
     uint32_t build_id = rt_dictionary_string(dictionary, method->build_id);
-    return add_method(dictionary, (struct method_entry){name, file, method->line, method->kind, module,
-                                                        build_id, method->offset});
+    return add_method(dictionary, (struct rt_table_method){name, file, method->line, method->kind, module,
+                                                           build_id, method->offset});
 }
 
 uint32_t rt_dictionary_frame(struct rt_dictionary *dictionary, uint32_t method, int32_t line)
@@ -120,10 +110,20 @@ uint32_t rt_dictionary_frame(struct rt_dictionary *dictionary, uint32_t method, 
     return admit(dictionary, RT_TABLE_FRAMES, id, 10);
 }
 
+/* Most stacks are added right after their parents. Those are found there, and stay out of the hash table. */
+static uint32_t find_stack(const struct rt_dictionary *dictionary, uint32_t parent, uint32_t frame)
+{
+    if (parent >= dictionary->sizes[RT_TABLE_STACKS])
+        return 0;
+    const struct rt_stack *next = &dictionary->stacks[parent + 1];
+    if (next->parent == parent && next->frame == frame)
+        return parent + 1;
+    return rt_map_get(&dictionary->stack_ids, rt_pair(parent, frame));
+}
+
 uint32_t rt_dictionary_stack(struct rt_dictionary *dictionary, uint32_t parent, uint32_t frame)
 {
-    uint64_t key = rt_pair(parent, frame);
-    uint32_t id = rt_map_get(&dictionary->stack_ids, key);
+    uint32_t id = find_stack(dictionary, parent, frame);
     if (id)
         return id;
     if (parent > dictionary->sizes[RT_TABLE_STACKS] || !frame || frame > dictionary->sizes[RT_TABLE_FRAMES])
@@ -133,7 +133,7 @@ uint32_t rt_dictionary_stack(struct rt_dictionary *dictionary, uint32_t parent, 
         return fail(dictionary, -E2BIG);
     id = dictionary->sizes[RT_TABLE_STACKS] + 1;
     if (RT_RESERVE(dictionary->stacks, dictionary->stack_capacity, id + 1) ||
-        rt_map_put(&dictionary->stack_ids, key, id))
+        (id != parent + 1 && rt_map_put(&dictionary->stack_ids, rt_pair(parent, frame), id)))
         return fail(dictionary, -ENOMEM);
     dictionary->stacks[id] = (struct rt_stack){parent, frame, depth};
     return admit(dictionary, RT_TABLE_STACKS, id, 8);
@@ -154,7 +154,7 @@ struct rt_text rt_dictionary_get_string(const struct rt_dictionary *dictionary, 
 
 struct rt_method rt_dictionary_get_method(const struct rt_dictionary *dictionary, uint32_t id)
 {
-    struct method_entry entry = {0};
+    struct rt_table_method entry = {0};
     if (id && id <= dictionary->sizes[RT_TABLE_METHODS])
         entry = get_method(dictionary, id);
     return (struct rt_method){.name = rt_dictionary_get_string(dictionary, entry.name),
@@ -173,7 +173,7 @@ uint32_t rt_dictionary_copy_string(struct rt_dictionary *to, const struct rt_dic
 
 uint32_t rt_dictionary_copy_method(struct rt_dictionary *to, const struct rt_dictionary *from, uint32_t id)
 {
-    struct method_entry entry = get_method(from, id);
+    struct rt_table_method entry = get_method(from, id);
     entry.name = rt_dictionary_copy_string(to, from, entry.name);
     entry.file = rt_dictionary_copy_string(to, from, entry.file);
     entry.module = rt_dictionary_copy_string(to, from, entry.module);
@@ -211,7 +211,7 @@ static void add_row(const struct rt_dictionary *dictionary, enum rt_table table,
         RT_ROWS_ADD(rows, size, encoding);
         rt_buffer_put(&rows->columns[2], bytes, size);
     } else if (table == RT_TABLE_METHODS) {
-        struct method_entry method = get_method(dictionary, id);
+        struct rt_table_method method = get_method(dictionary, id);
         RT_ROWS_ADD(rows, method.name, method.file, rt_signed_encode(method.line), method.kind, method.module,
                     method.build_id, method.offset);
     } else if (table == RT_TABLE_FRAMES) {

@@ -11,6 +11,7 @@ enum {
     RT_KIND_COUNT = RT_EVENT_AMOUNT + 1,
     RT_KIND_COLUMNS = RT_MAX_FIELDS,
     RT_EVENT_COLUMNS = RT_KIND_COUNT * RT_KIND_COLUMNS,
+    RT_ALLOC_CLASS_COLUMN = RT_EVENT_ALLOC * RT_KIND_COLUMNS + 1,
     RT_CALL_CODE_BASE = RT_EVENT_CALL - 1, /* plus the method's id */
     RT_LONG_DELTA = 255,
     RT_MAX_LANES = 8,
@@ -72,6 +73,12 @@ extern const struct rt_kind rt_kinds[RT_KIND_COUNT];
 static inline bool rt_kind_fits_thread(const struct rt_kind *kind, uint32_t thread)
 {
     return kind->owner == RT_OWNER_EITHER || (kind->owner == RT_OWNER_THREAD) == (thread != 0);
+}
+
+/* Whether a synopsis repeats the events of this kind. */
+static inline bool rt_kind_is_remark(uint64_t kind)
+{
+    return kind >= RT_EVENT_PROCESS_EXIT && kind <= RT_EVENT_END;
 }
 
 /* The largest value that a field may hold, given the sizes of the tables. */

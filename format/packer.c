@@ -17,23 +17,41 @@ void rt_packer_free(struct rt_packer *packer)
     rt_buffer_free(&packer->chunk);
 }
 
+/* With a valid level, zstd fails only for lack of memory. Its bound on the size holds only for a frame that
+ * is made in one call, so a directive is repeated, with more room, until nothing of it is left. */
+static int compress_part(struct rt_packer *packer, ZSTD_inBuffer *in, ZSTD_EndDirective directive)
+{
+    struct rt_buffer *chunk = &packer->chunk;
+    for (size_t left = 1; left;) {
+        if (!rt_buffer_reserve(chunk, ZSTD_compressBound(in->size - in->pos) + left))
+            return -ENOMEM;
+        ZSTD_outBuffer out = {chunk->bytes, chunk->capacity, chunk->size};
+        left = ZSTD_compressStream2(packer->context, &out, in, directive);
+        if (ZSTD_isError(left))
+            return -ENOMEM;
+        chunk->size = out.pos;
+    }
+    return 0;
+}
+
 /* Compresses behind the header's place, ending a zstd block every `step` bytes. */
-static int compress(struct rt_packer *packer, const struct rt_buffer *payload, size_t step)
+static int compress(struct rt_packer *packer, const struct rt_buffer *payload, int level, size_t step)
 {
     rt_buffer_clear(&packer->chunk);
-    if (!rt_buffer_reserve(&packer->chunk, RT_HEADER_SIZE + ZSTD_compressBound(payload->size)))
+    if (!rt_buffer_reserve(&packer->chunk, RT_HEADER_SIZE))
         return -ENOMEM;
-    ZSTD_CCtx_reset(packer->context, ZSTD_reset_session_only);
-    ZSTD_CCtx_setPledgedSrcSize(packer->context, payload->size);
-    ZSTD_outBuffer out = {packer->chunk.bytes, packer->chunk.capacity, RT_HEADER_SIZE};
-    for (ZSTD_inBuffer in = {payload->bytes, 0, 0}; in.size < payload->size;) {
+    packer->chunk.size = RT_HEADER_SIZE;
+    /* Parameters may be set only between frames, and a failure may have left one open. */
+    if (ZSTD_isError(ZSTD_CCtx_reset(packer->context, ZSTD_reset_session_only)) ||
+        ZSTD_isError(ZSTD_CCtx_setParameter(packer->context, ZSTD_c_compressionLevel, level)) ||
+        ZSTD_isError(ZSTD_CCtx_setPledgedSrcSize(packer->context, payload->size)))
+        return -EINVAL;
+    int result = 0;
+    for (ZSTD_inBuffer in = {payload->bytes, 0, 0}; !result && in.size < payload->size;) {
         in.size = RT_MIN(in.size + step, payload->size);
-        if (ZSTD_compressStream2(packer->context, &out, &in,
-                                 in.size < payload->size ? ZSTD_e_flush : ZSTD_e_end))
-            return -ENOMEM;
+        result = compress_part(packer, &in, in.size < payload->size ? ZSTD_e_flush : ZSTD_e_end);
     }
-    packer->chunk.size = out.pos;
-    return 0;
+    return result;
 }
 
 int rt_packer_pack(struct rt_packer *packer, struct rt_header *header, const struct rt_buffer *payload,
@@ -45,10 +63,9 @@ int rt_packer_pack(struct rt_packer *packer, struct rt_header *header, const str
         return -ENOMEM;
     if (ZSTD_compressBound(payload->size) > RT_MAX_PAYLOAD)
         return -E2BIG;
-    ZSTD_CCtx_setParameter(packer->context, ZSTD_c_compressionLevel, level);
-    int result = compress(packer, payload, payload->size);
+    int result = compress(packer, payload, level, payload->size);
     if (!result && (uint64_t)(packer->chunk.size - RT_HEADER_SIZE) * RT_MAX_EXPANSION < payload->size)
-        result = compress(packer, payload, SMALL_BLOCK);
+        result = compress(packer, payload, level, SMALL_BLOCK);
     if (result)
         return result;
     uint8_t *bytes = (uint8_t *)packer->chunk.bytes;

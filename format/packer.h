@@ -11,7 +11,7 @@ struct rt_packer {
 };
 
 void rt_packer_free(struct rt_packer *packer);
-/* Fills in the header's sizes and checksum. Returns 0, -ENOMEM or -E2BIG. */
+/* Fills in the header's sizes and checksum. Returns 0 or a negative errno. */
 int rt_packer_pack(struct rt_packer *packer, struct rt_header *header, const struct rt_buffer *payload,
                    int level);
 

@@ -5,6 +5,7 @@
 #include "decoder.h"
 #include "fail.h"
 #include "scanner.h"
+#include "seeking.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -38,6 +39,7 @@ struct rt_reader {
     bool epoch_pending;
     bool gap_pending;
     struct rt_damage damage;
+    uint64_t first_packed; /* of the first chunk after a seek */
 };
 
 int rt_reader_new(int fd, struct rt_reader **reader, struct rt_error *error)
@@ -67,6 +69,58 @@ void rt_reader_read_from(struct rt_reader *reader, rt_byte_source *source, void 
 void rt_reader_stop_at(struct rt_reader *reader, uint64_t offset)
 {
     reader->stop = offset;
+}
+
+void rt_reader_seek(struct rt_reader *reader, uint64_t offset, const struct rt_header *previous)
+{
+    rt_scanner_seek(&reader->scanner, offset);
+    rt_decoder_drop_chunk(&reader->decoder);
+    if (!previous)
+        return;
+    reader->previous = *previous;
+    reader->has_previous = reader->has_chunk = true;
+    reader->piece_is_open = !(previous->flags & RT_CHUNK_ENDS_PIECE);
+}
+
+void rt_reader_seek_epoch(struct rt_reader *reader, uint64_t offset, const struct rt_header *header)
+{
+    struct rt_header previous = *header;
+    previous.sequence--;
+    previous.flags = header->flags & RT_CHUNK_STARTS_PIECE ? RT_CHUNK_ENDS_PIECE : 0;
+    rt_reader_seek(reader, offset, &previous);
+    reader->first_packed = header->packed_size;
+}
+
+bool rt_reader_inherit(struct rt_reader *later, const struct rt_reader *earlier)
+{
+    /* One more failed payload can't take this much past the scanner's limit. */
+    if (earlier->scanner.wasted > RT_MAX_PAYLOAD)
+        return false;
+    later->scanner.wasted += earlier->scanner.wasted;
+    /* Both have opened that chunk, and the next. */
+    later->decoder.bytes_read +=
+        earlier->decoder.bytes_read - later->first_packed - earlier->decoder.header.packed_size;
+    later->decoder.lost_entries += earlier->decoder.lost_entries;
+    later->chunk.run += earlier->chunk.run;
+    return true;
+}
+
+struct rt_decoder *rt_reader_decoder(struct rt_reader *reader)
+{
+    return &reader->decoder;
+}
+
+const char *rt_damage_name(enum rt_damage_kind kind)
+{
+    static const char *const names[] = {
+        [RT_DAMAGE_JUNK] = "junk",
+        [RT_DAMAGE_CHECKSUM] = "checksum",
+        [RT_DAMAGE_CUT] = "cut",
+        [RT_DAMAGE_MISSING] = "missing",
+        [RT_DAMAGE_MALFORMED] = "malformed",
+        [RT_DAMAGE_UNFINISHED] = "unfinished",
+    };
+    return (unsigned)kind < RT_COUNT(names) ? names[kind] : NULL;
 }
 
 static double seconds(uint64_t time)

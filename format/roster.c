@@ -4,11 +4,6 @@
 
 #include <errno.h>
 
-/* The rows of both processes and threads hold numbers first, and strings from here on. */
-enum {
-    FIRST_STRING_COLUMN = 4
-};
-
 static void free_member(struct rt_member *member)
 {
     rt_stream_free(&member->stream);
@@ -184,7 +179,7 @@ static void carry_members(struct rt_members *members, struct rt_dictionary *to,
 {
     for (size_t index = 0; index < members->count; index++) {
         struct rt_member *member = members->list[index];
-        for (size_t column = FIRST_STRING_COLUMN; column < RT_ROW_COLUMNS; column++)
+        for (size_t column = RT_MEMBER_NUMBERS; column < RT_ROW_COLUMNS; column++)
             member->row[column] = rt_dictionary_copy_string(to, from, member->row[column]);
         member->is_unwritten = true;
     }

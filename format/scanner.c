@@ -3,6 +3,7 @@
 #include "budget.h"
 #include "fail.h"
 #include "io.h"
+#include "seeking.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -46,6 +47,15 @@ void rt_scanner_free(struct rt_scanner *scanner)
     rt_buffer_free(&scanner->window);
 }
 
+void rt_scanner_seek(struct rt_scanner *scanner, uint64_t offset)
+{
+    scanner->window.size = scanner->position = 0;
+    scanner->offset = offset;
+    scanner->has_sought = true;
+    scanner->at_end = false;
+    scanner->found_header |= offset != 0;
+}
+
 static const uint8_t *here(const struct rt_scanner *scanner)
 {
     return (const uint8_t *)scanner->window.bytes + scanner->position;
@@ -60,6 +70,9 @@ static void advance(struct rt_scanner *scanner, size_t count)
 static ssize_t read_more(const struct rt_scanner *scanner)
 {
     char *end = scanner->window.bytes + scanner->window.size;
+    uint64_t offset = scanner->offset + scanner->window.size - scanner->position;
+    if (scanner->has_sought)
+        return rt_read_range(scanner->fd, &offset, UINT64_MAX, end, READ_SIZE);
     return scanner->source ? scanner->source(scanner->context, end, READ_SIZE)
                            : rt_read_some(scanner->fd, end, READ_SIZE);
 }

@@ -19,6 +19,7 @@ struct rt_scanner {
     struct rt_buffer window;
     size_t position; /* in the window */
     uint64_t offset; /* of that position in the file */
+    bool has_sought; /* so the descriptor's own position is not used */
     bool at_end;
     int failure; /* of a read */
     bool found_header;
@@ -38,6 +39,8 @@ struct rt_scanned {
 const char *rt_lookalike(const void *bytes, size_t size);
 
 void rt_scanner_free(struct rt_scanner *scanner);
+/* Goes on from that offset of a regular file. */
+void rt_scanner_seek(struct rt_scanner *scanner, uint64_t offset);
 /* Returns 1, 0 at the end, or a negative errno as rt_reader_next does. */
 int rt_scanner_next(struct rt_scanner *scanner, struct rt_scanned *scanned, struct rt_error *error);
 

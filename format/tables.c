@@ -6,7 +6,10 @@
 #include <string.h>
 
 enum {
-    METHOD_COLUMNS = 7
+    METHOD_COLUMNS = 7,
+    ROWS_AT_ONCE = 1 << 16, /* so that a bad row is found before all have their room */
+    FREE_NAMED_BYTES = 32 << 20,
+    NAMED_BYTES_PER_BYTE = 1024,
 };
 
 void rt_tables_free(struct rt_tables *tables)
@@ -22,6 +25,14 @@ void rt_tables_clear(struct rt_tables *tables)
 {
     memset(tables->sizes, 0, sizeof tables->sizes);
     rt_buffer_clear(&tables->bytes);
+    tables->packed_bytes = tables->named_bytes = 0;
+}
+
+/* Whoever takes a row goes over its text, so a million rows that name one long string would take hours. */
+bool rt_tables_use_string(struct rt_tables *tables, uint64_t id)
+{
+    tables->named_bytes += id ? tables->strings[id].size : 0;
+    return tables->named_bytes <= FREE_NAMED_BYTES + NAMED_BYTES_PER_BYTE * tables->packed_bytes;
 }
 
 /* Makes room for `count` more entries, and zeroes them. */
@@ -72,6 +83,9 @@ static int add_method(struct rt_tables *tables, uint32_t id, const uint64_t *row
     if (!row[0] || row[0] > strings || row[1] > strings || row[2] > UINT32_MAX || row[4] > strings ||
         row[5] > strings)
         return -EBADMSG;
+    if (!rt_tables_use_string(tables, row[0]) || !rt_tables_use_string(tables, row[1]) ||
+        !rt_tables_use_string(tables, row[4]) || !rt_tables_use_string(tables, row[5]))
+        return -E2BIG;
     tables->methods[id] = (struct rt_table_method){(uint32_t)row[0],
                                                    (uint32_t)row[1],
                                                    rt_signed_decode((uint32_t)row[2]),
@@ -104,10 +118,12 @@ int rt_tables_add_rows(struct rt_tables *tables, enum rt_table table, uint64_t c
 {
     /* No table has zeros in its first column, so the column's size bounds what a count can make us allocate.
      */
-    int result = count > RT_MAX_ENTRIES              ? -E2BIG
-                 : count > rt_span_size(&columns[0]) ? -EBADMSG
-                                                     : reserve(tables, table, count);
-    for (uint64_t row[METHOD_COLUMNS] = {0}; !result && count; count--) {
+    int result = count > RT_MAX_ENTRIES - tables->sizes[table] ? -E2BIG
+                 : count > rt_span_size(&columns[0])           ? -EBADMSG
+                                                               : 0;
+    for (uint64_t row[METHOD_COLUMNS] = {0}, done = 0; !result && done < count; done++) {
+        if (done % ROWS_AT_ONCE == 0 && (result = reserve(tables, table, RT_MIN(count - done, ROWS_AT_ONCE))))
+            return result;
         for (size_t column = 0; column < (table == RT_TABLE_METHODS ? METHOD_COLUMNS : 2U); column++)
             if (!rt_column_next(&columns[column], &row[column]))
                 return -EBADMSG;

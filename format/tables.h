@@ -10,16 +10,6 @@ struct rt_table_string {
     uint32_t encoding;
 };
 
-struct rt_table_method {
-    uint32_t name; /* 0 for one that was lost */
-    uint32_t file;
-    int32_t line;
-    uint32_t kind;
-    uint32_t module;
-    uint32_t build_id;
-    uint64_t offset;
-};
-
 /* Zeroed is empty. The arrays are indexed by id, and a zeroed entry is a lost one. */
 struct rt_tables {
     uint32_t sizes[RT_TABLE_COUNT];
@@ -29,6 +19,8 @@ struct rt_tables {
     struct rt_frame *frames;
     struct rt_stack *stacks;
     struct rt_buffer bytes;
+    uint64_t packed_bytes; /* of the epoch's chunks so far, which the owner adds up */
+    uint64_t named_bytes;  /* of the strings that rows have named */
 };
 
 void rt_tables_free(struct rt_tables *tables);
@@ -38,6 +30,9 @@ void rt_tables_clear(struct rt_tables *tables);
 int rt_tables_add_lost(struct rt_tables *tables, enum rt_table table, uint64_t count);
 int rt_tables_add_rows(struct rt_tables *tables, enum rt_table table, uint64_t count,
                        struct rt_span *columns);
+
+/* Counts a row's use of a string that exists. False once the epoch has used too much text for its size. */
+bool rt_tables_use_string(struct rt_tables *tables, uint64_t id);
 
 struct rt_text rt_tables_string(const struct rt_tables *tables, uint32_t id);
 struct rt_method rt_tables_method(const struct rt_tables *tables, uint32_t id);

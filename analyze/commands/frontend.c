@@ -4,6 +4,7 @@
 #include "budget.h"
 #include "console.h"
 #include "fail.h"
+#include "processors.h"
 #include "traced.h"
 
 #include <inttypes.h>
@@ -19,14 +20,25 @@
 
 #define PROGRESS_INTERVAL (250 * RT_MILLISECOND)
 #define MOST_LISTED 8
+#define MOST_JOBS 256
 
 #define FIELD(name) offsetof(struct rt_frontend, name)
+
+static int parse_jobs(const char *value, void *field, struct rt_error *error)
+{
+    uint64_t *jobs = field;
+    return rt_parse_count(value, jobs) && *jobs && *jobs <= MOST_JOBS
+               ? 0
+               : rt_fail(error, -EINVAL, "expected a number from 1 to %d", MOST_JOBS);
+}
 
 static const struct rt_option common_options[] = {
     {"max-memory", 0, "SIZE", rt_option_size, FIELD(max_memory),
      "use at most this much, such as 2G\n(default: in proportion to the captures' size)"},
-    {"help", 'h', NULL, rt_option_flag, FIELD(help), "print this help"},
-    {"version", 0, NULL, rt_option_flag, FIELD(version), "print the version"},
+    {"jobs", 'j', "N", parse_jobs, FIELD(jobs),
+     "read with up to this many threads (default: one for each processor)"},
+    {"help", 'h', NULL, rt_option_flag, FIELD(help), "show this help"},
+    {"version", 'V', NULL, rt_option_flag, FIELD(version), "show the version"},
     {0},
 };
 
@@ -62,6 +74,8 @@ bool rt_frontend_start(struct rt_frontend *frontend, int argc, char **argv, int 
     } else if (frontend->version) {
         printf("%s %s\n", frontend->program, RT_VERSION);
     }
+    if (fflush(stdout) || ferror(stdout))
+        *status = rt_frontend_finish(&(struct rt_output){.fd = -1}, "standard output", rt_errno());
     return !frontend->help && !frontend->version;
 }
 
@@ -172,7 +186,14 @@ struct rt_request rt_frontend_request(const struct rt_frontend *frontend, const 
         if (input->fd > STDIN_FILENO)
             lseek(input->fd, 0, SEEK_SET);
     }
-    return (struct rt_request){frontend->inputs, count, frontend->selection, *needs, show_reading, &progress};
+    return (struct rt_request){frontend->inputs,
+                               count,
+                               frontend->selection,
+                               *needs,
+                               show_reading,
+                               &progress,
+                               .jobs = frontend->jobs ? (unsigned)frontend->jobs
+                                                      : RT_MIN(rt_processor_count(), MOST_JOBS)};
 }
 
 /* Asking for a profile of events that weren't recorded is a mistake, but a run may be too short for a sample.

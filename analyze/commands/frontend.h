@@ -21,6 +21,7 @@ struct rt_frontend {
 
     struct rt_selection selection;
     uint64_t max_memory;
+    uint64_t jobs; /* 0 for one on each processor */
     bool help;
     bool version;
     char **operands; /* ends with NULL */

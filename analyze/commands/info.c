@@ -190,7 +190,13 @@ static int write_text(const struct rt_report *report)
     const struct rt_summary *summary = &report->analysis->summary;
     struct rt_buffer *out = &report->output->buffer;
     rt_buffer_printf(out, "Capture:   format %u.%u, %s, %s\n", summary->major, summary->minor,
-                     rt_format_size(summary->bytes).text, summary->damage_count ? "incomplete" : "complete");
+                     rt_format_size(summary->bytes).text,
+                     summary->damage_count   ? "incomplete"
+                     : summary->unread_bytes ? "finished"
+                                             : "complete");
+    if (summary->unread_bytes)
+        rt_buffer_put_string(out,
+                             "           not checked: this is what its writer noted; --full reads it all\n");
     if (summary->run_count > 1)
         rt_buffer_printf(out, "Duration:  %s in %zu runs\n",
                          rt_format_duration(rt_summary_duration(summary)).text, summary->run_count);
@@ -372,6 +378,7 @@ static int write_json(const struct rt_report *report)
     put_modules_json(report);
     put_counts_json(report);
     put_private_json(report);
+    rt_buffer_printf(out, "  \"checked\": %s,\n", summary->unread_bytes ? "false" : "true");
     rt_put_damage_json(out, summary);
     rt_buffer_put_string(out, "\n}\n");
     return 0;
@@ -380,7 +387,7 @@ static int write_json(const struct rt_report *report)
 const struct rt_command rt_info_command = {
     .name = "info",
     .description = "what was recorded, where and how completely, and what in it is private",
-    .needs = {.summary_only = true, .inventory = true},
+    .needs = {.summary_only = true, .trusts_synopses = true, .inventory = true},
     .usual_limit = 20,
     .write_text = write_text,
     .write_json = write_json,

@@ -37,7 +37,8 @@ static const struct rt_option options[] = {
     {"limit", 'n', "N", rt_option_count, offsetof(struct settings, limit),
      "list this many rows; 0 for all (default: 200 for tree, 10 for diff, all for errors, else 20)"},
     {"full", 0, NULL, rt_option_flag, offsetof(struct settings, full),
-     "list all rows, and in a tree every level of recursion"},
+     "list all rows, and in a tree every level of recursion;\nwith info, read and check all of a large "
+     "capture too"},
     {"follow", 'f', NULL, rt_option_flag, offsetof(struct settings, follow),
      "with top: keep showing the last seconds of a capture that is being written"},
     {"window", 0, "T", rt_option_duration, offsetof(struct settings, window),
@@ -87,6 +88,7 @@ static int run(const struct rt_command *command, struct rt_frontend *frontend,
     needs.limit = settings->full                   ? 0
                   : settings->limit == USUAL_LIMIT ? command->usual_limit
                                                    : settings->limit;
+    needs.trusts_synopses &= !settings->full;
     if (settings->json)
         needs.write_group = command->write_group_json;
     struct rt_analysis *analysis = rt_frontend_read(frontend, &needs);

@@ -5,15 +5,6 @@
 #include <inttypes.h>
 #include <string.h>
 
-static const char *const damage_kinds[] = {
-    [RT_DAMAGE_JUNK] = "junk",
-    [RT_DAMAGE_CHECKSUM] = "checksum",
-    [RT_DAMAGE_CUT] = "cut",
-    [RT_DAMAGE_MISSING] = "missing",
-    [RT_DAMAGE_MALFORMED] = "malformed",
-    [RT_DAMAGE_UNFINISHED] = "unfinished",
-};
-
 void rt_put_damage_text(struct rt_buffer *out, const struct rt_summary *summary)
 {
     size_t kept = rt_summary_damage_kept(summary);
@@ -37,7 +28,7 @@ void rt_put_damage_json(struct rt_buffer *out, const struct rt_summary *summary)
         rt_escape_json(out, summary->damage[index].file, strlen(summary->damage[index].file));
         rt_buffer_printf(
             out, ", \"kind\": \"%s\", \"offset\": %" PRIu64 ", \"size\": %" PRIu64 ", \"description\": ",
-            damage_kinds[damage->kind], damage->offset, damage->size);
+            rt_damage_name(damage->kind), damage->offset, damage->size);
         rt_escape_json(out, damage->description, strlen(damage->description));
         rt_buffer_put_byte(out, '}');
     }

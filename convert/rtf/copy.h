@@ -1,5 +1,6 @@
-/* Inside the rewriting of one run. rewrite.c walks its chunks, copy_threads.c cuts and copies their events,
- * and copy_members.c writes the metadata, processes and threads that those need.
+/* Inside the rewriting of one run. rewrite.c walks its chunks, copy_events.c cuts and copies their events,
+ * copy_threads.c keeps what is in force in each thread, and copy_members.c writes the metadata, processes and
+ * threads that those need.
  *
  * A thread is "joined" while the writer knows all that is in force in it. Before the selected time, and after
  * a gap, it isn't: its events only update what is kept here, which is restated when it joins. Ids kept here
@@ -14,6 +15,7 @@
 struct rt_copied_process {
     uint32_t key; /* the writer's; 0 until it is needed */
     bool has_exited;
+    bool exited_unseen;      /* before the selected time, in an epoch that wasn't read */
     uint64_t list_pieces[2]; /* those whose lists of retained objects, and of unfreed memory, are copied */
 };
 
@@ -85,6 +87,13 @@ void rt_copy_rename(struct rt_copy *copy, struct rt_copied_thread *thread, uint3
 struct rt_copied_thread *rt_copy_find_thread(struct rt_copy *copy, uint32_t key);
 /* Takes a stored event other than an end. After a call or a return, it also takes those that follow. */
 void rt_copy_event(struct rt_copy *copy, struct rt_reader *reader, struct rt_event *event);
+/* Writes an event whose ids are the reader's, unless its kind is dropped. `thread` may be NULL. */
+void rt_copy_put(struct rt_copy *copy, struct rt_copied_thread *thread, struct rt_event event);
+/* These keep up with what is in force, and return 0 or a negative errno. */
+int rt_copy_follow(struct rt_copied_thread *thread, const struct rt_reader *reader,
+                   const struct rt_event *event);
+int rt_copy_follow_call(struct rt_copied_thread *thread, bool is_call, uint32_t method);
+void rt_copy_join(struct rt_copy *copy, struct rt_copied_thread *thread);
 void rt_copy_join_all(struct rt_copy *copy);
 /* Nothing is known of any thread from `begin` to `end`, nor what is in force afterwards. */
 void rt_copy_skip_gap(struct rt_copy *copy, uint64_t begin, uint64_t end);

@@ -145,8 +145,9 @@ static void start_chunk(struct walk *walk, const struct rt_chunk *chunk)
             flush(walk, chunk->first_time, true);
         walk->has_gap = false;
     }
-    if (is_inside &&
-        (rt_writer_is_full(copy->writer) || chunk->first_time >= walk->flushed_at + EPOCH_DURATION))
+    /* All chunks of an import without times begin at its start. */
+    if ((!is_first && chunk->first_time < copy->until && rt_writer_is_full(copy->writer)) ||
+        (is_inside && chunk->first_time >= walk->flushed_at + EPOCH_DURATION))
         flush(walk, chunk->first_time, false);
     walk->chunk = *chunk;
     walk->reached = RT_MAX(walk->reached, chunk->last_time);
@@ -232,6 +233,56 @@ static int copy_extent(struct walk *walk, const struct rt_extent *extent, struct
     return result;
 }
 
+/* Takes of some epochs, which are outside the selected time, only what is kept wherever it was. */
+static void pass_over(struct walk *walk, const struct rt_synopsis *synopsis, size_t first, size_t after)
+{
+    struct rt_copy *copy = &walk->copy;
+    if (first == after)
+        return;
+    walk->restates = true;
+    start_chunk(walk, &(struct rt_chunk){.sequence = synopsis->epochs[first].sequence,
+                                         .first_time = synopsis->epochs[first].first_time,
+                                         .last_time = synopsis->epochs[after - 1].last_time});
+    walk->chunk.sequence = synopsis->epochs[after].sequence - 1;
+    copy->translator->reader = synopsis->tables;
+    rt_translator_forget(copy->translator);
+    for (size_t row = synopsis->epochs[first].first_thread; row < synopsis->epochs[after].first_thread; row++)
+        take_row(walk, &synopsis->threads[row]);
+    for (size_t index = 0; index < synopsis->remark_count && !copy->failure; index++) {
+        struct rt_event event = synopsis->remarks[index].event;
+        if (synopsis->remarks[index].epoch < first || synopsis->remarks[index].epoch >= after ||
+            (event.kind == RT_EVENT_LOST && !event.lost.count))
+            continue;
+        uint32_t process = event.kind == RT_EVENT_PROCESS_EXIT && event.time <= copy->since
+                               ? rt_survey_find(&copy->run->processes, event.process_exit.process)
+                               : 0;
+        if (process)
+            copy->processes[process - 1].exited_unseen = true;
+        take_event(walk, synopsis->tables, &event);
+    }
+}
+
+static int copy_piece(struct walk *walk, const struct rt_extent *piece, struct rt_error *error)
+{
+    const struct rt_synopsis *synopsis = piece->synopsis;
+    int result = 0;
+    if (walk->has_chunk && piece->last_sequence <= walk->chunk.sequence)
+        return 0;
+    pass_over(walk, synopsis, 0, piece->selected.first);
+    for (size_t index = piece->selected.first;
+         !result && !walk->copy.failure && index < piece->selected.after; index++) {
+        const struct rt_synopsis_epoch *epoch = &synopsis->epochs[index];
+        struct rt_extent extent = *piece;
+        extent.offset = epoch->offset;
+        extent.size = epoch[1].offset - epoch->offset;
+        extent.last_sequence = epoch[1].sequence - 1;
+        result = copy_extent(walk, &extent, error);
+    }
+    if (!result)
+        pass_over(walk, synopsis, piece->selected.after, synopsis->epoch_count);
+    return result;
+}
+
 static void finish_threads(struct rt_copy *copy)
 {
     for (size_t index = 0; index < copy->run->threads.count; index++) {
@@ -299,12 +350,12 @@ static unsigned list_edits(const struct rt_copy *copy)
 static unsigned choose_lists(struct rt_copy *copy)
 {
     const struct rt_surveyed_run *run = copy->run;
-    unsigned listed = 0;
+    unsigned listed = (run->events[RT_EVENT_RETAINED] ? RT_EDIT_DROPPED_RETAINED : 0) |
+                      (run->events[RT_EVENT_LEAKED] ? RT_EDIT_DROPPED_LEAKED : 0);
     unsigned kept = 0;
     for (size_t index = 0; index < run->list_count; index++) {
         const struct rt_stock_list *list = &run->lists[index];
         unsigned edit = list->is_leaked ? RT_EDIT_DROPPED_LEAKED : RT_EDIT_DROPPED_RETAINED;
-        listed |= edit;
         if (list->time < copy->since || list->time >= copy->until)
             continue;
         uint64_t *piece = &copy->processes[list->process].list_pieces[list->is_leaked];
@@ -367,7 +418,7 @@ static int copy_run(struct walk *walk, struct rt_error *error)
     walk->flushed_at = copy->floor;
     walk->unknown_before = copy->rewrite->unknown_events;
     for (size_t index = 0; !result && !copy->failure && index < copy->run->extent_count; index++)
-        result = copy_extent(walk, &extents[index], error);
+        result = (extents[index].synopsis ? copy_piece : copy_extent)(walk, &extents[index], error);
     if (!result && !copy->failure && !copy->translator->failed)
         finish(walk);
     if (!result)

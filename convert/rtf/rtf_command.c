@@ -6,12 +6,10 @@
 #include "fitting.h"
 
 #include <string.h>
+#include <sys/stat.h>
 
 #define USUAL_LEVEL 9
 #define MOST_WARNINGS 8
-/* Copying holds one epoch's tables twice and no events, so it doesn't grow with the file as an analysis does.
- */
-#define USUAL_BUDGET (UINT64_C(1) << 30)
 
 int rt_rtf_parse_size(const char *value, void *field, struct rt_error *error)
 {
@@ -124,6 +122,14 @@ static int conclude(const struct rt_rewrite *rewrite, struct rt_output_file *des
                   : RT_STATUS_DONE;
 }
 
+static uint64_t size_of(const struct rt_input *input)
+{
+    struct stat status;
+    return (input->fd < 0 ? stat(input->name, &status) : fstat(input->fd, &status))
+               ? 0
+               : (uint64_t)status.st_size;
+}
+
 int rt_rtf_convert(const struct rt_frontend *frontend, const struct rt_rtf_settings *settings,
                    struct rt_output_file *destination, const char *name)
 {
@@ -133,9 +139,10 @@ int rt_rtf_convert(const struct rt_frontend *frontend, const struct rt_rtf_setti
     struct rt_buffer notice = {0};
     struct rt_error error;
     size_t count = 0;
+    uint64_t bytes = 0;
     while (frontend->operands[count])
-        count++;
-    rt_budget_set((size_t)RT_MIN(frontend->max_memory ? frontend->max_memory : USUAL_BUDGET, SIZE_MAX));
+        bytes += size_of(&frontend->inputs[count++]);
+    rt_frontend_set_budget(frontend, bytes);
     int result = rt_survey_read(&survey, frontend->inputs, count, &error);
     if (!result)
         result = write_capture(&rewrite, settings->max_size, &notice, &error);

@@ -3,6 +3,8 @@
 #include "budget.h"
 #include "fail.h"
 #include "io.h"
+#include "seeking.h"
+#include "units.h"
 
 #include <fcntl.h>
 #include <stdlib.h>
@@ -19,6 +21,7 @@ struct cursor {
     struct rt_extent *extent;
     uint64_t early_faults; /* met before any run */
     uint32_t recent_thread;
+    struct rt_synopses synopses;
 };
 
 static void free_members(struct rt_surveyed_members *members)
@@ -35,6 +38,8 @@ void rt_survey_free(struct rt_survey *survey)
         free_members(&survey->runs[index].processes);
         free_members(&survey->runs[index].threads);
     }
+    for (size_t index = 0; index < survey->extent_count; index++)
+        rt_synopsis_free(survey->extents[index].synopsis);
     rt_free(survey->runs);
     rt_free(survey->extents);
     rt_interner_free(&survey->run_ids);
@@ -86,7 +91,8 @@ static int note_chunk(struct rt_survey *survey, struct cursor *cursor, const str
         return -ENOMEM;
     struct rt_surveyed_run *run = cursor->run = &survey->runs[number - 1];
     survey->run_count = RT_MAX(survey->run_count, number);
-    if (chunk->starts_run || chunk->starts_epoch || !cursor->extent) {
+    if (chunk->starts_run || chunk->starts_epoch || !cursor->extent ||
+        survey->extents[survey->extent_count - 1].synopsis) {
         uint64_t piece = chunk->starts_run || !cursor->extent
                              ? chunk->first_time
                              : survey->extents[survey->extent_count - 1].piece;
@@ -239,6 +245,34 @@ static int note_event(struct rt_survey *survey, struct cursor *cursor, const str
     }
 }
 
+/* If a piece with a synopsis begins with this chunk, takes that for all of it. */
+static int pass_piece(struct rt_survey *survey, struct cursor *cursor, const struct rt_chunk *chunk)
+{
+    struct rt_synopsis *synopsis = rt_synopses_take(&cursor->synopses, chunk->offset);
+    /* The copy has to count the events that it doesn't know. */
+    if (!synopsis || synopsis->stored[RT_EVENT_UNKNOWN] || cursor->extent->offset != chunk->offset) {
+        rt_synopsis_free(synopsis);
+        return 0;
+    }
+    struct rt_surveyed_run *run = cursor->run;
+    struct rt_extent *extent = cursor->extent;
+    extent->synopsis = synopsis;
+    extent->last_sequence = synopsis->last.sequence;
+    extent->chunks = extent->last_sequence - extent->first_sequence + 1;
+    extent->size = synopsis->epochs[synopsis->epoch_count].offset - extent->offset;
+    run->end = RT_MAX(run->end, synopsis->last.last_time);
+    run->time_bits |= synopsis->time_units;
+    for (size_t kind = 0; kind < RT_COUNT(run->events); kind++)
+        run->events[kind] = rt_add_capped(run->events[kind], synopsis->stored[kind]);
+    int result = note_run(survey, cursor, synopsis->run);
+    for (size_t index = 0; !result && index < synopsis->process_count; index++)
+        result = note_process(survey, cursor, &synopsis->processes[index]);
+    for (size_t index = 0; !result && index < synopsis->thread_count; index++)
+        result = note_thread(survey, cursor, &synopsis->threads[index]);
+    rt_reader_seek(cursor->reader, extent->offset + extent->size, &synopsis->last);
+    return result;
+}
+
 int rt_survey_open(const struct rt_input *input, uint64_t offset, int *fd, struct rt_reader **reader,
                    struct rt_error *error)
 {
@@ -263,7 +297,8 @@ static int read_events(struct rt_survey *survey, struct cursor *cursor, struct r
     struct rt_event event;
     int result;
     while ((result = rt_reader_next(cursor->reader, &event, error)) > 0)
-        if (note_event(survey, cursor, &event) || survey->names.failed)
+        if (note_event(survey, cursor, &event) ||
+            (event.kind == RT_EVENT_CHUNK && pass_piece(survey, cursor, event.chunk)) || survey->names.failed)
             return rt_fail_memory(error);
     survey->bytes += rt_reader_offset(cursor->reader);
     return result ? rt_fail(error, result, "%s: %s", survey->inputs[cursor->input].name, error->message) : 0;
@@ -297,22 +332,73 @@ static void sort_extents(struct rt_survey *survey)
     }
 }
 
-int rt_survey_read(struct rt_survey *survey, const struct rt_input *inputs, size_t count,
-                   struct rt_error *error)
+static int find_lists(struct cursor *cursor, uint64_t size, struct rt_error *error)
+{
+    struct rt_event event;
+    int result;
+    rt_reader_stop_at(cursor->reader, size);
+    while ((result = rt_reader_next(cursor->reader, &event, error)) > 0)
+        if (rt_event_is_stock(event.kind) && note_stock(cursor, &event))
+            return rt_fail_memory(error);
+    return result;
+}
+
+/* Only now is the run's start known, from which the cut counts. -EAGAIN if the epochs in the cut are damaged.
+ */
+static int select_epochs(struct rt_survey *survey, struct rt_extent *extent, struct rt_error *error)
+{
+    const struct rt_synopsis *synopsis = extent->synopsis;
+    const struct rt_selection *selection = &survey->selection;
+    struct cursor cursor = {extent->input, .run = &survey->runs[extent->run], .extent = extent};
+    uint64_t start = cursor.run->run.start;
+    extent->selected =
+        rt_synopsis_select(synopsis, selection->since ? rt_add_capped(start, selection->since) : 0,
+                           selection->until ? rt_add_capped(start, selection->until) : UINT64_MAX);
+    uint64_t offset = synopsis->epochs[extent->selected.first].offset;
+    uint64_t size = synopsis->epochs[extent->selected.after].offset - offset;
+    int fd;
+    int result = rt_survey_open(&survey->inputs[extent->input], offset, &fd, &cursor.reader, error);
+    if (!result && !rt_synopsis_check(synopsis, fd, extent->selected, NULL))
+        result = -EAGAIN;
+    if (!result && size && (synopsis->stored[RT_EVENT_RETAINED] || synopsis->stored[RT_EVENT_LEAKED]))
+        result = find_lists(&cursor, size, error);
+    rt_survey_close(&fd, &cursor.reader);
+    return result;
+}
+
+static int read_inputs(struct rt_survey *survey, size_t count, bool uses_synopses, struct rt_error *error)
 {
     int result = 0;
-    survey->inputs = inputs;
     for (uint32_t index = 0; !result && index < count; index++) {
         struct cursor cursor = {index};
         int fd;
-        result = rt_survey_open(&inputs[index], 0, &fd, &cursor.reader, error);
+        result = rt_survey_open(&survey->inputs[index], 0, &fd, &cursor.reader, error);
+        if (!result && uses_synopses)
+            rt_synopses_find(&cursor.synopses, fd, rt_seekable_size(fd));
         if (!result)
             result = read_events(survey, &cursor, error);
+        rt_synopses_free(&cursor.synopses);
         rt_survey_close(&fd, &cursor.reader);
     }
     if (!result)
         sort_extents(survey);
+    for (size_t index = 0; !result && index < survey->extent_count; index++)
+        if (survey->extents[index].synopsis)
+            result = select_epochs(survey, &survey->extents[index], error);
     return result;
+}
+
+int rt_survey_read(struct rt_survey *survey, const struct rt_input *inputs, size_t count,
+                   struct rt_error *error)
+{
+    survey->inputs = inputs;
+    bool is_cut = survey->selection.since || survey->selection.until;
+    int result = read_inputs(survey, count, is_cut, error);
+    if (result != -EAGAIN || !is_cut)
+        return result;
+    rt_survey_free(survey);
+    *survey = (struct rt_survey){inputs, survey->selection, survey->progress};
+    return read_inputs(survey, count, false, error);
 }
 
 bool rt_survey_selects(const struct rt_survey *survey, const struct rt_surveyed_run *run,

@@ -5,8 +5,9 @@
 
 #include "analysis.h"
 #include "interner.h"
+#include "synopsis.h"
 
-/* One epoch, as far as one file has it. */
+/* One epoch, as far as one file has it; or in a cut, a whole piece that has a synopsis. */
 struct rt_extent {
     uint32_t run;
     uint32_t input;
@@ -17,6 +18,8 @@ struct rt_extent {
     uint32_t chunks;
     uint64_t size;
     bool restates; /* its first chunk survives */
+    struct rt_synopsis *synopsis;
+    struct rt_epoch_range selected; /* those of its epochs that the cut needs, which are intact */
 };
 
 /* A process or a thread, as its last row has it. Its texts are ids in the survey. */

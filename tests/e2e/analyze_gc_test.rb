@@ -58,4 +58,15 @@ class AnalyzeGcTest < OfflineTest
     assert_match(/GC wasn't traced.*--trace gc/, tool!("rt-analyze", "gc", shop_capture).out)
     assert_equal [false, 0], analyze("gc", "app.rtf").values_at("traced", "count")
   end
+
+  def test_probes_trace_gc_only_if_they_name_all_four_edges
+    { "--probe 'usdt:ruby:gc__*'" => true, "'--probe=usdt:libruby:*:*'" => true,
+      "--probe 'usdt:ruby:gc__mark*' --probe 'usdt:ruby:gc__sweep*'" => true,
+      "--probe 'usdt:ruby:gc__mark*'" => false, "--probe 'usdt:python:gc__*'" => false,
+      "--probe 'uprobe:ruby:gc__*'" => false }.each do |options, traced|
+      capture(options: options) { finish(10) }
+      assert_match(traced ? /No GC pauses/ : /wasn't traced/, tool!("rt-analyze", "gc", "app.rtf").out,
+                   options)
+    end
+  end
 end

@@ -17,7 +17,7 @@ class AnalyzeTest < OfflineTest
 
   def test_info
     info = analyze("info", shop_capture)
-    assert_equal ["1.4", true, 1, 1000 * MS],
+    assert_equal ["1.5", true, 1, 1000 * MS],
                  info.values_at("format_version", "complete", "runs", "duration_ns")
     assert_equal [{ "commit" => "abc123" }, { "host" => "testhost" }, {}],
                  info.values_at("meta", "system", "lost")

@@ -278,6 +278,26 @@ class FormatTest < ToolTest
     end
   end
 
+  def test_a_synopsis
+    tool!("write_golden")
+    [golden("synopsis", "1.5"), File.binread(path("synopsis.rtf"))].each do |bytes|
+      capture = CaptureReader.parse(bytes)
+      synopsis, = capture.synopses
+      assert_equal [3, 0, 13], capture.chunks.map(&:flags)
+      assert_equal [[capture.chunks.last.offset, 2, 0, 2000, 1, 1], [0, 1, 1800, 3000, 1, 1]],
+                   synopsis.epochs.map(&:to_a)
+      assert_equal Listing.rows(capture.runs.first), Listing.rows(synopsis.run)
+      assert_equal({ return: [1, 1], sample: [1, 3], call_stack: [2, 1], process_exit: [1, 1], lost: [2, 2],
+                     notice: [1, 1], end: [1, 1], log: [1, 1], syscall: [1, 1] }, synopsis.counts)
+      assert_equal [[:lost, :reason, "full"], [:log, :text, "hello"], [:syscall, :name, "read"],
+                    [:notice, :text, "careful"], [:end, :reason, "done"]], synopsis.uses
+      assert_equal([[0, "t0 300 lost 5 full"], [1, "t0 2700 notice careful"],
+                    [1, "t0 2900 process_exit 1 1 7"], [1, "t0 3000 end done"]],
+                   synopsis.remarks.map { |epoch, event| [epoch, Listing.event(event)] })
+    end
+    assert_equal read(golden("events", "1.4")), read(golden("events", "1.5"))
+  end
+
   def test_the_kinds_of_exact_tracing
     bytes = golden("traced", "1.1")
     assert_equal [TRACED], read(bytes).map(&:events)
@@ -409,7 +429,7 @@ class FormatTest < ToolTest
   def test_the_writer_still_says_the_same
     tool!("write_golden")
     [%w[events], %w[names], %w[deep], %w[joined], %w[traced 1.1], %w[native 1.2], %w[kernel 1.3],
-     %w[imported 1.4]].each do |name, *version|
+     %w[imported 1.4], %w[synopsis 1.5]].each do |name, *version|
       assert_equal read(golden(name, *version)), read(File.binread(path("#{name}.rtf"))), name
     end
   end

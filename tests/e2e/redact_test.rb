@@ -124,7 +124,7 @@ class RedactTest < OfflineTest
     File.binwrite(path("other.zst"), [0x184D2A57, 76].pack("V2") + ("x" * 76))
     magic = ["file", "-b", "-m", File.join(ROOT, "schema/rtrace.magic")]
     result = execute(*magic, shop_capture, File.join(ROOT, "tests/golden/1.0/plain.rtf"))
-    assert_equal ["rtrace capture, format 1.4\nrtrace capture, format 1.0\n", ""], [result.out, result.err]
+    assert_equal ["rtrace capture, format 1.5\nrtrace capture, format 1.0\n", ""], [result.out, result.err]
     assert_equal "application/x-rtrace\n", execute(*magic, "--mime-type", "app.rtf").out
     refute_match(/rtrace/, execute(*magic, "letter.rtf", "other.zst").out)
   end

@@ -17,7 +17,7 @@ module CaptureReader
   class Malformed < StandardError; end
 
   # `damage` lists :junk, :cut, :checksum, :malformed, :missing and :unfinished, in the order met.
-  Capture = Struct.new(:runs, :chunks, :damage) do
+  Capture = Struct.new(:runs, :chunks, :damage, :synopses) do
     # Those of the given kinds, or all. Each thread's are in time order.
     def events(*kinds)
       all = runs.flat_map(&:events)
@@ -378,6 +378,66 @@ module CaptureReader
     end
   end
 
+  # What the last chunk of a large piece says of it. `run` has its metadata and its last rows.
+  class Synopsis < Payload
+    Epoch = Struct.new(:bytes, :chunks, :first_time, :last_time, :unit, :thread_rows)
+    OWN_BLOCKS = { 12 => :add_epochs, 13 => :add_counts, 14 => :add_uses, 15 => :add_remarks }.freeze
+
+    # `counts` maps a kind to how many are stored and count. A use is [kind, field, text], and a remark
+    # [epoch, event].
+    attr_reader :run, :epochs, :counts, :uses, :remarks
+
+    def self.within(payload)
+      until payload.done?
+        type = payload.varint
+        block = payload.sized
+        return new(block) if type == 11
+      end
+    end
+
+    def initialize(block)
+      super(Run.new(meta: {}, facts: {}, processes: {}, threads: {}, events: []), Tables.new)
+      @epochs = []
+      @counts = {}
+      @uses = []
+      @remarks = []
+      read(block)
+    end
+
+    private
+
+    def read_block(type, block)
+      OWN_BLOCKS.key?(type) ? send(OWN_BLOCKS[type], block) : super
+    end
+
+    def add_epochs(block)
+      block.each_row(6) do |bytes, chunks, step, span, unit, thread_rows|
+        last = step + (epochs.last&.last_time || 0)
+        epochs << Epoch.new(bytes, chunks, last - span, last, unit, thread_rows)
+      end
+    end
+
+    def add_counts(block)
+      block.each_row(3) do |code, stored, counted|
+        counts[{ 0 => :return, 64 => :call }[code] || KINDS.dig(code, 0)] = [stored, counted]
+      end
+    end
+
+    def add_uses(block)
+      block.each_row(2) do |column, string|
+        uses << [*KINDS[column / 16]&.values_at(0, (column % 16) + 1), @tables.string(string)]
+      end
+    end
+
+    def add_remarks(block)
+      block.each_row(7) do |epoch, code, time, _on_thread, *values|
+        kind, *names = KINDS[code]
+        fields = names.zip(values).to_h { |name, value| [name, resolve(kind, name, value)] }
+        remarks << [epoch, Event.new(kind, time, nil, fields)]
+      end
+    end
+  end
+
   # Finds the chunks, and sorts them into runs and epochs.
   class Parser
     FRAME_MAGIC = [0x184D2A57].pack("V")
@@ -385,12 +445,13 @@ module CaptureReader
     STARTS_EPOCH = 1
     STARTS_PIECE = 2
     ENDS_PIECE = 4
+    HAS_SYNOPSIS = 8
 
     attr_reader :capture
 
     def initialize(bytes)
       @bytes = bytes
-      @capture = Capture.new([], [], [])
+      @capture = Capture.new([], [], [], [])
       chunk = find_header(0) or raise Refused, "not a capture"
       capture.damage << :junk if chunk.offset.positive?
       chunk = read_chunk(chunk) while chunk
@@ -460,6 +521,7 @@ module CaptureReader
       Payload.new(run, @tables).read(Cursor.new(plain))
       @piece_open = false if chunk.flags.anybits?(ENDS_PIECE)
       capture.chunks << chunk
+      capture.synopses << Synopsis.within(Cursor.new(plain)) if chunk.flags.anybits?(HAS_SYNOPSIS)
     rescue Malformed
       capture.damage << :malformed
     end

@@ -19,6 +19,7 @@ static struct rt_writer *writer;
 static struct rt_buffer file;
 static size_t chunk_ends[16];
 static size_t chunk_count;
+static uint64_t synopsis_from;
 
 static int collect(void *context, const void *bytes, size_t size)
 {
@@ -66,7 +67,8 @@ static void begin(uint8_t id, uint32_t time_unit, uint64_t start)
                                         .write = collect,
                                         .context = &file,
                                         .time_unit = time_unit,
-                                        .epoch_duration = 2000};
+                                        .epoch_duration = 2000,
+                                        .synopsis_from = synopsis_from};
     memset(options.id, id, sizeof options.id);
     struct rt_error error;
     if (rt_writer_new(&options, &run, &writer, &error))
@@ -302,6 +304,29 @@ static void write_names(void)
     save("deep.rtf");
 }
 
+/* What version 1.5 added. */
+static void write_synopsis(void)
+{
+    synopsis_from = 1;
+    begin(0x97, 1, 0);
+    synopsis_from = 0;
+    uint32_t stack = push(0, "work", 2);
+    EMIT(1, 100, SAMPLE, .sample = {0, 100, stack, RT_STATE_CPU, 3});
+    EMIT(1, 200, CALL_STACK, .call_stack = {0, stack});
+    EMIT(0, 300, LOST, .lost = {2, rt_writer_string(writer, rt_text_of("full"))});
+    rt_writer_flush(writer, 1000);
+    EMIT(0, 1400, LOST, .lost = {3, rt_writer_string(writer, rt_text_of("full"))});
+    EMIT(1, 1500, LOG, .log = {rt_writer_string(writer, rt_text_of("hello"))});
+    rt_writer_flush(writer, 2000);
+    rt_writer_thread(writer, &(struct rt_thread){1, 1, 100, 1, rt_text_of("worker")});
+    EMIT(1, 2500, SYSCALL, .syscall = {.late = 700, .name = rt_writer_string(writer, rt_text_of("read"))});
+    EMIT(1, 2600, RETURN);
+    EMIT(0, 2700, NOTICE, .notice = {rt_writer_string(writer, rt_text_of("careful"))});
+    EMIT(0, 2900, PROCESS_EXIT, .process_exit = {1, RT_EXIT_CODE, 7});
+    finish(3000, "done");
+    save("synopsis.rtf");
+}
+
 /* Five chunks: two epochs of two, then the end. Each sample's stack is built on one from the chunk before. */
 static void write_plain(void)
 {
@@ -384,6 +409,7 @@ int main(void)
     write_native();
     write_kernel();
     write_imported();
+    write_synopsis();
     write_names();
     write_damaged();
     write_foreign("newer-minor.rtf", (struct rt_header){.major = 1, .minor = 999}, 12);

@@ -7,8 +7,12 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#ifdef __cplusplus
+extern "C" {
+#endif
+
 #define RT_FORMAT_MAJOR 1
-#define RT_FORMAT_MINOR 4
+#define RT_FORMAT_MINOR 5
 
 /* Limits. A writer stays within them and a reader refuses a file that doesn't. */
 #define RT_MAX_PAYLOAD (UINT32_C(64) << 20) /* bytes in a chunk, compressed or not */
@@ -46,6 +50,7 @@ struct rt_method {
     struct rt_text module;   /* the path of the program or library */
     struct rt_text build_id; /* of that, in hexadecimal */
     uint64_t offset;         /* the function's address in it, as addr2line takes it */
+    uint64_t reserved[2];    /* for later versions: zeros */
 };
 
 struct rt_frame {
@@ -78,6 +83,7 @@ struct rt_run {
     uint64_t sample_period;    /* as asked for; 0 if nothing was sampled */
     const struct rt_meta *meta;
     size_t meta_count;
+    uint64_t reserved[4]; /* for later versions: zeros */
 };
 
 /* Processes and threads have keys that are unique in their run, because pids and tids get reused. */
@@ -89,6 +95,7 @@ struct rt_process {
     struct rt_text command;
     struct rt_text runtime; /* "ruby 3.1.2" */
     struct rt_text jit;     /* "yjit", or empty */
+    uint64_t reserved[4];   /* for later versions: zeros */
 };
 
 struct rt_thread {
@@ -97,6 +104,7 @@ struct rt_thread {
     uint32_t tid;     /* 0 if it has no kernel thread of its own */
     uint32_t namespace_tid;
     struct rt_text name;
+    uint64_t reserved[4]; /* for later versions: zeros */
 };
 
 enum rt_state {
@@ -385,6 +393,25 @@ struct rt_event {
     };
 };
 
+/* How many events of the recording this one stands for: none if it is restated. */
+static inline uint64_t rt_event_count(const struct rt_event *event)
+{
+    switch (event->kind) {
+    case RT_EVENT_SAMPLE:
+        return event->sample.count;
+    case RT_EVENT_CALL_STACK:
+        return !event->call_stack.restated;
+    case RT_EVENT_FIBER:
+        return !event->fiber.restated;
+    case RT_EVENT_THREAD_STATE:
+        return !event->state.restated;
+    case RT_EVENT_SPAN_BEGIN:
+        return !event->span_begin.restated;
+    default:
+        return 1;
+    }
+}
+
 /* Whether events of this kind list what a process still holds. */
 static inline bool rt_event_is_stock(enum rt_event_kind kind)
 {
@@ -428,5 +455,9 @@ size_t rt_event_strings(const struct rt_event *event, struct rt_string_field fie
 
 /* "sample", "call", "thread_start", ...; NULL for a kind that is never stored. */
 const char *rt_event_name(enum rt_event_kind kind);
+
+#ifdef __cplusplus
+}
+#endif
 
 #endif

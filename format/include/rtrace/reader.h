@@ -12,8 +12,13 @@
 #include <rtrace/error.h>
 #include <sys/types.h>
 
+#ifdef __cplusplus
+extern "C" {
+#endif
+
 struct rt_reader;
 
+/* This and rt_damage belong to the reader, and a later version may add members at their ends. */
 struct rt_chunk {
     uint64_t offset; /* in the file */
     uint64_t size;
@@ -45,6 +50,9 @@ struct rt_damage {
     uint64_t size;         /* bytes that were of no use */
     char description[256]; /* a sentence for the user, with the missing times where they are known */
 };
+
+/* "junk", "checksum", ... */
+const char *rt_damage_name(enum rt_damage_kind kind);
 
 /* `fd` stays the caller's. Reads nothing yet. Free the reader with rt_reader_free. */
 int rt_reader_new(int fd, struct rt_reader **reader, struct rt_error *error);
@@ -88,5 +96,9 @@ uint64_t rt_reader_offset(const struct rt_reader *reader);
 
 /* Whether a file that starts with these bytes is a capture. 16 are enough. */
 bool rt_is_capture(const void *bytes, size_t size);
+
+#ifdef __cplusplus
+}
+#endif
 
 #endif

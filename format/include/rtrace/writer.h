@@ -11,9 +11,13 @@
 #include <rtrace/capture.h>
 #include <rtrace/error.h>
 
+#ifdef __cplusplus
+extern "C" {
+#endif
+
 struct rt_writer;
 
-/* Zero means the default. */
+/* Zero means the default. A member that this version lacks must be zero. */
 struct rt_writer_options {
     size_t size; /* sizeof this struct */
     int fd;      /* stays the caller's */
@@ -25,6 +29,7 @@ struct rt_writer_options {
     int level;               /* of zstd: 3, but 1 for the chunks of a busy trace */
     uint64_t epoch_duration; /* 30 s */
     uint64_t epoch_events;   /* 4 million */
+    uint64_t synopsis_from;  /* a piece of so many bytes ends with a synopsis: 4 MiB */
 };
 
 /* Copies what it needs from both structs. Free the writer with rt_writer_free. */
@@ -78,7 +83,13 @@ uint32_t rt_writer_epoch(const struct rt_writer *writer);
 uint32_t rt_writer_carry_stack(struct rt_writer *writer, uint32_t stack);
 
 uint64_t rt_writer_bytes_written(const struct rt_writer *writer);
+/* About the most that rt_writer_finish adds to the last chunk, for whoever keeps room for it on a disk. */
+size_t rt_writer_synopsis_size(const struct rt_writer *writer);
 /* 0, or the first failure with its explanation. */
 int rt_writer_error(const struct rt_writer *writer, struct rt_error *error);
+
+#ifdef __cplusplus
+}
+#endif
 
 #endif
