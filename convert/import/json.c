@@ -2,6 +2,7 @@
 
 #include "budget.h"
 #include "importer.h"
+#include "json_memory.h"
 #include "scanner.h"
 #include "traced.h"
 
@@ -31,6 +32,7 @@ struct level {
 struct parser {
     struct rt_import *import;
     yajl_handle handle;
+    struct rt_json_memory memory;
     struct step steps[MOST_STEPS];
     uint8_t step_count;
     void *states[MOST_FORMATS]; /* by importer */
@@ -98,13 +100,14 @@ static int deliver(struct parser *parser, uint8_t id, enum rt_json_type type, st
 {
     const struct step *step = &parser->steps[id];
     const struct rt_importer *importer = rt_importers[step->importer];
-    parser->silence = 0;
+    size_t consumed = RT_MIN(yajl_get_bytes_consumed(parser->handle), parser->piece.size);
+    parser->silence = parser->piece.size - consumed;
     parser->awaits_value = false;
     if (!step->route || (parser->proven && parser->proven != importer))
         return 1;
     if (step->route->is_proof)
         parser->proven = importer;
-    count_lines(parser, yajl_get_bytes_consumed(parser->handle));
+    count_lines(parser, consumed);
     importer->json->take(parser->import, parser->states[step->importer],
                          &(struct rt_json_value){step->route->id, type, text, step->route->path});
     return !parser->import->failure;
@@ -193,9 +196,9 @@ static void restart(struct parser *parser)
 {
     static const yajl_callbacks callbacks = {on_null,   on_boolean, NULL,     NULL,     on_number, on_string,
                                              on_object, on_key,     on_close, on_array, on_close};
-    if (parser->handle)
-        yajl_free(parser->handle);
-    parser->handle = yajl_alloc(&callbacks, NULL, parser);
+    yajl_alloc_funcs functions = rt_json_memory_functions(&parser->memory);
+    rt_json_memory_free(&parser->memory);
+    parser->handle = yajl_alloc(&callbacks, &functions, parser);
     yajl_config(parser->handle, yajl_dont_validate_strings, 1);
     parser->is_muted = true;
     for (size_t level = 0; level < parser->depth; level++) {
@@ -242,9 +245,40 @@ static void parse_piece(struct parser *parser, struct rt_text piece)
         restart(parser);
         piece = rt_text_after(piece, consumed - 1);
     }
-    /* yajl holds a whole token, and outside the budget. */
     if (parser->silence > RT_LONGEST_TOKEN)
         rt_import_fail(parser->import, "a string is longer than any real profile's");
+}
+
+/* yajl goes over an unfinished token again with each piece, so the pieces must grow as that does. */
+static int read_piece(struct parser *parser)
+{
+    struct rt_source *source = parser->import->source;
+    size_t wanted = RT_MIN(parser->silence, RT_LONGEST_TOKEN - parser->silence);
+    int more;
+    source->position = source->text.size;
+    do
+        more = rt_source_more(source);
+    while (more > 0 && rt_source_ahead(source).size <= wanted);
+    return more < 0 ? more : rt_source_ahead(source).size > 0;
+}
+
+static void parse_source(struct parser *parser)
+{
+    struct rt_import *import = parser->import;
+    if (setjmp(parser->memory.exhausted)) {
+        rt_import_check(import, -ENOMEM);
+        return;
+    }
+    restart(parser);
+    import->line = 1;
+    for (int more = 1; more > 0 && !import->failure;) {
+        parse_piece(parser, rt_source_ahead(import->source));
+        more = import->failure ? 0 : read_piece(parser);
+        rt_import_check(import, more);
+    }
+    parser->piece = rt_text_of("");
+    if (!import->failure && !parser->depth && yajl_complete_parse(parser->handle) != yajl_status_ok)
+        explain(parser);
 }
 
 static void finish(struct parser *parser)
@@ -277,14 +311,7 @@ void rt_json_read(struct rt_import *import)
              route++)
             rt_import_check(import, add_route(&parser, index, route));
     }
-    restart(&parser);
-    import->line = 1;
-    for (int more = 1; more > 0 && !import->failure;) {
-        parse_piece(&parser, rt_source_ahead(import->source));
-        import->source->position = import->source->text.size;
-        more = import->failure ? 0 : rt_source_more(import->source);
-        rt_import_check(import, more);
-    }
+    parse_source(&parser);
     if (!import->failure)
         finish(&parser);
     for (size_t index = 0; rt_importers[index]; index++) {
@@ -292,7 +319,7 @@ void rt_json_read(struct rt_import *import)
             rt_importers[index]->json->free(parser.states[index]);
         rt_free(parser.states[index]);
     }
-    yajl_free(parser.handle);
+    rt_json_memory_free(&parser.memory);
     rt_buffer_free(&parser.key);
 }
 
