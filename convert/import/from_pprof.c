@@ -1,6 +1,7 @@
 /* pprof's protocol buffer. Its parts come in any order and refer to each other, so its bytes are kept, and
  * walked once for each kind of part. */
 #include "budget.h"
+#include "effort.h"
 #include "importer.h"
 #include "privacy.h"
 #include "traced.h"
@@ -57,6 +58,7 @@ struct reader {
     size_t column_count;
     size_t column_of[RT_MEASURE_KIND_COUNT]; /* plus 1 */
     struct column period;
+    uint64_t effort;
 
     uint32_t *frames; /* of all locations, innermost first, and a 0 after each location's */
     size_t frame_count;
@@ -122,15 +124,19 @@ static struct numbers find(struct reader *reader, const struct table *table, uin
     uint32_t position = rt_map_get(&table->positions, id);
     if (!position && what)
         fail_for_lack(reader, what, id);
-    return position ? numbers_of(reader, table->items[position - 1]) : (struct numbers){0};
+    if (!position || reader->import->failure)
+        return (struct numbers){0};
+    rt_import_spend(reader->import, &reader->effort, table->items[position - 1].size);
+    return numbers_of(reader, table->items[position - 1]);
 }
 
 static struct rt_text text_at(struct reader *reader, uint64_t index)
 {
     if (index < reader->strings.count)
-        return reader->strings.items[index];
-    fail_for_lack(reader, "string", index);
-    return rt_text_of("");
+        rt_import_spend(reader->import, &reader->effort, reader->strings.items[index].size);
+    else
+        fail_for_lack(reader, "string", index);
+    return reader->import->failure ? rt_text_of("") : reader->strings.items[index];
 }
 
 static uint32_t string_at(struct reader *reader, uint64_t index)
@@ -235,6 +241,7 @@ static void add_line(struct reader *reader, struct rt_import_frame frame, struct
     frame.name =
         string_at(reader, function.at[function.at[FUNCTION_NAME] ? FUNCTION_NAME : FUNCTION_SYSTEM_NAME]);
     frame.file = string_at(reader, function.at[FUNCTION_FILE]);
+    rt_import_spend(reader->import, &reader->effort, rt_import_text(reader->import, frame.module).size);
     frame.first_line = (int32_t)function.at[FUNCTION_LINE];
     frame.line = (int32_t)line.at[LINE_NUMBER];
     add_frame(reader, rt_import_frame(reader->import, &frame));
@@ -269,7 +276,7 @@ static void add_location(struct reader *reader, struct rt_text message)
     if (frame.module && rt_text_is_build_id(text_at(reader, mapping.at[MAPPING_BUILD_ID])))
         frame.build_id = string_at(reader, mapping.at[MAPPING_BUILD_ID]);
     size_t first = reader->frame_count;
-    for (struct rt_wire_field field; rt_wire_next(&message, &field);)
+    for (struct rt_wire_field field; !reader->import->failure && rt_wire_next(&message, &field);)
         if (field.number == LOCATION_LINE)
             add_line(reader, frame, field.bytes);
     if (reader->frame_count == first)

@@ -1,6 +1,7 @@
 /* stackprof's results as JSON. `raw` lists each stack as its depth, its frames root first, and how many
  * samples in a row had it. Without that there are only sums by frame. */
 #include "budget.h"
+#include "effort.h"
 #include "importer.h"
 #include "tallies.h"
 #include "traced.h"
@@ -53,6 +54,7 @@ struct state {
     int64_t *stamps; /* nanoseconds at each sample, by any clock */
     size_t stamp_count, stamp_capacity;
     struct rt_import_stack stack;
+    uint64_t effort;
 };
 
 static void take_function(struct rt_import *import, struct state *state, const struct rt_json_value *value)
@@ -119,13 +121,19 @@ static void take(struct rt_import *import, void *context, const struct rt_json_v
     }
 }
 
-static uint32_t frame_of(struct rt_import *import, struct function *function, int32_t line)
+static uint32_t frame_of(struct rt_import *import, struct state *state, size_t index, int32_t line)
 {
+    struct function *function = &state->functions[index];
     struct rt_import_frame frame = function->frame;
     frame.line = frame.kind == RT_METHOD_C ? 0 : line;
-    if (frame.line)
-        return rt_import_frame(import, &frame);
-    return function->id ? function->id : (function->id = rt_import_frame(import, &frame));
+    if (!frame.line)
+        return function->id ? function->id : (function->id = rt_import_frame(import, &frame));
+    uint32_t known = import->frames.count;
+    uint32_t id = rt_import_frame(import, &frame);
+    if (id > known)
+        rt_import_spend(import, &state->effort,
+                        rt_import_text(import, frame.name).size + rt_import_text(import, frame.file).size);
+    return id;
 }
 
 static void put_count(struct rt_import *import, struct state *state, uint32_t thread, uint64_t count)
@@ -150,7 +158,7 @@ static void put_sums(struct rt_import *import, struct state *state, uint32_t thr
             continue;
         state->stack.depth = 0;
         rt_import_push(import, &state->stack, root);
-        rt_import_push(import, &state->stack, frame_of(import, &state->functions[index], 0));
+        rt_import_push(import, &state->stack, frame_of(import, state, index, 0));
         put_count(import, state, thread, state->functions[index].self);
     }
     if (import->written)
@@ -182,7 +190,7 @@ static void build_stack(struct rt_import *import, struct state *state, size_t fi
         uint32_t position = rt_map_get(&state->positions, state->raws[at]);
         int32_t line = state->line_count == state->raw_count ? state->lines[at] : 0;
         if (position)
-            rt_import_push(import, &state->stack, frame_of(import, &state->functions[position - 1], line));
+            rt_import_push(import, &state->stack, frame_of(import, state, position - 1, line));
         else
             rt_import_fail(import,
                            "item %zu of stackprof's raw array is the frame %" PRIu64
