@@ -127,7 +127,7 @@ static void take(struct rt_import *import, void *context, const struct rt_json_v
 {
     struct state *state = context;
     if (value->id == EXPORTER)
-        state->is_ours = rt_text_starts(value->text, "rtrace ");
+        state->is_ours = rt_text_starts(value->text, "rtrace@") || rt_text_starts(value->text, "rtrace ");
     else if (value->id == FRAME && value->type != RT_JSON_CLOSE)
         RT_IMPORT_APPEND(import, state, frame, (struct rt_import_frame){.kind = RT_METHOD_OTHER});
     else if (value->id == NAME)
