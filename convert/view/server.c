@@ -14,7 +14,6 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#define MOST_CONNECTIONS 64U
 #define IDLE_SECONDS 60U
 #define REQUEST_BYTES ((size_t)256 << 10)
 #define STACK_BYTES ((size_t)2 << 20)
@@ -59,11 +58,10 @@ static enum MHD_Result respond(const struct rt_server *server, struct MHD_Connec
 static enum MHD_Result refuse(const struct rt_server *server, struct MHD_Connection *connection,
                               unsigned status, const char *message)
 {
-    struct rt_buffer body = {0};
-    rt_buffer_printf(&body, "%s\n", message);
-    enum MHD_Result result = respond(server, connection, status, "text/plain; charset=utf-8", &body);
-    rt_buffer_free(&body);
-    return result;
+    /* On the stack, so that running out of memory can still be reported. */
+    char text[sizeof(struct rt_error) + 1];
+    struct rt_buffer body = {text, (size_t)snprintf(text, sizeof text, "%s\n", message)};
+    return respond(server, connection, status, "text/plain; charset=utf-8", &body);
 }
 
 /* A page from elsewhere can get its own name to mean this machine, but can't keep its browser from sending
@@ -149,8 +147,10 @@ static enum MHD_Result answer(const struct rt_server *server, struct MHD_Connect
     if (!result)
         result = routes[route].answer(server->view, &question, &body, &error);
     if (result == -ENOMEM || (!result && body.failed))
-        result =
-            rt_fail(&error, -ENOMEM, "this needs more memory than rt-view may use; see its --max-memory");
+        result = rt_fail(&error, -ENOMEM, "%s",
+                         rt_budget_starved()
+                             ? "rt-view is out of memory"
+                             : "this needs more memory than rt-view may use; see its --max-memory");
     unsigned status = result == -EINVAL ? MHD_HTTP_BAD_REQUEST : MHD_HTTP_INTERNAL_SERVER_ERROR;
     enum MHD_Result sent = result ? refuse(server, connection, status, error.message)
                                   : respond(server, connection, MHD_HTTP_OK, "application/json", &body);
@@ -159,13 +159,36 @@ static enum MHD_Result answer(const struct rt_server *server, struct MHD_Connect
     return sent;
 }
 
+static struct rt_guest *guest_of(struct MHD_Connection *connection)
+{
+    return MHD_get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
+}
+
+static void note_connection(void *guests, struct MHD_Connection *connection, void **guest,
+                            enum MHD_ConnectionNotificationCode code)
+{
+    if (code == MHD_CONNECTION_NOTIFY_STARTED)
+        *guest = rt_guests_admit(
+            guests, MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd);
+    else
+        rt_guests_leave(guests, *guest);
+}
+
+static void note_completion(void *guests, struct MHD_Connection *connection, void **request,
+                            enum MHD_RequestTerminationCode code)
+{
+    (void)request;
+    (void)code;
+    rt_guests_serve(guests, guest_of(connection), false);
+}
+
 static enum MHD_Result handle(void *context, struct MHD_Connection *connection, const char *url,
                               const char *method, const char *version, const char *upload,
                               size_t *upload_size, void **request)
 {
     (void)version;
     (void)upload;
-    const struct rt_server *server = context;
+    struct rt_server *server = context;
     const char *path = after_token(server, url);
     if (!is_local(MHD_lookup_connection_value(connection, MHD_HEADER_KIND, MHD_HTTP_HEADER_HOST)))
         return refuse(server, connection, MHD_HTTP_FORBIDDEN,
@@ -181,6 +204,7 @@ static enum MHD_Result handle(void *context, struct MHD_Connection *connection, 
         *upload_size = 0;
         return MHD_YES;
     }
+    rt_guests_serve(&server->guests, guest_of(connection), true);
     if (!*path)
         return respond(server, connection, MHD_HTTP_OK, "text/html; charset=utf-8", &server->page);
     for (size_t route = 0; route < RT_COUNT(routes); route++)
@@ -204,7 +228,8 @@ static int make_token(struct rt_server *server, struct rt_error *error)
 
 int rt_server_open(struct rt_server *server, uint16_t port, struct rt_error *error)
 {
-    *server = (struct rt_server){.socket = socket(AF_INET, SOCK_STREAM, 0)};
+    *server = (struct rt_server){.socket = socket(AF_INET, SOCK_STREAM, 0),
+                                 .guests.lock = PTHREAD_MUTEX_INITIALIZER};
     struct sockaddr_in address = {
         .sin_family = AF_INET, .sin_port = htons(port), .sin_addr = {htonl(INADDR_LOOPBACK)}};
     socklen_t size = sizeof address;
@@ -233,13 +258,15 @@ int rt_server_start(struct rt_server *server, struct rt_view *view, struct rt_er
     /* With a thread for each connection, a slow profile holds up no zoom. */
     server->daemon = MHD_start_daemon(
         MHD_USE_THREAD_PER_CONNECTION | MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_ITC, 0, NULL, NULL, handle,
-        server, MHD_OPTION_LISTEN_SOCKET, server->socket, MHD_OPTION_CONNECTION_LIMIT, MOST_CONNECTIONS,
-        MHD_OPTION_CONNECTION_TIMEOUT, IDLE_SECONDS, MHD_OPTION_CONNECTION_MEMORY_LIMIT, REQUEST_BYTES,
-        MHD_OPTION_THREAD_STACK_SIZE, STACK_BYTES, MHD_OPTION_END);
-    if (!server->daemon)
-        return rt_fail(error, -EIO, "can't start the web server");
+        server, MHD_OPTION_LISTEN_SOCKET, server->socket, MHD_OPTION_CONNECTION_LIMIT,
+        (unsigned)RT_GUEST_PLACES, MHD_OPTION_NOTIFY_CONNECTION, note_connection, &server->guests,
+        MHD_OPTION_NOTIFY_COMPLETED, note_completion, &server->guests, MHD_OPTION_CONNECTION_TIMEOUT,
+        IDLE_SECONDS, MHD_OPTION_CONNECTION_MEMORY_LIMIT, REQUEST_BYTES, MHD_OPTION_THREAD_STACK_SIZE,
+        STACK_BYTES, MHD_OPTION_END);
+    int code = rt_errno();
+    /* Some of its failures close the socket and some don't. */
     server->socket = -1;
-    return 0;
+    return server->daemon ? 0 : rt_fail(error, code, "can't start the web server: %s", strerror(-code));
 }
 
 void rt_server_close(struct rt_server *server)

@@ -3,6 +3,7 @@
 #ifndef RT_SERVER_H
 #define RT_SERVER_H
 
+#include "guests.h"
 #include "view.h"
 
 #define RT_TOKEN_BYTES 16
@@ -14,6 +15,7 @@ struct rt_server {
     char token[2 * RT_TOKEN_BYTES + 1];
     struct rt_buffer page;
     struct rt_buffer policy;
+    struct rt_guests guests;
     struct MHD_Daemon *daemon;
 };
 

@@ -116,7 +116,8 @@ int rt_view_start(struct rt_view *view, struct rt_error *error)
     for (struct rt_pass *pass = view->passes; pass < view->passes + RT_PASS_COUNT; pass++) {
         int code = pthread_create(&pass->thread, NULL, run_pass, pass);
         if (code)
-            return rt_fail(error, -code, "can't start a thread: %s", strerror(code));
+            return rt_fail(error, -code,
+                           "can't start a thread: the system is out of memory, or allows no more");
         pass->is_started = true;
     }
     return 0;

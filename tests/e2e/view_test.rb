@@ -61,6 +61,17 @@ class ViewTest < OfflineTest
     refute_equal token, start_view("app.rtf").path
   end
 
+  def test_idle_connections_make_way
+    start_view(shop_capture)
+    idle = Array.new(100) { TCPSocket.new(@address.host, @address.port) }
+    assert_equal 3, overview["threads"].size
+    assert_equal [""], Timeout.timeout(50) { idle.first(36).map(&:read).uniq }
+    idle.last.write("GET #{@address.path} HTTP/1.0\r\nHost: localhost\r\n\r\n")
+    assert_match(/ 200 OK/, idle.last.gets)
+  ensure
+    idle&.each(&:close)
+  end
+
   def test_numbers_are_checked
     start_view(shop_capture)
     good = { begin: 0, end: 10, pixels: 10, ids: 0 }
