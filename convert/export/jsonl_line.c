@@ -63,7 +63,7 @@ static struct rt_buffer *put_key(struct rt_line *line, const char *key)
     return out;
 }
 
-void rt_line_null(struct rt_line *line, const char *key)
+static void put_null(struct rt_line *line, const char *key)
 {
     rt_buffer_put_string(put_key(line, key), "null");
 }
@@ -78,7 +78,7 @@ void rt_line_number_if(struct rt_line *line, const char *key, bool is_known, int
     if (is_known)
         rt_put_signed(put_key(line, key), number);
     else
-        rt_line_null(line, key);
+        put_null(line, key);
 }
 
 void rt_line_time(struct rt_line *line, const char *key, uint64_t time)
@@ -94,7 +94,7 @@ void rt_line_flag(struct rt_line *line, const char *key, bool flag)
 void rt_line_id(struct rt_line *line, const char *key, bool is_known, uint64_t id)
 {
     if (!is_known) {
-        rt_line_null(line, key);
+        put_null(line, key);
         return;
     }
     rt_buffer_put_byte(put_key(line, key), '"');
@@ -105,7 +105,7 @@ void rt_line_id(struct rt_line *line, const char *key, bool is_known, uint64_t i
 void rt_line_double(struct rt_line *line, const char *key, double value)
 {
     if (!isfinite(value)) {
-        rt_line_null(line, key);
+        put_null(line, key);
         return;
     }
     size_t start = put_key(line, key)->size;
@@ -140,7 +140,7 @@ static void put_text(struct rt_line *line, struct rt_text text)
 void rt_line_text(struct rt_line *line, const char *key, struct rt_text text)
 {
     if (!text.size) {
-        rt_line_null(line, key);
+        put_null(line, key);
         return;
     }
     put_key(line, key);
@@ -217,7 +217,7 @@ static void put_label(struct rt_line *line, uint32_t location)
 void rt_line_label(struct rt_line *line, const char *key, uint32_t location)
 {
     if (!location) {
-        rt_line_null(line, key);
+        put_null(line, key);
         return;
     }
     put_key(line, key);

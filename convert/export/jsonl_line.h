@@ -32,7 +32,6 @@ int rt_line_start_epoch(struct rt_line *line, const struct rt_reader *reader);
 uint32_t rt_line_resolve(struct rt_line *line, uint32_t stack);
 
 /* The rest each append a comma and a member. Its value is null if it isn't known, or is empty text. */
-void rt_line_null(struct rt_line *line, const char *key);
 void rt_line_number(struct rt_line *line, const char *key, uint64_t number);
 void rt_line_number_if(struct rt_line *line, const char *key, bool is_known, int64_t number);
 void rt_line_time(struct rt_line *line, const char *key, uint64_t time);

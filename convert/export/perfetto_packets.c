@@ -11,8 +11,9 @@ enum {
 
     PACKET_TAG = 1 << 3 | PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED, /* of Trace.packet */
     STATE_CLEARED = 1,                                          /* in sequence_flags */
-    TRACE_CLOCK = 6,                                            /* BOOTTIME, which is the default */
-    SEQUENCE_CLOCK = 64,                                        /* the first id that is a sequence's own */
+    NEEDS_STATE = 2,     /* which every packet after a sequence's defaults must say */
+    TRACE_CLOCK = 6,     /* BOOTTIME, which is the default */
+    SEQUENCE_CLOCK = 64, /* the first id that is a sequence's own */
 };
 
 int rt_packets_init(struct rt_packets *packets, struct rt_output *output)
@@ -66,6 +67,8 @@ static int put(struct rt_packets *packets, Perfetto__TracePacket *packet)
 {
     if (packets->failure)
         return packets->failure;
+    if (!packet->has_sequence_flags)
+        RT_SET(*packet, sequence_flags, NEEDS_STATE);
     RT_SET(*packet, trusted_packet_sequence_id, packets->sequence);
     append(&packets->batch, packet);
     return packets->batch.size >= BATCH || packets->batch.failed ? rt_packets_flush(packets) : 0;

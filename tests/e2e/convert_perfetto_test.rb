@@ -2,10 +2,12 @@
 
 require "hit_captures"
 require "offline_test"
+require "protobuf_wire"
 
 # Perfetto's own trace processor loads our traces, and agrees with rt-analyze on what is in them.
 class ConvertPerfettoTest < OfflineTest
   include HitCaptures
+  include ProtobufWire
 
   CONSUMERS = File.join(ROOT, "tests/consumers")
   QUERIES = {
@@ -158,6 +160,13 @@ class ConvertPerfettoTest < OfflineTest
                  (slices(probes, "probe").values_at(0, -1).map { |slice| slice.arguments["arguments"] })
     assert_equal [["do_sys_open (ENOENT)", 8, 10], ["do_sys_open (ENOENT)", 18, 20], ["do_sys_open", 28, 30]],
                  times(slices(kernel, "kernel"))
+  end
+
+  # trace_packet.proto requires it of every packet that follows a sequence's defaults.
+  def test_packets_say_that_they_need_their_sequence_s_state
+    trace = tool!("rt-convert", traced_capture, "--to", "perfetto", "-o", "-", binmode: true).out
+    sequences = perfetto_packets(trace).group_by { |packet| packet[10] }.values
+    assert_equal([[[1], [2]]], sequences.map { |packets| packets.map { |packet| packet[13] }.uniq }.uniq)
   end
 
   def test_what_is_deeper_or_longer_than_perfetto_takes

@@ -1,10 +1,13 @@
 # frozen_string_literal: true
 
 require "offline_test"
+require "protobuf_wire"
 require "zlib"
 
 # The base of tests of imports: one small profile, written by hand in each format.
 class ImportTest < OfflineTest
+  include ProtobufWire
+
   STACKS = { "main;café;leaf" => 3, "main;café" => 2, "main;other work" => 5 }.freeze
 
   FOLDED = "main;café;leaf 1\nmain;café 2\nmain;other work 5\nmain;café;leaf 2\n"
@@ -51,21 +54,6 @@ class ImportTest < OfflineTest
 
   TEXTS = { folded: FOLDED, perf: PERF, chrome: CHROME, stackprof: JSON.pretty_generate(STACKPROF),
             sampled: JSON.pretty_generate(SAMPLED), evented: JSON.pretty_generate(EVENTED) }.freeze
-
-  def varint(number)
-    number %= 2**64
-    number < 128 ? number.chr.b : ((number % 128) + 128).chr.b + varint(number / 128)
-  end
-
-  # A protocol buffer from [field, value] pairs. A value is a number, a string or a message.
-  def protobuf(fields)
-    fields.map do |number, value|
-      next varint(number * 8) + varint(value) if value.is_a?(Integer)
-
-      bytes = value.is_a?(Array) ? protobuf(value) : value.b
-      varint((number * 8) + 2) + varint(bytes.size) + bytes
-    end.join.b
-  end
 
   # `types` are "name/unit", and each stack's values are its count times the factors. "leaf" is inlined.
   def pprof_bytes(types = ["samples/count"], factors = [1], packed: true, default: nil, more: [])
