@@ -55,6 +55,7 @@ static void put_name(struct exporter *exporter, const char *what)
     struct rt_buffer *out = start_metadata(exporter, what, "name");
     rt_escape_json(out, exporter->label.bytes, exporter->label.size);
     rt_buffer_put_string(out, "}}");
+    out->failed |= exporter->label.failed;
 }
 
 static int announce_track(struct exporter *exporter, size_t index)

@@ -5,6 +5,7 @@
 #include "converter.h"
 #include "escape.h"
 #include "intake.h"
+#include "io.h"
 #include "output_file.h"
 #include "rtf_command.h"
 
@@ -154,19 +155,22 @@ static const char *volatile unfinished_file;
 
 static void remove_unfinished_file(int signal_number)
 {
-    if (unfinished_file)
-        unlink(unfinished_file);
+    static const char message[] = "\nrt-convert: stopped by a signal, so the output wasn't written\n";
+    /* On a terminal, the line holds the progress and "^C". */
+    size_t start = !isatty(STDERR_FILENO);
+    if (unfinished_file && unlink(unfinished_file) == 0)
+        rt_write_all(STDERR_FILENO, message + start, sizeof message - 1 - start);
     raise(signal_number);
 }
 
 static void clean_up_on_signals(const char *path)
 {
-    static const int signals[] = {SIGINT, SIGTERM, SIGHUP};
+    static const int signals[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGALRM, SIGXCPU, SIGUSR1, SIGUSR2};
     struct sigaction action = {.sa_handler = remove_unfinished_file, .sa_flags = SA_RESETHAND};
     unfinished_file = path;
     for (size_t index = 0; index < RT_COUNT(signals); index++) {
         struct sigaction old;
-        if (sigaction(signals[index], NULL, &old) == 0 && old.sa_handler != SIG_IGN)
+        if (sigaction(signals[index], NULL, &old) == 0 && old.sa_handler == SIG_DFL)
             sigaction(signals[index], &action, NULL);
     }
 }
@@ -208,7 +212,7 @@ static int write_output(const struct rt_converter *converter, struct rt_conversi
         return RT_STATUS_ERROR;
     }
     if (!result)
-        result = rt_output_flush(conversion->output);
+        result = conversion->note.failed ? -ENOMEM : rt_output_flush(conversion->output);
     if (!result)
         result = rt_output_file_commit(destination);
     int status =
@@ -306,7 +310,9 @@ int main(int argc, char **argv)
         settings.output = rt_buffer_string(&name);
     }
     frontend.shows_everything = converter == &rt_html_converter;
-    status = run(&frontend, &settings, converter);
+    if (name.failed)
+        rt_frontend_say_failure(-ENOMEM, NULL);
+    status = name.failed ? RT_STATUS_ERROR : run(&frontend, &settings, converter);
     rt_buffer_free(&name);
     return status;
 }

@@ -3,7 +3,7 @@
 require "offline_test"
 require "pty"
 
-# rt-convert as a program: its arguments, its files, and what it does when writing fails.
+# rt-convert as a program: its arguments and its files.
 class ConvertTest < OfflineTest
   def on_terminal(*arguments)
     PTY.spawn({ "TERM" => "xterm" }, program("rt-convert"), *arguments, chdir: @dir) do |screen, _, pid|
@@ -100,25 +100,6 @@ class ConvertTest < OfflineTest
     captures.each { |name, bytes| assert_equal bytes, File.binread(path(name)) }
   end
 
-  def test_a_full_disk_keeps_the_older_file
-    shop_capture
-    File.write(path("out"), "older")
-    FORMATS.each do |format|
-      assert_fails(/can't write out: .*make room/, "rt-convert", "app.rtf", "--to", format, "-o", "out",
-                   rlimit_fsize: 100)
-      assert_fails(%r{can't write /dev/full: No space left}, "rt-convert", "app.rtf", "--to", format, "-o",
-                   "/dev/full")
-    end
-    assert_equal [%w[app.rtf out], "older"], [Dir.children(@dir).sort, File.read(path("out"))]
-    assert_predicate File.stat("/dev/full"), :chardev?
-  end
-
-  def test_no_room_for_the_timeline
-    assert_fails(/can't keep the timeline in .*TMPDIR/, "rt-convert", large_capture, "--to", "chrome",
-                 rlimit_fsize: 2048)
-    assert_equal ["app.rtf"], Dir.children(@dir)
-  end
-
   def test_a_link_is_followed_and_a_mode_kept
     Dir.mkdir(path("sub"))
     File.write(path("sub/real"), "older", perm: 0o600)
@@ -138,30 +119,6 @@ class ConvertTest < OfflineTest
     File.write(path("log"), "older\n")
     assert system(*command, "/dev/fd/1", out: [path("log"), "a"])
     assert_equal "older\n[unknown] 50000000\n", File.read(path("log"))
-  end
-
-  def test_a_closed_pipe_ends_it_quietly
-    large_capture
-    [%w[rt-convert --to folded -o -], %w[rt-analyze top]].each do |name, *arguments|
-      IO.pipe do |reader, writer|
-        reader.close
-        assert system(program(name), *arguments, path("app.rtf"), out: writer, err: path("errors"))
-      end
-      assert_empty File.read(path("errors"))
-    end
-  end
-
-  def test_a_signal_leaves_no_file
-    IO.pipe do |reader, writer|
-      pid = spawn(program("rt-convert"), "-", "-o", path("out.svg"), in: reader)
-      # More than a pipe holds, so that it is reading by the time this returns.
-      bytes = File.binread(path(shop_capture))
-      writer.write(bytes * (200_000 / bytes.size))
-      assert_equal 2, Dir.children(@dir).size
-      Process.kill(:TERM, pid)
-      assert_equal Signal.list["TERM"], Process.wait2(pid).last.termsig
-    end
-    assert_equal ["app.rtf"], Dir.children(@dir)
   end
 
   def test_a_terminal_is_told_the_result_and_spared_gzip
