@@ -132,10 +132,11 @@ static struct numbers find(struct reader *reader, const struct table *table, uin
 
 static struct rt_text text_at(struct reader *reader, uint64_t index)
 {
-    if (index < reader->strings.count)
-        rt_import_spend(reader->import, &reader->effort, reader->strings.items[index].size);
-    else
+    if (index >= reader->strings.count) {
         fail_for_lack(reader, "string", index);
+        return rt_text_of("");
+    }
+    rt_import_spend(reader->import, &reader->effort, reader->strings.items[index].size);
     return reader->import->failure ? rt_text_of("") : reader->strings.items[index];
 }
 

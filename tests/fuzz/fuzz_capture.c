@@ -91,7 +91,7 @@ static void change_column(struct rt_span in, struct rt_buffer *out)
     } else {
         const uint8_t *chosen = in.at + below(size);
         const uint8_t *start = in.at;
-        for (uint64_t value; rt_span_varint(&in, &value); start = in.at)
+        for (uint64_t value; start && rt_span_varint(&in, &value); start = in.at)
             rt_buffer_put_varint(
                 out, manner == 2 || (start <= chosen && chosen < in.at) ? change_number(value) : value);
     }
