@@ -276,7 +276,9 @@ static void parse_source(struct parser *parser)
         more = import->failure ? 0 : read_piece(parser);
         rt_import_check(import, more);
     }
-    parser->piece = rt_text_of("");
+    /* The blank with which yajl_complete_parse ends a last token wouldn't end a string. */
+    if (!import->failure && !parser->depth)
+        parse_piece(parser, rt_text_of("\t"));
     if (!import->failure && !parser->depth && yajl_complete_parse(parser->handle) != yajl_status_ok)
         explain(parser);
 }
