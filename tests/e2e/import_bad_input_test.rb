@@ -14,6 +14,7 @@ class ImportBadInputTest < ImportTest
     utf16_without_bom: ->(text) { text.encode("UTF-16LE") },
     zipped_utf16: ->(text) { Zlib.gzip("\uFEFF#{text}".encode("UTF-16LE")) },
     zipped_in_parts: ->(text) { Zlib.gzip(text.b[0, 9]) + Zlib.gzip(text.b[9..]) },
+    zipped_and_padded: ->(text) { Zlib.gzip(text) + ("\0" * 512) },
     blank_lines: ->(text) { "\n \n#{text.gsub("\n", "\n\n")}" },
     trailing_blanks: ->(text) { text.gsub("\n", " \t\n") },
     spaces_for_tabs: ->(text) { text.gsub("\t", "    ") }
@@ -77,22 +78,20 @@ class ImportBadInputTest < ImportTest
     end
   end
 
+  def test_a_warning_keeps_no_folder_in_the_capture
+    Dir.mkdir(path("secret"))
+    tool!("rt-convert", save("#{FOLDED}junk\n", "secret/old.folded"), "-o", "old.rtf")
+    assert_match(/\Art-convert imported old.folded, and skipped/, analyze("info", "old.rtf")["notices"].first)
+  end
+
   def test_errors_in_json_name_their_line
     assert_refuses(/profile: line 4: this isn't valid JSON/, CHROME.sub('"B",', '"B"'))
     assert_refuses(/line 3: the file ends in the middle/, TEXTS[:sampled].lines.first(2).join)
     assert_refuses(/line 10: this isn't valid JSON/, CHROME * 2)
+    assert_refuses(/line 10: this isn't valid JSON/, "#{CHROME}\"cut")
   end
 
-  def test_bombs_are_refused
-    assert_refuses(/unzips to over 400 times/,
-                   Zlib.gzip("{\"a\":#{' ' * (8 << 20)}") + (Zlib.gzip(" " * (8 << 20)) * 40))
-    assert_refuses(/nested more than/, "[#{'{"a":' * 5000}")
-    assert_refuses(/line 1: a stack is more than 131,072 frames deep/, "#{'a;' * 140_000}a 1\n")
-    assert_refuses(/frames deep/, "[#{'{"ph":"B","ts":1},' * 140_000}]")
-    inlined = [4, [[1, 50]] + ([[4, [[1, 1]]]] * 20_000)]
-    assert_refuses(/far more frames/,
-                   Zlib.gzip(pprof_bytes(more: [inlined] + ([[2, [[1, 50], [2, 1]]]] * 5000))))
-    assert_refuses(/line 1: a name is longer/, "a;#{'b' * (2 << 20)} 1\n")
+  def test_the_memory_budget
     assert_refuses(/memory budget/, (1..100_000).map { |line| "a;f#{line} 1\n" }.join, "--max-memory", "4M")
   end
 end

@@ -1,0 +1,47 @@
+# frozen_string_literal: true
+
+require "bombs"
+require "offline_test"
+
+# A file past a limit is refused by name. tests/bench/limits.rb measures what that costs. RT_THOROUGH=1
+# adds the heavy files, and gives each capture to every command.
+class LimitsTest < OfflineTest
+  THOROUGH = ENV.key?("RT_THOROUGH")
+
+  def each_bomb(bombs)
+    bombs.each do |bomb|
+      next if bomb.is_heavy && !THOROUGH
+
+      File.binwrite(path("bomb"), bomb.bytes)
+      yield bomb
+    end
+  end
+
+  def commands(bomb)
+    THOROUGH ? Bombs::COMMANDS : Bombs::COMMANDS.sample(4, random: Random.new(bomb.name.sum))
+  end
+
+  def assert_refused(bomb, command)
+    result = tool(*command)
+    assert_equal [2, "", ["bomb"]], [result.status, result.out, Dir.children(@dir)],
+                 "#{bomb.name}: #{command}"
+    assert_match bomb.message, result.err, "#{bomb.name}: #{command}"
+  end
+
+  def test_captures
+    each_bomb(Bombs::CAPTURES) { |bomb| commands(bomb).each { |command| assert_refused(bomb, command) } }
+  end
+
+  def test_a_chunk_that_breaks_a_rule_is_damage
+    each_bomb(Bombs::MALFORMED) do |bomb|
+      result = tool("rt-analyze", "verify", "bomb")
+      assert_equal 1, result.status, bomb.name
+      assert_match bomb.message, result.out
+      assert_match bomb.message, tool!("rt-convert", "bomb", "--to", "folded", "-o", "-").err
+    end
+  end
+
+  def test_imports
+    each_bomb(Bombs::IMPORTS) { |bomb| assert_refused(bomb, %w[rt-convert bomb -o out.svg]) }
+  end
+end
