@@ -11,6 +11,8 @@
 
 /* A few milliseconds of work. */
 #define USUAL_LEAST_STRETCH (128 << 10)
+#define FREE_NODES (1 << 19)
+#define BYTES_PER_NODE 16
 
 struct rt_worker {
     pthread_t thread;
@@ -48,10 +50,18 @@ static int start(struct rt_worker *worker)
     return 0;
 }
 
+/* Where nearly every stack is new, joining them takes as long as reading them, and they are kept twice. */
+static bool saves_work(const struct rt_worker *worker, const struct rt_chunk *chunk)
+{
+    return worker->reading.analysis->stacks.count <
+           FREE_NODES + (chunk->offset - worker->offset) / BYTES_PER_NODE;
+}
+
 /* Half of the memory is kept for the first reading. */
 static bool goes_on(const struct rt_worker *worker, const struct rt_chunk *chunk)
 {
-    return chunk->offset < worker->end && !worker->is_cancelled && rt_budget_used() < rt_budget_limit() / 2;
+    return chunk->offset < worker->end && !worker->is_cancelled && saves_work(worker, chunk) &&
+           rt_budget_used() < rt_budget_limit() / 2;
 }
 
 /* Before the seam, it would have resolved names for a profile that the first reading has left behind. */
