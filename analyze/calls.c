@@ -134,7 +134,8 @@ static void step(struct rt_replay *replay, struct rt_thread_replay *thread, stru
 void rt_calls_run(struct rt_replay *replay, struct rt_thread_replay *thread, const struct rt_call *run,
                   size_t count)
 {
-    if (!thread->calls.traced)
+    /* Past the selected time, the stack is of no more use. */
+    if (!thread->calls.traced || thread->calls.clock >= replay->until)
         return;
     bool is_plain = !replay->needs.timeline && !replay->needs.parts &&
                     !rt_thread_is(thread, RT_STATE_GVL_WAIT) && !rt_thread_is(thread, RT_STATE_BLOCKED) &&

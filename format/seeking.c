@@ -52,13 +52,12 @@ static size_t next_candidate(const uint8_t *bytes, size_t at, size_t count)
     return count;
 }
 
-/* Looks at the headers that start before `limit`. */
-static uint64_t find_before(int fd, uint64_t offset, uint64_t limit, uint64_t end, struct rt_header *header)
+uint64_t rt_header_find(int fd, uint64_t offset, uint64_t end, struct rt_header *header)
 {
     uint8_t bytes[SEARCH_BYTES];
     for (;;) {
         uint64_t first = offset;
-        ssize_t count = rt_read_range(fd, &offset, limit, bytes, sizeof bytes);
+        ssize_t count = rt_read_range(fd, &offset, end, bytes, sizeof bytes);
         if (count <= 0)
             return end;
         for (size_t at = 0; (at = next_candidate(bytes, at, (size_t)count)) < (size_t)count; at++)
@@ -67,24 +66,22 @@ static uint64_t find_before(int fd, uint64_t offset, uint64_t limit, uint64_t en
     }
 }
 
-uint64_t rt_header_find(int fd, uint64_t offset, uint64_t end, struct rt_header *header)
-{
-    return find_before(fd, offset, end, end, header);
-}
-
 uint64_t rt_header_find_last(int fd, uint64_t floor, uint64_t end, uint32_t flag, struct rt_header *header)
 {
+    uint8_t bytes[SEARCH_BYTES];
     uint64_t last = end;
-    for (uint64_t limit = end; last == end && limit > floor;) {
-        uint64_t first = limit - RT_MIN(limit - floor, SEARCH_BYTES);
-        struct rt_header found;
-        for (uint64_t at = first; (at = find_before(fd, at, limit, end, &found)) < end; at++) {
-            if (found.flags & flag) {
-                last = at;
+    for (uint64_t limit = end, first; last == end && limit > floor; limit = first) {
+        first = limit - RT_MIN(limit - floor, sizeof bytes);
+        ssize_t count = rt_read_range(fd, &(uint64_t){first}, limit, bytes, sizeof bytes);
+        if (count <= 0)
+            return end;
+        for (size_t at = 0; (at = next_candidate(bytes, at, (size_t)count)) < (size_t)count; at++) {
+            struct rt_header found;
+            if (rt_header_at(fd, first + at, end, &found) && found.flags & flag) {
+                last = first + at;
                 *header = found;
             }
         }
-        limit = first;
     }
     return last;
 }

@@ -54,7 +54,7 @@ static uint64_t *find_row(const struct rt_open_rows *rows, uint64_t key)
 static bool add_row(struct rt_synopsis_builder *builder, struct rt_open_rows *rows, uint64_t key,
                     const uint64_t row[RT_ROW_COLUMNS])
 {
-    if (RT_RESERVE(rows->rows, rows->capacity, rows->count + 1))
+    if (RT_RESERVE(rows->rows, rows->capacity, rows->count + 1) || !rows->rows)
         return false;
     memcpy(rows->rows[rows->count++], row, sizeof *rows->rows);
     builder->row_bytes += ROW_BYTES;

@@ -179,6 +179,7 @@ static void take_event(struct walk *walk, struct rt_reader *reader, struct rt_ev
         walk->has_ended = true;
         walk->end_reason =
             rt_survey_keep_text(walk->copy.rewrite->survey, rt_reader_string(reader, event->end.reason));
+        rt_copy_check(&walk->copy, walk->end_reason ? 0 : -ENOMEM);
     } else if (event->kind <= RT_EVENT_UNKNOWN) {
         rt_copy_event(&walk->copy, reader, event);
     }
