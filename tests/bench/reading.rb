@@ -1,12 +1,13 @@
 # frozen_string_literal: true
 
 # Reading large captures. prolong.c makes long runs of short recordings of RDoc, through the real writer.
-# RT_BENCH_MEGABYTES makes the largest smaller than 1 GB.
+# RT_BENCH_MEGABYTES makes the largest smaller than 1 GB, and the others in proportion.
 
 require "etc"
 require_relative "common"
 
 LARGEST = Integer(ENV.fetch("RT_BENCH_MEGABYTES", 1000))
+MIDDLING, SMALL = [20, 50].map { |part| [LARGEST / part, 1].max }
 PROLONG = File.expand_path("../tests/prolong", BIN)
 KINDS = { "samples" => %w[--rate 1000], "calls" => ["--trace", "calls,c-calls"] }.freeze
 TOP = %w[rt-analyze top].freeze
@@ -47,7 +48,7 @@ def compare_jobs(kind, file)
     one, two = %w[1 2].map { |jobs| usage_of(*command, file, "--jobs", jobs) }
     abort "#{name_of(command)} depends on --jobs" unless one.output == two.output
     ratio = one.seconds / two.seconds
-    row "#{name_of(command)}, 50 MB of #{kind}: two threads beside one", "#{two.seconds.round(2)} s",
+    row "#{name_of(command)}, #{MIDDLING} MB of #{kind}: two threads beside one", "#{two.seconds.round(2)} s",
         "#{one.seconds.round(2)} s", ratio.round(2), 1.6, ratio >= 1.6
   end
 end
@@ -55,7 +56,7 @@ end
 def compare_sizes(kind, files)
   small, large = files.map { |file| usage_of(*TOP, file, rounds: 2) }
   time, memory = %i[seconds megabytes].map { |member| large[member] / small[member] }
-  row "#{name_of(TOP)}, 200 MB of #{kind} beside 20 MB", "#{large.seconds.round(2)} s",
+  row "#{name_of(TOP)}, #{10 * SMALL} MB of #{kind} beside #{SMALL} MB", "#{large.seconds.round(2)} s",
       "#{small.seconds.round(2)} s", time.round(1), 10, time.round(1) <= 10
   row "The same: memory", "#{large.megabytes.round} MB", "#{small.megabytes.round} MB", memory.round(2), 1.1,
       memory <= 1.1
@@ -76,7 +77,7 @@ abort "This benchmark needs two processors" if Etc.nprocessors < 2
 
 benchmark "Reading large captures" do
   KINDS.each_key { |kind| record(kind) }
-  prolong(50).each { |kind, file| compare_jobs(kind, file) }
-  prolong(20).merge(prolong(200)) { |kind, *files| compare_sizes(kind, files) }
+  prolong(MIDDLING).each { |kind, file| compare_jobs(kind, file) }
+  prolong(SMALL).merge(prolong(10 * SMALL)) { |kind, *files| compare_sizes(kind, files) }
   prolong(LARGEST).each { |kind, file| measure_seeking(kind, file) }
 end
