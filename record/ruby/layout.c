@@ -27,7 +27,7 @@ const struct rt_layout_field rt_layout_fields[] = {
 };
 const size_t rt_layout_field_count = RT_COUNT(rt_layout_fields);
 
-/* The files of layouts/, in order of version. */
+/* The files of layouts/: those for musl and then the others, each in order of version. */
 static const char *const tables[] = {
 #include "layouts.inc"
 };
@@ -98,7 +98,7 @@ static int parse_line(const char *line, struct rt_layout *layout, struct rt_erro
     return 0;
 }
 
-int rt_layout_parse(const char *text, struct rt_layout *layout, struct rt_error *error)
+static int parse(const char *text, struct rt_layout *layout, struct rt_error *error)
 {
     rt_layout_clear(layout);
     if (strncmp(text, "\xef\xbb\xbf", 3) == 0)
@@ -123,7 +123,7 @@ int rt_layout_load(const char *path, struct rt_layout *layout, struct rt_error *
     if (result)
         rt_error_set(&cause, "%s", strerror(-result));
     else
-        result = rt_layout_parse(rt_buffer_string(&text), layout, &cause);
+        result = parse(rt_buffer_string(&text), layout, &cause);
     rt_buffer_free(&text);
     return result ? rt_fail(error, result, "can't use %s as a layout: %s; rt-layout writes them", path,
                             cause.message)
@@ -160,7 +160,7 @@ static struct rt_layout parsed_tables[RT_COUNT(tables)];
 void rt_layout_prepare(void)
 {
     for (size_t index = 0; index < RT_COUNT(tables); index++)
-        if (!*parsed_tables[index].version && rt_layout_parse(tables[index], &parsed_tables[index], NULL))
+        if (!*parsed_tables[index].version && parse(tables[index], &parsed_tables[index], NULL))
             *parsed_tables[index].version = '\0';
 }
 
@@ -183,14 +183,18 @@ size_t rt_layout_built_in(const char *version, struct rt_layout *layouts, size_t
 
 void rt_layout_list_series(struct rt_buffer *out)
 {
-    struct rt_layout previous = {{0}};
     rt_layout_prepare();
-    for (size_t index = 0; index < RT_COUNT(tables); index++) {
-        const struct rt_layout layout = parsed_tables[index];
-        if (!*layout.version || is_same_series(layout.version, previous.version))
-            continue;
-        rt_buffer_printf(out, "%s%.*s", previous.version[0] ? ", " : "", (int)series_size(layout.version),
-                         layout.version);
-        previous = layout;
+    for (const char *previous = NULL, *next;; previous = next) {
+        next = NULL;
+        for (size_t index = 0; index < RT_COUNT(tables); index++) {
+            const char *version = parsed_tables[index].version;
+            if (*version &&
+                (!previous || (strverscmp(version, previous) > 0 && !is_same_series(version, previous))) &&
+                (!next || strverscmp(version, next) < 0))
+                next = version;
+        }
+        if (!next)
+            return;
+        rt_buffer_printf(out, "%s%.*s", previous ? ", " : "", (int)series_size(next), next);
     }
 }

@@ -46,7 +46,6 @@ uint32_t *rt_layout_value(struct rt_layout *layout, const struct rt_layout_field
 int rt_layout_check(const struct rt_layout *layout, struct rt_error *error);
 
 /* The text form: a name and a number on each line. */
-int rt_layout_parse(const char *text, struct rt_layout *layout, struct rt_error *error);
 int rt_layout_load(const char *path, struct rt_layout *layout, struct rt_error *error);
 void rt_layout_print(const struct rt_layout *layout, struct rt_buffer *out);
 

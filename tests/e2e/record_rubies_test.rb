@@ -83,6 +83,8 @@ class RecordRubiesTest < RecordingTest
     result = record("-o", "app.rtf", "--pid", pid, "-d", 0.5)
     refute_equal 0, result.status
     assert_match(/runs Ruby 1\.\d.*no layout for.*no debug information.*rt-layout.*--layout/, result.err)
+    series = Dir.children(File.dirname(OWN_TABLE)).map { |name| name[/\A\d+\.\d+/] }.uniq.sort
+    assert_includes result.err, "(it knows #{series.join(', ')})"
     record!("--pid", pid, "-d", 0.5, "--layout", OWN_TABLE)
     assert_four_threads
   end
