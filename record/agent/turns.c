@@ -1,9 +1,20 @@
 /* The hook for the GVL. It runs on any thread, mostly without the GVL, and may hold the scheduler's lock. */
 #include "agent/agent.h"
 
+#include "budget.h"
+
+#include <errno.h>
+
 static void *registration;
 static bool is_inherited;
 static bool names_its_thread; /* from 3.3 on, where it may run on another */
+/* Some of the live threads that the recorder knows by their objects. */
+static _Atomic VALUE known[1024];
+
+static _Atomic VALUE *known_slot(VALUE thread)
+{
+    return &known[thread * 0x9e3779b97f4a7c15 >> 54];
+}
 
 static bool claim_slot(struct rt_channel *channel, uint64_t *index)
 {
@@ -18,10 +29,26 @@ static bool claim_slot(struct rt_channel *channel, uint64_t *index)
     }
 }
 
-static uint64_t thread_address(const VALUE *thread)
+/* A thread that is ready doesn't hold the GVL, and another may be compacting the heap. Ruby then protects its
+ * pages, and answers a fault by moving objects back, which it can't do beside the collector. */
+static uint64_t address_of_ready(VALUE thread)
 {
+    if (atomic_load_explicit(known_slot(thread), memory_order_relaxed) == thread)
+        return 0;
+    int saved_errno = errno;
+    uint64_t address = rt_memory_word(RT_RUBY->pid, thread + rt_agent.thread_data_offset);
+    errno = saved_errno;
+    return address;
+}
+
+static uint64_t thread_address(enum rt_turn turn, const VALUE *thread)
+{
+    /* A thread that has let go of the GVL for the last time can be freed at any moment. */
+    if (turn != RT_TURN_READY && turn != RT_TURN_RESUMED)
+        return 0;
     if (thread)
-        return rt_word(*thread + rt_agent.thread_data_offset);
+        return turn == RT_TURN_READY ? address_of_ready(*thread)
+                                     : rt_word(*thread + rt_agent.thread_data_offset);
     uint64_t context = rt_word(rt_machine_own_thread_pointer() + (uint64_t)RT_RUBY->context_offset);
     return context ? rt_word(context + RT_LAYOUT->context_thread) : 0;
 }
@@ -29,7 +56,10 @@ static uint64_t thread_address(const VALUE *thread)
 static void put_turn(struct rt_channel *channel, enum rt_turn turn, const VALUE *thread)
 {
     uint64_t time = rt_stamp();
+    uint64_t address = thread_address(turn, thread);
     uint64_t index;
+    if (thread && turn == RT_TURN_EXITED)
+        atomic_store_explicit(known_slot(*thread), 0, memory_order_relaxed);
     if (!claim_slot(channel, &index)) {
         channel->side_dropped++;
         return;
@@ -38,9 +68,10 @@ static void put_turn(struct rt_channel *channel, enum rt_turn turn, const VALUE 
     slot->turn = turn;
     slot->time = time;
     slot->handle = thread ? *thread : rt_machine_own_thread_pointer();
-    /* A thread that has let go of the GVL for the last time can be freed at any moment. */
-    slot->thread = turn == RT_TURN_READY || turn == RT_TURN_RESUMED ? thread_address(thread) : 0;
+    slot->thread = address;
     atomic_store_explicit(&slot->sequence, (uint32_t)index + 1, memory_order_release);
+    if (thread && address)
+        atomic_store_explicit(known_slot(*thread), *thread, memory_order_relaxed);
 }
 
 static void on_turn(uint32_t kind, const VALUE *thread, void *data)
@@ -72,6 +103,8 @@ void rt_turns_hook(void)
         rt_remark(RT_REMARK_NO_GVL_HOOK);
         return;
     }
+    for (size_t index = 0; index < RT_COUNT(known); index++)
+        known[index] = 0;
     VALUE self = rb_thread_current();
     put_turn(rt_live.channel, RT_TURN_RESUMED, names_its_thread ? &self : NULL);
     rt_live.side_channel = rt_live.channel;

@@ -158,4 +158,13 @@ class TraceRuntimeTest < TracingTest
     assert_operator states.each_cons(3).count(%i[blocked gvl_wait cpu]), :>=, 4
     assert_equal 3, info["threads"].size
   end
+
+  if VERSION >= Gem::Version.new("3.3")
+    def test_counts_of_turns_touch_no_page_that_is_being_compacted
+      result = record!("--trace", "gvl", "-r", 0, "--", RUBY, "--disable-gems", fixture("compacting_threads"))
+      assert_equal "0\n", result.out
+      waiters = events(:thread_state).select { |event| event[:state] == :gvl_wait }.map(&:thread).uniq
+      assert_operator waiters.size, :>=, 150
+    end
+  end
 end
