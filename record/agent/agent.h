@@ -17,6 +17,7 @@ struct rt_live {
     /* The fiber whose calls may be written with no further check while `head` is below `limit`; or 0. */
     _Alignas(4096) uint64_t fast_context;
     uint64_t frames_start; /* that fiber's */
+    uint64_t probed_from;  /* its machine stack is known to have room below this */
     uint64_t head;
     uint64_t limit;
     struct rt_channel *channel;
@@ -88,12 +89,14 @@ bool rt_ring_try(enum rt_record kind, uint32_t value, const void *payload, size_
 /* Counts an event that can't be written. */
 void rt_ring_drop(void);
 
-static inline void rt_ring_put_call(enum rt_record kind, uint32_t value, uint64_t position)
+static inline void rt_ring_put_call(enum rt_record kind, uint64_t time, uint32_t value, uint64_t position)
 {
     uint64_t head = rt_live.head;
     struct rt_channel *channel = rt_live.channel;
-    channel->slots[head % RT_RING_SLOTS] =
-        (struct rt_slot){rt_stamp(), value, (uint32_t)position << RT_RECORD_BITS | kind};
+    struct rt_slot *slot = &channel->slots[head % RT_RING_SLOTS];
+    *slot = (struct rt_slot){time, value, (uint32_t)position << RT_RECORD_BITS | kind};
+    /* The ring is larger than the caches, and the side ring comes after it. */
+    __builtin_prefetch((const char *)slot + 1024, 1);
     rt_live.head = ++head;
     atomic_store_explicit(&channel->head, head, memory_order_release);
 }

@@ -3,44 +3,85 @@
 #include "agent/names.h"
 
 enum {
-    GAP_LIMIT = 32
+    GAP_LIMIT = 32,
+    GAP_UNKNOWN
 };
 
-static inline bool is_fast(const struct ruby_event *event)
+/* The fast path calls nothing but as its last act, and so needs no frame and saves few registers. */
+#define FAST static inline __attribute__((always_inline))
+#define APART static __attribute__((noinline))
+
+/* The layout's numbers as the fast path wants them. */
+static struct {
+    uint64_t kind_mask; /* of an object's flags */
+    uint64_t entry_kind;
+    uint32_t other_call_magic; /* of the frames besides methods' that are traced calls */
+} ready;
+
+FAST bool is_fast(const struct ruby_event *event)
 {
     return __builtin_expect(event->context == rt_live.fast_context && rt_live.head < rt_live.limit, 1);
 }
 
-static inline uint64_t position_of(const struct ruby_event *event)
+/* A hook's frames are the deepest, so that is where a program that overflows its machine stack would do it.
+ * Ruby then jumps out past its own clean-up, and no hook runs on that thread again, the program's included.
+ * So a call probes further down, where the overflow is raised cleanly, a few frames early. */
+FAST void probe_if_deeper(void)
 {
-    return (rt_live.frames_start - event->frame) / 8;
+    uint64_t stack_pointer = (uintptr_t)__builtin_dwarf_cfa();
+    if (__builtin_expect(stack_pointer < rt_live.probed_from, 0)) {
+        rt_machine_probe_stack();
+        rt_live.probed_from = stack_pointer;
+    }
 }
 
 /* A stack overflow unwinds without returns, and frames of other kinds may then stand where those calls stood.
  * So each call says how many such frames are between it and the call that it is really in. */
-static inline uint32_t with_gap(uint32_t name, uint64_t caller)
+FAST uint32_t gap_from(uint64_t caller, bool may_call)
 {
     const struct rt_layout *layout = RT_LAYOUT;
     uint32_t gap = 0;
-    for (; gap < GAP_LIMIT && caller < rt_live.frames_start; gap++, caller += layout->frame_size) {
+    for (; caller < rt_live.frames_start; caller += layout->frame_size) {
         uint32_t magic = rt_frame_magic(caller);
-        if (magic == layout->magic_method ||
-            (magic == layout->magic_cfunc && (rt_agent.orders.kinds & RT_TRACE_C_CALLS)) ||
-            (magic == layout->magic_block && rt_frame_is_block_method(caller)))
+        if (__builtin_expect(magic == layout->magic_method, 1) || magic == ready.other_call_magic)
+            break;
+        if (magic == layout->magic_block && rt_holder_at(rt_frame_ep(caller))) {
+            if (!may_call)
+                return GAP_UNKNOWN;
+            if (rt_frame_is_block_method(caller))
+                break;
+        }
+        if (++gap == GAP_LIMIT)
             break;
     }
-    return gap << RT_NAME_BITS | name;
+    return gap;
 }
 
-static inline void put_call(const struct ruby_event *event, uint32_t name)
+/* A C method has no frame yet. */
+FAST uint64_t caller_of(const struct ruby_event *event, enum rt_record kind)
 {
-    rt_ring_put_call(RT_RECORD_CALL, with_gap(name, event->frame + RT_LAYOUT->frame_size),
-                     position_of(event));
+    return event->frame + (kind == RT_RECORD_CALL ? RT_LAYOUT->frame_size : 0);
 }
 
-static inline void put_c_call(const struct ruby_event *event, uint32_t name)
+FAST void put(const struct ruby_event *event, enum rt_record kind, uint32_t value, bool uses_ticks)
 {
-    rt_ring_put_call(RT_RECORD_C_CALL, with_gap(name, event->frame), position_of(event));
+    uint64_t time = uses_ticks ? rt_machine_ticks() : rt_now();
+    rt_ring_put_call(kind, time, value, (rt_live.frames_start - event->frame) / 8);
+}
+
+APART void put_call_slowly(const struct ruby_event *event, enum rt_record kind, uint32_t name)
+{
+    put(event, kind, gap_from(caller_of(event, kind), true) << RT_NAME_BITS | name,
+        rt_agent.orders.uses_ticks);
+}
+
+FAST void put_call(const struct ruby_event *event, enum rt_record kind, uint32_t name)
+{
+    uint32_t gap = rt_agent.orders.uses_ticks ? gap_from(caller_of(event, kind), false) : GAP_UNKNOWN;
+    if (__builtin_expect(gap == GAP_UNKNOWN, 0))
+        put_call_slowly(event, kind, name);
+    else
+        put(event, kind, gap << RT_NAME_BITS | name, true);
 }
 
 /* `caller` is the innermost frame that was open before this event, or 0 if that isn't clear. */
@@ -49,82 +90,79 @@ static bool enter(struct ruby_event *event, uint64_t caller)
     return rt_event_is_understood(event) && rt_context_enter_calls(event->context, caller, 0);
 }
 
-static __attribute__((noinline)) void call_slowly(struct ruby_event *event)
-{
-    if (!enter(event, event->frame + RT_LAYOUT->frame_size))
-        return;
-    uint32_t name = rt_frames_call_name(event->frame);
-    if (!rt_agent.is_broken)
-        put_call(event, name);
-}
-
-static void on_call(struct ruby_event *event)
-{
-    rt_machine_probe_stack();
-    uint64_t entry = is_fast(event) ? rt_holder_at(rt_frame_ep(event->frame)) : 0;
-    uint32_t name = 0;
-    if (entry && rt_flags_are_internal(RT_RUBY, rt_word(entry), RT_LAYOUT->internal_entry))
-        name = rt_key_find(&rt_keys,
-                           rt_key_for(RT_KEY_CALL, rt_word(event->frame + RT_LAYOUT->frame_iseq), entry))
-                   ->id;
-    if (name)
-        put_call(event, name);
-    else
-        call_slowly(event);
-}
-
-static inline struct rt_key c_key_of(const struct ruby_event *event)
+FAST struct rt_key c_key_of(const struct ruby_event *event)
 {
     return (struct rt_key){0, event->owner, event->id, RT_KEY_C_METHOD};
 }
 
-static __attribute__((noinline)) void c_call_slowly(struct ruby_event *event)
-{
-    if (!enter(event, event->frame))
-        return;
-    uint32_t name = rt_names_get(c_key_of(event), 0, false)->id;
-    if (!rt_agent.is_broken)
-        put_c_call(event, name);
-}
-
-static void on_c_call(struct ruby_event *event)
+APART void call_slowly(struct ruby_event *event, enum rt_record kind)
 {
     rt_machine_probe_stack();
-    uint32_t name = is_fast(event) ? rt_key_find(&rt_keys, c_key_of(event))->id : 0;
-    if (name)
-        put_c_call(event, name);
-    else
-        c_call_slowly(event);
+    if (!enter(event, caller_of(event, kind)))
+        return;
+    uint32_t name = kind == RT_RECORD_CALL ? rt_frames_call_name(event->frame)
+                                           : rt_names_get(c_key_of(event), 0, false)->id;
+    if (!rt_agent.is_broken)
+        put_call_slowly(event, kind, name);
 }
 
-static void on_return(struct ruby_event *event)
+FAST uint32_t known_name(uint64_t frame)
+{
+    uint64_t entry = rt_holder_at(rt_frame_ep(frame));
+    if (!entry || (rt_word(entry) & ready.kind_mask) != ready.entry_kind)
+        return 0;
+    return rt_key_id(rt_key_for(RT_KEY_CALL, rt_word(frame + RT_LAYOUT->frame_iseq), entry));
+}
+
+FAST void on_any_call(struct ruby_event *event, enum rt_record kind)
+{
+    uint32_t name = 0;
+    if (is_fast(event)) {
+        probe_if_deeper();
+        name = kind == RT_RECORD_CALL ? known_name(event->frame) : rt_key_id(c_key_of(event));
+    }
+    if (__builtin_expect(name, 1))
+        put_call(event, kind, name);
+    else
+        call_slowly(event, kind);
+}
+
+APART void on_call(struct ruby_event *event)
+{
+    on_any_call(event, RT_RECORD_CALL);
+}
+
+APART void on_c_call(struct ruby_event *event)
+{
+    on_any_call(event, RT_RECORD_C_CALL);
+}
+
+FAST void put_return(const struct ruby_event *event, bool uses_ticks)
 {
     /* Only for define_method does Ruby pass the method's name. */
-    if (is_fast(event) || enter(event, 0))
-        rt_ring_put_call(RT_RECORD_RETURN, event->id != 0, position_of(event));
+    if (event->kind == RUBY_EVENT_RETURN)
+        put(event, RT_RECORD_RETURN, event->id != 0, uses_ticks);
+    else
+        put(event, RT_RECORD_C_RETURN, rt_frame_magic(event->frame) == RT_LAYOUT->magic_cfunc, uses_ticks);
 }
 
-static void on_c_return(struct ruby_event *event)
+APART void return_slowly(struct ruby_event *event)
 {
     if (is_fast(event) || enter(event, 0))
-        rt_ring_put_call(RT_RECORD_C_RETURN, rt_frame_magic(event->frame) == RT_LAYOUT->magic_cfunc,
-                         position_of(event));
+        put_return(event, rt_agent.orders.uses_ticks);
 }
 
-/* A hook's frames are the deepest, so that is where a program that overflows its machine stack would do it.
- * Ruby then jumps out past its own clean-up, and no hook runs on that thread again, the program's included.
- * So each call probes further down, where the overflow is raised cleanly, a few frames early. */
 static void on_event(VALUE data, struct ruby_event *event)
 {
     (void)data;
     if (event->kind == RUBY_EVENT_CALL)
         on_call(event);
-    else if (event->kind == RUBY_EVENT_RETURN)
-        on_return(event);
     else if (event->kind == RUBY_EVENT_C_CALL)
         on_c_call(event);
+    else if (is_fast(event) && __builtin_expect(rt_agent.orders.uses_ticks, 1))
+        put_return(event, true);
     else
-        on_c_return(event);
+        return_slowly(event);
 }
 
 static void on_raise(VALUE data, struct ruby_event *event)
@@ -140,7 +178,11 @@ static void on_raise(VALUE data, struct ruby_event *event)
 
 void rt_calls_hook(void)
 {
+    const struct rt_layout *layout = RT_LAYOUT;
     unsigned kinds = rt_agent.orders.kinds;
+    ready.kind_mask = layout->type_mask | (uint64_t)RT_INTERNAL_KIND_MASK << layout->internal_shift;
+    ready.entry_kind = layout->type_internal | (uint64_t)layout->internal_entry << layout->internal_shift;
+    ready.other_call_magic = kinds & RT_TRACE_C_CALLS ? layout->magic_cfunc : layout->magic_method;
     if (kinds & RT_TRACE_RAISE)
         rt_hook(on_raise, RUBY_EVENT_RAISE);
     /* One hook for all four, since Ruby walks its list of hooks at each event. */

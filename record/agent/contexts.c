@@ -75,6 +75,7 @@ bool rt_context_enter(uint64_t context, unsigned flags)
         return false;
     rt_agent.context = context;
     rt_live.frames_start = rt_frames_start(context);
+    rt_live.probed_from = UINT64_MAX;
     return true;
 }
 

@@ -54,11 +54,18 @@ static inline struct rt_key *rt_key_find(const struct rt_keys *keys, struct rt_k
     size_t index = (wanted.iseq ^ wanted.owner << 9 ^ wanted.method << 21) * 0x9e3779b97f4a7c15 >> 40;
     for (;; index++) {
         struct rt_key *key = &keys->slots[index & keys->mask];
-        if (!((key->iseq ^ wanted.iseq) | (key->owner ^ wanted.owner) | (key->method ^ wanted.method) |
-              (key->kind ^ wanted.kind)) ||
+        if (__builtin_expect(key->method == wanted.method && key->owner == wanted.owner &&
+                                 key->iseq == wanted.iseq && key->kind == wanted.kind,
+                             1) ||
             key->kind == RT_KEY_EMPTY)
             return key;
     }
+}
+
+/* 0 if it has none yet. */
+static inline uint32_t rt_key_id(struct rt_key key)
+{
+    return rt_key_find(&rt_keys, key)->id;
 }
 
 /* Valid until the next call. Its id is RT_NAME_UNKNOWN if the name can't be sent. `entry` is the one that the

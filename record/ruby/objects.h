@@ -4,6 +4,10 @@
 
 #include "ruby/ruby.h"
 
+enum {
+    RT_INTERNAL_KIND_MASK = 15
+};
+
 /* Copies the object's slot. Follows an object that compaction is moving. */
 bool rt_object_read(const struct rt_ruby *ruby, uint64_t value, struct rt_struct *object);
 
@@ -21,7 +25,7 @@ static inline bool rt_object_is(const struct rt_ruby *ruby, const struct rt_stru
 static inline bool rt_flags_are_internal(const struct rt_ruby *ruby, uint64_t flags, uint32_t kind)
 {
     return (flags & ruby->layout.type_mask) == ruby->layout.type_internal &&
-           (flags >> ruby->layout.internal_shift & 15) == kind;
+           (flags >> ruby->layout.internal_shift & RT_INTERNAL_KIND_MASK) == kind;
 }
 
 static inline bool rt_object_is_internal(const struct rt_ruby *ruby, const struct rt_struct *object,
