@@ -4,6 +4,7 @@
 
 enum {
     CACHE_BYTES = 6 << 20,
+    MOST_BYTES = 64 << 20, /* it is emptied only between samples, and each frame may have 32 MB of lines */
     GC_MODE_MASK = 3,
     GC_MODE_MARKING = 1,
     CHECKS_TO_SETTLE = 8,
@@ -137,7 +138,7 @@ struct rt_code *rt_cache_find(struct rt_cache *cache, uint64_t iseq, uint64_t en
 struct rt_code *rt_cache_get(struct rt_cache *cache, uint64_t iseq, uint64_t entry)
 {
     struct rt_code *code = rt_cache_find(cache, iseq, entry);
-    if (code || RT_RESERVE(cache->codes, cache->capacity, cache->count + 1))
+    if (code || cache->bytes > MOST_BYTES || RT_RESERVE(cache->codes, cache->capacity, cache->count + 1))
         return code;
     code = rt_code_read(cache->ruby, iseq, entry);
     if (!code)

@@ -1,6 +1,7 @@
 #include "ruby/stack.h"
 
 #include "budget.h"
+#include "units.h"
 
 enum {
     ENVIRONMENT_CHAIN_LIMIT = 1024,
@@ -9,6 +10,9 @@ enum {
     FRAME_ENDS_RUN =
         0x20, /* VM_FRAME_FLAG_FINISH in every version; whoever relies on it counts the runs too */
 };
+
+/* Each frame of a corrupt stack may lead through a thousand structs. */
+static const uint64_t longest_decoding = 2 * RT_SECOND;
 
 /* The three words that end at a frame's `ep`. */
 struct environment {
@@ -288,7 +292,7 @@ static struct rt_code *code_of(struct rt_stack_reader *reader, const struct rt_s
     const struct rt_layout *layout = &reader->cache.ruby->layout;
     struct rt_code *code =
         frame->holder ? rt_cache_find(&reader->cache, iseq_of(layout, frame), frame->holder) : NULL;
-    if (code)
+    if (code || rt_stint_is_over(&reader->stint))
         return code;
     if (magic == layout->magic_cfunc)
         return code_in_method(reader, copy, frame, 0);
@@ -355,6 +359,7 @@ bool rt_stack_decode(struct rt_stack_reader *reader, const struct rt_stack_copy 
         RT_RESERVE(reader->sites, reader->site_capacity, count))
         return false;
 
+    reader->stint = (struct rt_stint){longest_decoding};
     rt_cache_begin(&reader->cache, copy->gc);
     look_ahead(reader, copy, count);
     for (size_t index = 0; index < count; index++)

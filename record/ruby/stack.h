@@ -5,6 +5,7 @@
 
 #include "ruby/cache.h"
 #include "sampler.h"
+#include "target/stint.h"
 
 /* Both parts as bpf/sampler.h describes them: whole, or with their middle cut out. */
 struct rt_stack_copy {
@@ -31,6 +32,7 @@ struct rt_stack_reader {
     bool has_unknown; /* a frame's code was gone before it could be read */
 
     uint32_t run;
+    struct rt_stint stint;
     size_t site_capacity;
     struct rt_raw_frame *raw;
     size_t raw_capacity;

@@ -109,7 +109,8 @@ static void mix_in(uint64_t *digest, uint64_t one, uint64_t two, uint64_t three)
 static bool read_ractors(struct rt_scheduler *scheduler, const struct rt_ruby *ruby)
 {
     const struct rt_layout *layout = &ruby->layout;
-    size_t span = RT_SPAN_OF(layout->ractor_node, layout->ractor_threads + 8, layout->ractor_thread_count,
+    size_t span = RT_SPAN_OF(rt_has(layout->ractor_node) ? layout->ractor_node + 8 : RT_ABSENT,
+                             layout->ractor_threads + 8, layout->ractor_thread_count,
                              layout->ractor_gvl_owner, layout->ractor_gvl_waiters + 8);
     scheduler->ractor_count = 0;
     scheduler->threads_digest = scheduler->waiters_digest = 0;
@@ -118,6 +119,12 @@ static bool read_ractors(struct rt_scheduler *scheduler, const struct rt_ruby *r
         struct rt_struct fields;
         if (scheduler->ractor_count == LIST_LIMIT || !rt_struct_read(&fields, ruby->pid, address, span) ||
             RT_RESERVE(scheduler->ractors, scheduler->ractor_capacity, scheduler->ractor_count + 1))
+            return false;
+        /* With the link back, a list that runs in a circle ends the first time round. */
+        if (scheduler->ractor_count &&
+            (address == ruby->main_ractor ||
+             rt_struct_word(&fields, layout->ractor_node + 8) !=
+                 scheduler->ractors[scheduler->ractor_count - 1].address + layout->ractor_node))
             return false;
         struct rt_ractor ractor = {address, rt_struct_word(&fields, layout->ractor_gvl_owner),
                                    rt_struct_word(&fields, layout->ractor_threads),

@@ -114,9 +114,9 @@ uint64_t rt_channel_gain(uint64_t *seen, uint64_t now)
     return gained;
 }
 
-bool rt_channel_memory_is_spent(void)
+bool rt_channel_is_too_costly(struct rt_stint *stint)
 {
-    return rt_budget_used() > memory_limit;
+    return rt_budget_used() > memory_limit || rt_stint_is_over(stint);
 }
 
 void rt_channel_tell_outcome(const struct rt_target *target, bool is_spoiled, uint32_t stage, uint64_t waited)
@@ -125,8 +125,8 @@ void rt_channel_tell_outcome(const struct rt_target *target, bool is_spoiled, ui
     pid_t pid = target->handle.pid;
     if (is_spoiled)
         rt_journal_notice(journal,
-                          "what the agent in process %d wrote made no sense, or was too much to hold, so its "
-                          "trace ends early",
+                          "what the agent in process %d wrote made no sense, or was too much to handle, so "
+                          "its trace ends early",
                           pid);
     else if (stage == RT_STAGE_GAVE_UP)
         rt_journal_notice(journal,

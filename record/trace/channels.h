@@ -4,7 +4,11 @@
 
 #include "agent/channel.h"
 #include "settings.h"
+#include "target/stint.h"
 #include "tree.h"
+
+/* Full rings take a small part of this, and an agent waits for a small part of it. */
+#define RT_READING_STINT ((struct rt_stint){30 * RT_SECOND})
 
 struct rt_found_channel {
     struct rt_channel *channel; /* for the caller to unmap */
@@ -30,8 +34,9 @@ bool rt_channel_take_record(const struct rt_slot *slots, uint64_t capacity, uint
                             struct rt_slot *slot, struct rt_buffer *payload);
 /* What a counter in the channel has gained. */
 uint64_t rt_channel_gain(uint64_t *seen, uint64_t now);
-/* The target decides how much the recorder holds for it, so there is a limit. */
-bool rt_channel_memory_is_spent(void);
+/* The target decides how much the recorder holds for it, and how much work its records make, so there are
+ * limits. The stint is that of one reading of the rings. */
+bool rt_channel_is_too_costly(struct rt_stint *stint);
 /* At the end: tells the user if the trace is cut short, or its times are off. */
 void rt_channel_tell_outcome(const struct rt_target *target, bool is_spoiled, uint32_t stage,
                              uint64_t waited);

@@ -28,7 +28,8 @@ void rt_feed_open(struct rt_feed *feed, const struct rt_settings *settings, stru
                   struct rt_channel *channel, bool *matched)
 {
     struct rt_journal *journal = target->tree->journal;
-    *feed = (struct rt_feed){settings, journal, target, channel, .time = rt_journal_now(journal)};
+    *feed = (struct rt_feed){
+        settings, journal, target, channel, .stint = RT_READING_STINT, .time = rt_journal_now(journal)};
     rt_trace_clock_open(&feed->clock, &target->handle);
     feed->catalog = new_catalog(feed, matched);
     feed->threads =
@@ -272,7 +273,7 @@ static void read_step(struct rt_feed *feed, uint64_t head)
         size_t index = feed->tail % RT_RING_SLOTS;
         const struct rt_slot *slots = feed->channel->slots + index;
         if (rt_slot_kind(slots->tag) > RT_RECORD_C_RETURN) {
-            feed->is_spoiled = !read_record(feed, head);
+            feed->is_spoiled = !read_record(feed, head) || rt_channel_is_too_costly(&feed->stint);
             continue;
         }
         size_t taken = rt_fibers_take(&feed->fibers, &feed->clock, slots,
@@ -280,7 +281,8 @@ static void read_step(struct rt_feed *feed, uint64_t head)
         feed->tail += taken;
         feed->is_spoiled = !taken;
     }
-    feed->is_spoiled |= feed->fibers.failed || feed->catalog->failed || rt_channel_memory_is_spent();
+    feed->is_spoiled |=
+        feed->fibers.failed || feed->catalog->failed || rt_channel_is_too_costly(&feed->stint);
     atomic_store_explicit(&feed->channel->tail, feed->tail, memory_order_release);
 }
 
@@ -292,6 +294,7 @@ uint64_t rt_feed_read(struct rt_feed *feed, bool stops_when_full)
     uint64_t start = rt_journal_now(journal);
     uint64_t head = atomic_load_explicit(&channel->head, memory_order_acquire);
     rt_trace_clock_update(&feed->clock, journal);
+    rt_stint_restart(&feed->stint);
     feed->is_spoiled |= head - feed->tail > RT_RING_SLOTS;
     while (feed->tail < head && !feed->is_spoiled && !(stops_when_full && rt_writer_is_full(journal->writer)))
         read_step(feed, head);

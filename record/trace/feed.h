@@ -2,6 +2,7 @@
 #ifndef RT_TRACE_FEED_H
 #define RT_TRACE_FEED_H
 
+#include "target/stint.h"
 #include "trace/fibers.h"
 #include "trace/retained.h"
 
@@ -12,7 +13,8 @@ struct rt_feed {
     struct rt_channel *channel;
     struct rt_trace_clock clock;
     bool is_paused;
-    bool is_spoiled; /* a record made no sense, or memory ran out; nothing more is read */
+    bool is_spoiled; /* a record made no sense, or cost too much; nothing more is read */
+    struct rt_stint stint;
 
     uint64_t tail;
     uint64_t side_tail;

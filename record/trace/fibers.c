@@ -272,11 +272,12 @@ void rt_fibers_set_open_calls(struct rt_fibers *fibers, const struct rt_open_cal
     struct rt_fiber *fiber = fibers->current;
     if (!fiber || fiber->is_known)
         return;
-    for (const struct rt_open_call_record *call = calls; call < calls + count; call++)
-        if (call->position > fiber->calls[fiber->depth].position)
-            push(fibers, fiber,
-                 fibers->ring_names ? call->name : rt_catalog_name(fibers->catalog, call->name),
-                 call->position, time);
+    for (size_t index = 0; index < count; index++) {
+        uint32_t name = calls[index].name;
+        if (calls[index].position > fiber->calls[fiber->depth].position)
+            push(fibers, fiber, fibers->ring_names ? name : rt_catalog_name(fibers->catalog, name),
+                 calls[index].position, time);
+    }
     fiber->is_known = true;
     write_stack(fibers, fiber, time);
 }

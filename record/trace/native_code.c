@@ -53,8 +53,11 @@ void rt_native_code_refresh(struct rt_native_code *code)
 void rt_native_code_publish(const struct rt_native_code *code, struct rt_rings *channel)
 {
     channel->code_version++;
-    channel->code_count = code->range_count;
-    memcpy(channel->code, code->ranges, code->range_count * sizeof *code->ranges);
+    __atomic_store_n(&channel->code_count, code->range_count, __ATOMIC_RELEASE);
+    for (uint32_t index = 0; index < code->range_count; index++) {
+        __atomic_store_n(&channel->code[index].start, code->ranges[index].start, __ATOMIC_RELEASE);
+        __atomic_store_n(&channel->code[index].end, code->ranges[index].end, __ATOMIC_RELEASE);
+    }
     channel->code_version++;
 }
 

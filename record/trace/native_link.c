@@ -40,6 +40,7 @@ static void begin(struct rt_native_link *link)
 {
     struct rt_native_process *process = &link->process;
     rt_tree_enlist(process->target);
+    process->stint = RT_READING_STINT;
     rt_trace_clock_open(&process->clock, &process->target->handle);
     process->code = rt_native_code_open(process->target, process->settings);
     link->alive_at = rt_journal_now(journal_of(link));
@@ -139,6 +140,7 @@ static void look_at_ring(struct rt_native_link *link, struct rt_native_channel *
                                           .role = channel->role};
         if (thread)
             rt_native_thread_add_reader(thread, reader);
+        link->process.is_spoiled |= rt_channel_is_too_costly(&link->process.stint);
     }
     if (!reader->thread)
         return;
@@ -284,6 +286,7 @@ static bool read_rings(struct rt_native_link *link, enum extent extent)
     struct rt_native_process *process = &link->process;
     struct rt_journal *journal = journal_of(link);
     bool has_requests = take_requests(link);
+    rt_stint_restart(&process->stint);
     /* A thread's later records may be in a ring that has been looked at already. */
     uint64_t horizon = process->clock.uses_ticks ? rt_machine_ticks() : target_clock(link);
     /* Ruby's ring has been read since the last time, and what it holds by now has not. */

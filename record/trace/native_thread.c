@@ -7,6 +7,7 @@
 enum {
     SLOTS_PER_STEP = 16 << 10, /* between two reports of progress to the agent */
     OPEN_CALLS_LIMIT = 32 << 20,
+    READER_LIMIT = 4096, /* one for each library, and the rings that the thread has just given back */
 };
 
 static struct rt_journal *journal_of(const struct rt_native_thread *thread)
@@ -76,6 +77,7 @@ void rt_native_thread_add_reader(struct rt_native_thread *thread, struct rt_ring
     reader->next = thread->readers;
     thread->readers = reader;
     take_name_of_thread(reader);
+    thread->process->is_spoiled |= ++thread->reader_count > READER_LIMIT;
     if (reader->role == RT_ROLE_CALLS && !prepare_for_calls(thread, reader))
         thread->process->is_spoiled = journal_of(thread)->is_out_of_memory = true;
 }
@@ -102,6 +104,7 @@ void rt_native_thread_remove_reader(struct rt_ring_reader *reader, uint64_t time
     while (*link != reader)
         link = &(*link)->next;
     *link = reader->next;
+    thread->reader_count--;
     thread->alive_at = RT_MAX(thread->alive_at, time);
     if (reader->role == RT_ROLE_CALLS && !has_reader_for(thread, RT_ROLE_CALLS))
         rt_native_thread_end_calls(thread, time);
@@ -257,7 +260,7 @@ uint64_t rt_native_thread_read(struct rt_native_thread *thread, uint64_t horizon
             reader->role == RT_ROLE_CALLS && rt_slot_kind(next_slot(reader)->tag) <= RT_RECORD_C_RETURN;
         process->is_spoiled = !(is_call ? read_calls(reader) : read_record(reader)) ||
                               (thread->fibers && (thread->fibers->failed || process->code->catalog.failed)) ||
-                              rt_channel_memory_is_spent();
+                              rt_channel_is_too_costly(&process->stint);
         atomic_store_explicit(&reader->ring->tail, reader->tail, memory_order_release);
         slots += reader->tail - tail;
     }

@@ -3,6 +3,7 @@
 #ifndef RT_TRACE_NATIVE_THREAD_H
 #define RT_TRACE_NATIVE_THREAD_H
 
+#include "target/stint.h"
 #include "trace/fibers.h"
 #include "trace/native_code.h"
 
@@ -15,7 +16,8 @@ struct rt_native_process {
     struct rt_buffer payload;
     struct rt_heap *heap; /* NULL until a library tells of malloc */
     bool has_lost_blocks;
-    bool is_spoiled; /* a record made no sense, or memory ran out; nothing more is read */
+    bool is_spoiled; /* a record made no sense, or cost too much; nothing more is read */
+    struct rt_stint stint;
 };
 
 struct rt_native_thread;
@@ -38,6 +40,7 @@ struct rt_native_thread {
     struct rt_native_process *process;
     uint32_t tid; /* in its own namespace */
     struct rt_ring_reader *readers;
+    size_t reader_count;
     uint64_t alive_at;
     bool is_dead;
 

@@ -2,37 +2,63 @@
 
 #include "budget.h"
 
-/* Places are given out in order, but those of dropped or unwanted objects are never seen here. */
 enum {
-    PLACE_LIMIT = 1 << 28
+    PAGE_PLACES = 64
+};
+
+/* Places are given out in order, but those of dropped or unwanted objects are never seen here. So any place
+ * may come next, and only the pages that are used are kept. */
+struct rt_place_page {
+    uint32_t origins[PAGE_PLACES]; /* 0 where there is no object */
 };
 
 void rt_retained_free(struct rt_retained *retained)
 {
     rt_interner_free(&retained->origins);
     rt_free(retained->counts);
-    rt_free(retained->places);
+    rt_map_free(&retained->page_numbers);
+    rt_free(retained->pages);
     *retained = (struct rt_retained){0};
+}
+
+static uint32_t *origin_at(const struct rt_retained *retained, uint32_t place)
+{
+    uint32_t number = rt_map_get(&retained->page_numbers, place / PAGE_PLACES);
+    return number ? &retained->pages[number - 1].origins[place % PAGE_PLACES] : NULL;
+}
+
+static uint32_t *add_page(struct rt_retained *retained, uint32_t place)
+{
+    size_t count = retained->page_numbers.count + 1;
+    return RT_RESERVE(retained->pages, retained->page_capacity, count) ||
+                   rt_map_put(&retained->page_numbers, place / PAGE_PLACES, (uint32_t)count)
+               ? NULL
+               : origin_at(retained, place);
+}
+
+static void vacate(struct rt_retained *retained, uint32_t *origin)
+{
+    if (origin && *origin) {
+        retained->counts[*origin]--;
+        *origin = 0;
+    }
 }
 
 bool rt_retained_add(struct rt_retained *retained, uint32_t place, struct rt_origin origin)
 {
-    if (place >= PLACE_LIMIT || RT_RESERVE(retained->places, retained->place_capacity, (size_t)place + 1) ||
-        RT_RESERVE(retained->counts, retained->count_capacity, (size_t)retained->origins.count + 2))
+    uint32_t *slot = origin_at(retained, place);
+    slot = slot ? slot : add_page(retained, place);
+    if (!slot || RT_RESERVE(retained->counts, retained->count_capacity, (size_t)retained->origins.count + 2))
         return false;
-    uint32_t id = rt_interner_add(&retained->origins, &origin, sizeof origin);
-    rt_retained_remove(retained, place);
-    retained->places[place] = id;
-    retained->counts[id]++;
-    return id != 0;
+    vacate(retained, slot);
+    *slot = rt_interner_add(&retained->origins, &origin, sizeof origin);
+    retained->counts[*slot]++;
+    return *slot != 0;
 }
 
 void rt_retained_remove(struct rt_retained *retained, uint32_t place)
 {
-    if (place < retained->place_capacity && retained->places[place]) {
-        retained->counts[retained->places[place]]--;
-        retained->places[place] = 0;
-    }
+    vacate(retained, origin_at(retained, place));
 }
 
 uint64_t rt_retained_write(const struct rt_retained *retained, struct rt_catalog *catalog,
@@ -45,7 +71,7 @@ uint64_t rt_retained_write(const struct rt_retained *retained, struct rt_catalog
         struct rt_origin origin;
         memcpy(&origin, rt_interner_get(&retained->origins, id, NULL), sizeof origin);
         struct rt_event each = *event;
-        each.retained.weight *= retained->counts[id];
+        each.retained.weight = RT_MIN(each.retained.weight * retained->counts[id], RT_MAX_TIME);
         each.retained.class_name = rt_catalog_string(catalog, origin.class_name);
         each.retained.stack = rt_catalog_stack(catalog, origin.stack);
         each.retained.thread = origin.thread;

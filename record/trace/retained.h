@@ -15,12 +15,13 @@ struct rt_retained {
     struct rt_interner origins;
     uint64_t *counts; /* by origin */
     size_t count_capacity;
-    uint32_t *places; /* the origin of the object there, or 0 */
-    size_t place_capacity;
+    struct rt_map page_numbers; /* by a place's page: an index plus 1 */
+    struct rt_place_page *pages;
+    size_t page_capacity;
 };
 
 void rt_retained_free(struct rt_retained *retained);
-/* False if the place makes no sense, or memory ran out. */
+/* False if memory ran out. */
 bool rt_retained_add(struct rt_retained *retained, uint32_t place, struct rt_origin origin);
 void rt_retained_remove(struct rt_retained *retained, uint32_t place);
 /* Writes an event for each origin that has objects left, which `event` is the model for. Returns how many. */

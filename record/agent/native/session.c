@@ -221,17 +221,21 @@ void rt_session_catch_up(void)
     rt_hush_end(&hush);
 }
 
+/* The recorder may be writing the list, which the version shows afterwards. */
+#define LISTED(field) __atomic_load_n(&(field), __ATOMIC_ACQUIRE)
+
 static bool is_listed(const struct rt_rings *channel, uint64_t address)
 {
     uint32_t version = channel->code_version;
     uint32_t low = 0;
-    uint32_t high = RT_MIN(channel->code_count, RT_CODE_RANGE_LIMIT);
+    uint32_t high = LISTED(channel->code_count);
+    high = RT_MIN(high, RT_CODE_RANGE_LIMIT);
     while (high - low > 1) {
         uint32_t middle = (low + high) / 2;
-        *(channel->code[middle].start <= address ? &low : &high) = middle;
+        *(LISTED(channel->code[middle].start) <= address ? &low : &high) = middle;
     }
-    bool is_within = high && channel->code[low].start <= address && address < channel->code[low].end;
-    atomic_thread_fence(memory_order_acquire);
+    bool is_within =
+        high && LISTED(channel->code[low].start) <= address && address < LISTED(channel->code[low].end);
     return is_within && version % 2 == 0 && version == channel->code_version;
 }
 
