@@ -2,31 +2,11 @@
 
 #include "budget.h"
 #include "ruby/code.h"
+#include "wildcards.h"
 
 enum {
     ENCODING_LIMIT = 64
 };
-
-bool rt_pattern_matches(const char *pattern, const char *name, size_t size)
-{
-    const char *after_star = NULL;
-    size_t retry = 0;
-    for (size_t at = 0; at < size;) {
-        if (*pattern == '*') {
-            after_star = ++pattern;
-            retry = at;
-        } else if (*pattern && *pattern == name[at]) {
-            pattern++;
-            at++;
-        } else if (after_star) {
-            pattern = after_star;
-            at = ++retry;
-        } else {
-            return false;
-        }
-    }
-    return !pattern[strspn(pattern, "*")];
-}
 
 static uint64_t total_of(const uint32_t sizes[4])
 {
@@ -110,7 +90,8 @@ static uint32_t add_name(struct rt_catalog *catalog, const char *payload, size_t
         return name;
     bool is_wanted = !catalog->only->count;
     for (size_t index = 0; index < catalog->only->count && method.kind != RT_METHOD_MARKER; index++)
-        if (rt_pattern_matches(catalog->only->list[index], method.name.bytes, method.name.size))
+        if (rt_wildcards_match(catalog->only->list[index], strlen(catalog->only->list[index]),
+                               method.name.bytes, method.name.size, RT_STAR_ONLY))
             is_wanted = catalog->matched[index] = true;
     catalog->names[name] =
         (struct rt_known_name){.flags = flags, .kind = method.kind, .is_wanted = is_wanted};

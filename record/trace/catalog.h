@@ -92,7 +92,4 @@ static inline uint32_t rt_catalog_method(struct rt_catalog *catalog, uint32_t na
     return method ? method : rt_catalog_intern_method(catalog, name);
 }
 
-/* Whether a name fits a pattern of --only, in which * stands for any bytes. */
-bool rt_pattern_matches(const char *pattern, const char *name, size_t size);
-
 #endif

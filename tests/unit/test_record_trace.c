@@ -4,6 +4,7 @@
 #include "trace/catalog.h"
 #include "trace/clock.h"
 #include "units.h"
+#include "wildcards.h"
 
 #include <errno.h>
 #include <fnmatch.h>
@@ -35,10 +36,11 @@ static void patterns_agree_with_fnmatch_but_have_only_the_star(void **state)
         char name[9];
         random_text(pattern, sizeof pattern, "ab#*", &seed);
         random_text(name, sizeof name, "ab#", &seed);
-        assert_int_equal(rt_pattern_matches(pattern, name, strlen(name)), fnmatch(pattern, name, 0) == 0);
+        assert_int_equal(rt_wildcards_match(pattern, strlen(pattern), name, strlen(name), RT_STAR_ONLY),
+                         fnmatch(pattern, name, 0) == 0);
     }
-    assert_true(rt_pattern_matches("Hash#[]", "Hash#[]", 7));
-    assert_false(rt_pattern_matches("Cart#empty?", "Cart#empty!", 11));
+    assert_true(rt_wildcards_match("Hash#[]", 7, "Hash#[]", 7, RT_STAR_ONLY));
+    assert_false(rt_wildcards_match("Cart#empty?", 11, "Cart#empty!", 11, RT_STAR_ONLY));
 }
 
 enum {
