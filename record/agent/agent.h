@@ -9,6 +9,7 @@
 #include "agent/offer.h"
 #include "agent/patience.h"
 #include "agent/ruby_api.h"
+#include "machine/cache_lines.h"
 #include "machine/inside.h"
 #include "units.h"
 
@@ -96,7 +97,7 @@ static inline void rt_ring_put_call(enum rt_record kind, uint64_t time, uint32_t
     struct rt_slot *slot = &channel->slots[head % RT_RING_SLOTS];
     *slot = (struct rt_slot){time, value, (uint32_t)position << RT_RECORD_BITS | kind};
     /* The ring is larger than the caches, and the side ring comes after it. */
-    __builtin_prefetch((const char *)slot + 1024, 1);
+    rt_machine_prepare_write((const char *)slot + 1024);
     rt_live.head = ++head;
     atomic_store_explicit(&channel->head, head, memory_order_release);
 }
