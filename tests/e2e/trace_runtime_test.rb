@@ -160,7 +160,7 @@ class TraceRuntimeTest < TracingTest
   end
 
   if VERSION >= Gem::Version.new("3.3")
-    def test_counts_of_turns_touch_no_page_that_is_being_compacted
+    def test_turns_at_the_gvl_touch_no_page_that_is_being_compacted
       result = record!("--trace", "gvl", "-r", 0, "--", RUBY, "--disable-gems", fixture("compacting_threads"))
       assert_equal "0\n", result.out
       waiters = events(:thread_state).select { |event| event[:state] == :gvl_wait }.map(&:thread).uniq

@@ -115,7 +115,8 @@ static size_t write_stack(const struct rt_stack_reader *reader)
 {
     struct rt_writer *writer = rig.journal.writer;
     uint32_t stack = 0;
-    for (const struct rt_site *site = reader->sites; site < reader->sites + reader->depth; site++) {
+    for (size_t index = 0; index < reader->depth; index++) {
+        const struct rt_site *site = &reader->sites[index];
         if (!site->code->method_id)
             site->code->method_id = rt_writer_method(writer, &site->code->method);
         stack = rt_writer_stack(writer, stack, rt_writer_frame(writer, site->code->method_id, site->line));
@@ -288,6 +289,7 @@ static void learn(char *program)
         fuzz_fail("%s can't be decoded as it is: %s", program, result ? error.message : "frames are missing");
 }
 
+// NOLINTNEXTLINE(readability-non-const-parameter): libFuzzer sets the types
 int LLVMFuzzerInitialize(int *argc, char ***argv)
 {
     (void)argc;
