@@ -1,6 +1,7 @@
 #include "settings.h"
 
 #include "budget.h"
+#include "destination.h"
 #include "escape.h"
 #include "fail.h"
 #include "options.h"
@@ -15,6 +16,8 @@ enum {
     META_LIMIT = 1024,
     DEFAULT_LAST_SIZE = 128 << 20,
 };
+
+static const char default_output[] = "rtrace-%t-%p.rtf";
 
 static int parse_pid(const char *value, void *field, struct rt_error *error)
 {
@@ -151,27 +154,38 @@ static int parse_on_full(const char *value, void *field, struct rt_error *error)
 #define AT(member) offsetof(struct rt_settings, member)
 static const struct rt_option options[] = {
     {"output", 'o', "FILE", rt_option_string, AT(output),
-     "the capture; '-' is stdout, %p the pid, %t the time\n(default rtrace-%t-%p.rtf)"},
+     "the capture, or '-' for standard output; %p is the pid and\n%t the time (default: rtrace-%t-%p.rtf)"},
     {"pid", 'p', "PID", parse_pid, AT(pids), "record a running process; may be repeated"},
     {"duration", 'd', "T", parse_time, AT(duration), "stop after T: 30, 30s, 500ms, 2m"},
     {"repeat", 0, "N", parse_positive, AT(repeat), "record N runs into one file, for rt-analyze diff"},
-    {"rate", 'r', "HZ", parse_rate, AT(rate), "samples a second (default 99); 0 for none"},
     {"meta", 0, "KEY=VALUE", parse_meta, AT(meta), "store a note in the capture; may be repeated"},
     {"no-children", 0, NULL, rt_option_flag, AT(no_children), "don't record the processes that it starts"},
+    {"flush", 0, "T", parse_time, AT(flush), "write at least this often (default: 1s)"},
+    {"epoch", 0, "T", parse_time, AT(epoch), "restart the file's tables this often (default: 30s)"},
+    {"force", 0, NULL, rt_option_flag, AT(force), "replace a FILE that isn't a capture"},
+    {0},
+};
+
+static const struct rt_option sampling_options[] = {
+    {"rate", 'r', "HZ", parse_rate, AT(rate), "samples a second; 0 for none (default: 99)"},
     {"native", 0, NULL, rt_option_flag, AT(native), "add the frames of C code to Ruby's stacks"},
-    {"native-all", 0, NULL, rt_option_flag, AT(native_all),
-     "the same, with the interpreter's own frames too"},
+    {"native-all", 0, NULL, rt_option_flag, AT(native_all), "add those and the interpreter's own frames"},
     {"kernel-stacks", 0, NULL, rt_option_flag, AT(kernel_stacks), "add the kernel's frames; needs root"},
     {"backend", 0, "auto|bpf|ptrace", parse_backend, AT(backend),
-     "how running threads are sampled (default auto)"},
+     "how running threads are sampled (default: auto)"},
     {"layout", 0, "FILE", rt_option_string, AT(layout),
      "a table from rt-layout, for a Ruby that isn't known"},
+    {0},
+};
+
+static const struct rt_option looking_options[] = {
     {"snapshot", 0, NULL, rt_option_flag, AT(snapshot),
      "print each thread's stack and state once; needs --pid"},
     {"check", 0, NULL, rt_option_flag, AT(check), "say what will work here, and with --pid on that process"},
-    {"flush", 0, "T", parse_time, AT(flush), "write at least this often (default 1s)"},
-    {"epoch", 0, "T", parse_time, AT(epoch), "restart the file's tables this often (default 30s)"},
-    {"force", 0, NULL, rt_option_flag, AT(force), "replace a FILE that isn't a capture"},
+    {0},
+};
+
+static const struct rt_option other_options[] = {
     {"quiet", 'q', NULL, rt_option_flag, AT(quiet), "no status line and no summary"},
     {"verbose", 'v', NULL, rt_option_flag, AT(verbose), "show libbpf's and the verifier's logs"},
     {"help", 'h', NULL, rt_option_flag, AT(help), "show this help"},
@@ -182,8 +196,9 @@ static const struct rt_option options[] = {
 static const struct rt_option series_options[] = {
     {"last", 0, "T", parse_interval, AT(last),
      "keep the last T in memory, and write it on SIGUSR1\nand when the program or the recording ends"},
-    {"dump-slower-than", 0, "T", parse_time, AT(slower_than), "also write it when a span outlasts T"},
-    {"last-size", 0, "SIZE", parse_last_size, AT(last_size), "the most that --last keeps (default 128M)"},
+    {"dump-slower-than", 0, "T", parse_time, AT(slower_than),
+     "with --last: also write it when a span outlasts T"},
+    {"last-size", 0, "SIZE", parse_last_size, AT(last_size), "the most that --last keeps (default: 128M)"},
     {"rotate", 0, "T", parse_interval, AT(rotate), "start a new, numbered file every T, and on SIGUSR1"},
     {"keep", 0, "N", parse_positive, AT(keep), "delete all but this recording's N newest files"},
     {0},
@@ -196,33 +211,48 @@ static const struct rt_option trace_options[] = {
     {"trace-stacks", 0, NULL, rt_option_flag, AT(trace_stacks),
      "unwind the whole stack at each call of a C function"},
     {"only", 0, "METHOD", parse_pattern, AT(only),
-     "trace what runs under it: 'Shop::Cart#*'; may be repeated"},
-    {"min-duration", 0, "T", rt_option_duration, AT(min_duration), "leave out shorter calls: 50us, 1ms"},
+     "keep only what runs under METHOD, such as 'Shop::Cart#*';\nmay be repeated"},
+    {"min-duration", 0, "T", rt_option_duration, AT(min_duration),
+     "leave out calls shorter than T: 50us, 1ms"},
     {"max-depth", 0, "N", parse_positive, AT(max_depth), "leave out calls that are more than N deep"},
     {"alloc-every", 0, "N", parse_positive, AT(alloc_every), "trace one object in N"},
     {"malloc-every", 0, "SIZE", parse_malloc_every, AT(malloc_every),
      "trace about one malloc for every SIZE bytes: 512K"},
     {"on-full", 0, "wait|drop", parse_on_full, AT(on_full),
-     "when the recorder falls behind\n(default: a command waits, a --pid drops)"},
+     "what the program does when the recorder falls behind\n(default: a command waits, a --pid drops)"},
     {"paused", 0, NULL, rt_option_flag, AT(paused), "record nothing until the program calls Rtrace.start"},
     {"trust-seccomp", 0, NULL, rt_option_flag, AT(trust_seccomp),
      "trace even under a seccomp filter that can't be read"},
     {0},
 };
 
+struct groups {
+    struct rt_option_group list[7];
+};
+
+static struct groups groups_of(struct rt_settings *settings)
+{
+    return (struct groups){{{"Recording", options, settings},
+                            {"Sampling", sampling_options, settings},
+                            {"Tracing", trace_options, settings},
+                            {"Into the kernel (as root)", rt_kernel_options, &settings->kernel},
+                            {"Recording for days", series_options, settings},
+                            {"Looking without recording", looking_options, settings},
+                            {"Other options", other_options, settings}}};
+}
+
 void rt_settings_print_help(FILE *out)
 {
     fputs("Usage: rt-record [OPTIONS] --pid PID\n"
           "       rt-record [OPTIONS] -- COMMAND [ARG...]\n"
+          "       rt-record --snapshot --pid PID\n"
+          "       rt-record --check [--pid PID]\n"
           "Records what every thread of a Ruby or native program does, into one file for rt-analyze and "
           "rt-convert.\n"
           "Ctrl-C finishes the file. An existing capture is kept as FILE.old.\n",
           out);
-    const struct rt_option_group groups[] = {{"Options", options},
-                                             {"Tracing", trace_options},
-                                             {"Into the kernel (as root)", rt_kernel_options},
-                                             {"Recording for days", series_options}};
-    rt_options_print(groups, RT_COUNT(groups), out);
+    struct groups groups = groups_of(&(struct rt_settings){0});
+    rt_options_print(groups.list, RT_COUNT(groups.list), out);
     fputs("\nUnder sudo the command runs as you, but with sudo's environment. To keep your own:\n"
           "  sudo -E env PATH=\"$PATH\" rt-record -o app.rtf -- COMMAND\n"
           "\nExit status: the command's own; otherwise 0, or 125 if rt-record failed, 126 if the command\n"
@@ -251,8 +281,6 @@ static int check_tracing(const struct rt_settings *settings, struct rt_error *er
     if (settings->paused && settings->pids.count && !trace)
         return rt_fail(error, -EINVAL,
                        "with --pid, Rtrace.start works only through the agent: add --trace spans");
-    if (trace && settings->snapshot)
-        return rt_fail(error, -EINVAL, "--snapshot records nothing, so it can't be used with --trace");
     return 0;
 }
 
@@ -261,9 +289,6 @@ static int check_series(const struct rt_settings *settings, struct rt_error *err
     int modes = !!settings->last + !!settings->rotate + !!settings->repeat;
     if (modes > 1)
         return rt_fail(error, -EINVAL, "give only one of --last, --rotate and --repeat");
-    if (modes && settings->snapshot)
-        return rt_fail(error, -EINVAL,
-                       "--snapshot records nothing, so it can't be used with --last, --rotate or --repeat");
     if ((settings->slower_than || settings->last_size) && !settings->last)
         return rt_fail(error, -EINVAL, "--%s is for the flight recorder: add --last 60s",
                        settings->slower_than ? "dump-slower-than" : "last-size");
@@ -276,6 +301,32 @@ static int check_series(const struct rt_settings *settings, struct rt_error *err
     return check_tracing(settings, error);
 }
 
+static int check_snapshot(const struct rt_settings *settings, struct rt_error *error)
+{
+    const struct {
+        const char *name;
+        bool is_given;
+    } for_recordings[] = {
+        {"--output", settings->output != default_output},
+        {"--duration", settings->duration},
+        {"--native, --native-all or --kernel-stacks",
+         settings->native || settings->native_all || settings->kernel_stacks},
+        {"--trace", settings->trace},
+        {"--syscalls, --probe or --kernel", rt_kernel_is_wanted(&settings->kernel)},
+        {"--last, --rotate or --repeat", rt_settings_make_series(settings) || settings->repeat},
+    };
+    if (settings->check || !settings->pids.count)
+        return rt_fail(error, -EINVAL,
+                       "--snapshot looks at a running process: use it as rt-record --snapshot --pid PID");
+    for (size_t index = 0; index < RT_COUNT(for_recordings); index++)
+        if (for_recordings[index].is_given)
+            return rt_fail(
+                error, -EINVAL,
+                "--snapshot records nothing, so it can't be used with %s: it prints Ruby's stacks once",
+                for_recordings[index].name);
+    return 0;
+}
+
 static int check(const struct rt_settings *settings, struct rt_error *error)
 {
     uint64_t number;
@@ -285,9 +336,8 @@ static int check(const struct rt_settings *settings, struct rt_error *error)
     if (settings->command && settings->pids.count)
         return rt_fail(error, -EINVAL, "give either --pid or a command ('%s'), not both",
                        settings->command[0]);
-    if (settings->snapshot && (settings->check || !settings->pids.count))
-        return rt_fail(error, -EINVAL,
-                       "--snapshot looks at a running process: use it as rt-record --snapshot --pid PID");
+    if (settings->snapshot && check_snapshot(settings, error))
+        return -EINVAL;
     if (settings->check && settings->command)
         return rt_fail(error, -EINVAL, "--check runs no command: use it alone, or with --pid PID");
     if (!settings->command && !settings->pids.count && !settings->check &&
@@ -295,11 +345,7 @@ static int check(const struct rt_settings *settings, struct rt_error *error)
         return rt_fail(error, -EINVAL,
                        "nothing to record: give --pid PID, or a command after --, as in\n"
                        "rt-record -o app.rtf -- ruby app.rb");
-    if (settings->snapshot && rt_kernel_is_wanted(&settings->kernel))
-        return rt_fail(
-            error, -EINVAL,
-            "--snapshot records nothing, so it can't be used with --syscalls, --probe or --kernel");
-    if (settings->kernel.print && strcmp(settings->output, "-") == 0)
+    if (settings->kernel.print && rt_destination_is_stdout(settings->output))
         return rt_fail(error, -EINVAL,
                        "--print writes to stdout, so the capture can't go there: give -o FILE");
     if (rt_settings_need_agent(settings) && !rt_settings_have_target(settings) && !settings->check)
@@ -310,17 +356,14 @@ static int check(const struct rt_settings *settings, struct rt_error *error)
 
 int rt_settings_parse(struct rt_settings *settings, int argc, char **argv, struct rt_error *error)
 {
-    *settings = (struct rt_settings){.output = "rtrace-%t-%p.rtf", .rate = DEFAULT_RATE, .flush = RT_SECOND};
+    *settings = (struct rt_settings){.output = default_output, .rate = DEFAULT_RATE, .flush = RT_SECOND};
     /* Parsing moves the operands over the options. */
     char **typed = rt_allocate((size_t)argc + 1, sizeof *typed);
     if (!typed)
         return rt_fail_memory(error);
     memcpy(typed, argv, (size_t)argc * sizeof *typed);
-    const struct rt_option_group groups[] = {{"Options", options, settings},
-                                             {"Tracing", trace_options, settings},
-                                             {"Into the kernel", rt_kernel_options, &settings->kernel},
-                                             {"Recording for days", series_options, settings}};
-    int count = rt_options_parse(groups, RT_COUNT(groups), argc, argv, true, error);
+    struct groups groups = groups_of(settings);
+    int count = rt_options_parse(groups.list, RT_COUNT(groups.list), argc, argv, true, error);
     for (int index = 1; count >= 0 && index < argc - count && strcmp(typed[index], "--") != 0; index++) {
         if (index > 1)
             rt_buffer_put_byte(&settings->as_typed, ' ');
