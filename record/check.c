@@ -39,7 +39,6 @@ static void put_row(struct check *check, const char *label, const char *format, 
     rt_buffer_printf(&check->text, "  %-21s", label);
     rt_escape_printable(&check->text, value.bytes, value.size, NULL);
     rt_buffer_put_byte(&check->text, '\n');
-    check->text.failed |= value.failed;
     rt_buffer_free(&value);
 }
 
@@ -61,11 +60,9 @@ static bool check_kernel(struct check *check)
             access("/sys/kernel/btf/vmlinux", R_OK)
                 ? "no: the BPF back end needs CONFIG_DEBUG_INFO_BTF, and /sys mounted"
                 : "yes");
-    if (rt_procfs_is_ours())
-        return put_outcome(check, "thread clocks", rt_task_check_kernel(&error), &error);
-    put_row(check, "/proc",
-            "no: it is missing or belongs to another pid namespace; mount this namespace's own");
-    return false;
+    int result = rt_tree_check_proc(&error);
+    return result ? put_outcome(check, "/proc", result, &error)
+                  : put_outcome(check, "thread clocks", rt_task_check_kernel(&error), &error);
 }
 
 static void put_capabilities(struct check *check, uint64_t held)
@@ -268,7 +265,8 @@ int rt_check_run(const struct rt_settings *settings)
         return RT_STATUS_FAILED;
     }
     bool would_work = check_all(&check);
-    int result = check.text.failed ? -ENOMEM : rt_write_all(STDOUT_FILENO, check.text.bytes, check.text.size);
+    int result =
+        rt_budget_starved() ? -ENOMEM : rt_write_all(STDOUT_FILENO, check.text.bytes, check.text.size);
     if (result)
         rt_say("can't print the report: %s", strerror(-result));
     rt_buffer_free(&check.text);

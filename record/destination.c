@@ -3,9 +3,9 @@
 #include "budget.h"
 #include "fail.h"
 #include "io.h"
+#include "units.h"
 
 #include <fcntl.h>
-#include <limits.h>
 #include <poll.h>
 #include <rtrace/reader.h>
 #include <stdio.h>
@@ -38,7 +38,7 @@ static const struct {
     {"summary_by_line", "flamegraph"},
 };
 
-int rt_destination_name(const char *pattern, pid_t pid, struct rt_buffer *path, struct rt_error *error)
+int rt_destination_name(const char *pattern, pid_t pid, struct rt_path *path, struct rt_error *error)
 {
     for (size_t index = 0; index < RT_COUNT(format_names); index++)
         if (strcmp(pattern, format_names[index].typed) == 0)
@@ -46,6 +46,7 @@ int rt_destination_name(const char *pattern, pid_t pid, struct rt_buffer *path, 
                            "-o names the capture's file, not a format. Record with -o app.rtf, then run\n"
                            "rt-convert app.rtf --to %s\n(For a file that really has this name, use -o ./%s.)",
                            format_names[index].format, pattern);
+    rt_path_clear(path);
     char stamp[32] = "";
     struct tm local;
     if (localtime_r(&(time_t){time(NULL)}, &local))
@@ -53,13 +54,13 @@ int rt_destination_name(const char *pattern, pid_t pid, struct rt_buffer *path, 
     for (; *pattern; pattern++) {
         char code = *pattern == '%' && pattern[1] && strchr("pt%", pattern[1]) ? *++pattern : '\0';
         if (code == 'p')
-            rt_buffer_printf(path, "%d", pid);
+            rt_path_append(path, "%d", pid);
         else if (code == 't')
-            rt_buffer_put_string(path, stamp);
+            rt_path_append(path, "%s", stamp);
         else
-            rt_buffer_put_byte(path, (uint8_t)*pattern);
+            rt_path_append(path, "%c", *pattern);
     }
-    return path->failed ? rt_fail_memory(error) : 0;
+    return 0;
 }
 
 static bool exists(const char *path)
@@ -96,28 +97,25 @@ static void mark_as_written(int fd)
     fcntl(fd, F_OFD_SETLK, &lock);
 }
 
-static int create(struct rt_destination *destination, const char *path, bool force, struct rt_error *error)
+static int create(struct rt_destination *destination, bool force, struct rt_error *error)
 {
+    const char *path = destination->path.text;
     int result = check_replaceable(path, force, error);
     if (!result && holds_capture(path)) {
-        rt_buffer_printf(&destination->old, "%s.old", path);
-        result = check_replaceable(rt_buffer_string(&destination->old), force, error);
+        rt_path_append(&destination->old, "%s.old", path);
+        result = check_replaceable(destination->old.text, force, error);
     }
     if (result)
         return result;
-    const char *slash = strrchr(path, '/');
-    rt_buffer_printf(&destination->temporary, "%.*s.rt-record-XXXXXX", slash ? (int)(slash + 1 - path) : 0,
-                     path);
-    rt_buffer_string(&destination->temporary);
-    if (destination->temporary.failed || destination->old.failed)
-        return rt_fail_memory(error);
-    destination->fd = mkostemp(destination->temporary.bytes, O_CLOEXEC);
+    rt_path_append(&destination->temporary, "%.*s.rt-record-XXXXXX",
+                   (int)rt_path_folder_size(&destination->path), path);
+    destination->fd = mkostemp(destination->temporary.text, O_CLOEXEC);
     destination->is_file = destination->fd >= 0;
     if (destination->is_file) {
         mark_as_written(destination->fd);
         return 0;
     }
-    rt_buffer_clear(&destination->temporary);
+    rt_path_clear(&destination->temporary);
     return rt_fail(error, -EIO, "can't create %s: %s%s", path, strerror(errno),
                    errno == EACCES && getenv("SUDO_UID")
                        ? " (under sudo, the file is created with your own rights)"
@@ -139,19 +137,18 @@ bool rt_destination_is_stream(const char *pattern)
     return rt_destination_is_stdout(pattern) || (stat(pattern, &status) == 0 && !S_ISREG(status.st_mode));
 }
 
-int rt_destination_open(struct rt_destination *destination, const char *path, bool force,
+int rt_destination_open(struct rt_destination *destination, const struct rt_path *name, bool force,
                         struct rt_error *error)
 {
+    const char *path = name->text;
     *destination = (struct rt_destination){.fd = -1};
     if (rt_destination_is_stdout(path)) {
         destination->fd = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
     } else {
         struct stat status;
-        rt_buffer_put_string(&destination->path, path);
-        if (destination->path.failed)
-            return rt_fail_memory(error);
+        destination->path = *name;
         if (stat(path, &status) || S_ISREG(status.st_mode))
-            return create(destination, path, force, error);
+            return create(destination, force, error);
         if (!S_ISCHR(status.st_mode) && !S_ISFIFO(status.st_mode))
             return rt_fail(error, -EINVAL, "%s is %s; -o takes the name of a file", path,
                            S_ISDIR(status.st_mode) ? "a directory" : "a disk or a socket");
@@ -165,7 +162,7 @@ int rt_destination_open(struct rt_destination *destination, const char *path, bo
         return rt_fail(error, -EIO, "can't write to %s: %s", path, strerror(errno));
     if (isatty(destination->fd))
         return rt_fail(error, -EINVAL, "a capture is binary, and %s is a terminal; use -o FILE, or a pipe",
-                       destination->path.size ? path : "stdout");
+                       *destination->path.text ? path : "stdout");
     return 0;
 }
 
@@ -174,7 +171,7 @@ void rt_destination_take_over(struct rt_destination *destination, struct rt_bato
     destination->fd = baton->fd;
     destination->is_file = baton->is_file;
     destination->size = destination->inherited = baton->size;
-    rt_buffer_put_string(&destination->path, baton->path);
+    destination->path = baton->path;
     baton->fd = -1;
 }
 
@@ -183,59 +180,59 @@ void rt_destination_hand_over(struct rt_destination *destination, struct rt_bato
     baton->fd = fcntl(destination->fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
     baton->is_file = destination->is_file;
     baton->size = destination->size;
-    snprintf(baton->path, sizeof baton->path, "%s", rt_buffer_string(&destination->path));
+    baton->path = destination->path;
 }
 
 int rt_destination_place(struct rt_destination *destination, struct rt_error *error)
 {
-    if (!destination->temporary.size)
+    if (!*destination->temporary.text)
         return 0;
-    const char *path = rt_buffer_string(&destination->path);
-    const char *temporary = rt_buffer_string(&destination->temporary);
+    const char *path = destination->path.text;
+    const char *temporary = destination->temporary.text;
     if (exists(path)) {
-        rt_buffer_printf(&destination->displaced, "%s.old", temporary);
-        if (rename(path, rt_buffer_string(&destination->displaced))) {
-            rt_buffer_clear(&destination->displaced);
+        rt_path_append(&destination->displaced, "%s.old", temporary);
+        if (rename(path, destination->displaced.text)) {
+            rt_path_clear(&destination->displaced);
             return rt_fail(error, -EIO, "can't replace %s: %s", path, strerror(errno));
         }
     }
     if (rename(temporary, path))
         return rt_fail(error, -EIO, "can't create %s: %s", path, strerror(errno));
-    rt_buffer_clear(&destination->temporary);
+    rt_path_clear(&destination->temporary);
     destination->is_placed = true;
     return 0;
 }
 
 int rt_destination_place_new(struct rt_destination *destination, struct rt_error *error)
 {
-    if (!destination->temporary.size)
+    if (!*destination->temporary.text)
         return 0;
-    const char *path = rt_buffer_string(&destination->path);
-    const char *temporary = rt_buffer_string(&destination->temporary);
-    rt_buffer_clear(&destination->old);
+    const char *path = destination->path.text;
+    const char *temporary = destination->temporary.text;
+    rt_path_clear(&destination->old);
     int result = renameat2(AT_FDCWD, temporary, AT_FDCWD, path, RENAME_NOREPLACE) ? rt_errno() : 0;
     /* Some file systems, such as NFS, don't know the flag. */
     if (result == -EINVAL)
         result = exists(path) ? -EEXIST : rename(temporary, path) ? rt_errno() : 0;
     if (result)
         return rt_fail(error, result, "can't create %s: %s", path, strerror(-result));
-    rt_buffer_clear(&destination->temporary);
+    rt_path_clear(&destination->temporary);
     destination->is_placed = true;
     return 0;
 }
 
 int rt_destination_keep(struct rt_destination *destination, struct rt_error *error)
 {
-    const char *displaced = rt_buffer_string(&destination->displaced);
+    const char *displaced = destination->displaced.text;
     int result = 0;
-    if (destination->old.size && rename(displaced, rt_buffer_string(&destination->old))) {
+    if (*destination->old.text && rename(displaced, destination->old.text)) {
         result = rt_fail(error, -EIO, "the earlier capture can't be named %s (%s), so it is %s",
-                         rt_buffer_string(&destination->old), strerror(errno), displaced);
-        rt_buffer_clear(&destination->old);
-    } else if (*displaced && !destination->old.size) {
+                         destination->old.text, strerror(errno), displaced);
+        rt_path_clear(&destination->old);
+    } else if (*displaced && !*destination->old.text) {
         unlink(displaced);
     }
-    rt_buffer_clear(&destination->displaced);
+    rt_path_clear(&destination->displaced);
     destination->is_placed = false;
     destination->inherited = 0;
     return result;
@@ -245,13 +242,21 @@ int rt_destination_keep(struct rt_destination *destination, struct rt_error *err
 static int write_to_pipe(const struct rt_destination *destination, const char *bytes, size_t size)
 {
     int result = 0;
+    uint64_t last_progress = rt_now();
+    uint64_t last_asked = last_progress;
     for (size_t done = 0; !result && done < size;) {
-        if (poll(&(struct pollfd){.fd = destination->fd, .events = POLLOUT}, 1, POLL_MILLISECONDS) > 0) {
+        bool has_room = poll(&(struct pollfd){destination->fd, POLLOUT}, 1, POLL_MILLISECONDS) > 0;
+        uint64_t now = rt_now();
+        if (has_room) {
             size_t step = RT_MIN(size - done, PIPE_BUF);
             result = rt_write_all(destination->fd, bytes + done, step);
             done += step;
-        } else if (destination->should_wait && !destination->should_wait(destination->context)) {
-            result = -ETIMEDOUT;
+            last_progress = now;
+        }
+        /* A reader that is slow but steady can keep one write going for minutes. */
+        if (!result && done < size && now - last_asked >= POLL_MILLISECONDS * RT_MILLISECOND) {
+            last_asked = now;
+            result = destination->should_wait(destination->context, last_progress) ? 0 : -ETIMEDOUT;
         }
     }
     return result;
@@ -260,7 +265,7 @@ static int write_to_pipe(const struct rt_destination *destination, const char *b
 /* Claims disk space beyond the file's end for the next chunk and the last. */
 static bool reserve_room(struct rt_destination *destination)
 {
-    uint64_t room = 2 * (uint64_t)destination->largest_chunk + SPARE_ROOM;
+    uint64_t room = 2 * (uint64_t)destination->largest_chunk + destination->closing_size + SPARE_ROOM;
     struct rlimit limit;
     if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && destination->size + room > limit.rlim_cur)
         return false;
@@ -282,6 +287,11 @@ int rt_destination_write(void *context, const void *bytes, size_t size)
     return 0;
 }
 
+const char *rt_destination_explain(int code)
+{
+    return code == -ETIMEDOUT ? "its reader has stopped reading, or is too slow" : strerror(-code);
+}
+
 int rt_destination_finish(struct rt_destination *destination)
 {
     /* Gives back the reserve, and with it any chunk that was only partly written. */
@@ -293,27 +303,21 @@ int rt_destination_finish(struct rt_destination *destination)
     return result;
 }
 
-void rt_destination_discard(struct rt_destination *destination)
+void rt_destination_close(struct rt_destination *destination)
 {
     if (destination->inherited && destination->fd >= 0) {
         destination->size = destination->inherited;
         rt_destination_finish(destination);
     }
-    if (destination->temporary.size)
-        unlink(rt_buffer_string(&destination->temporary));
-    if (destination->displaced.size)
-        rename(rt_buffer_string(&destination->displaced), rt_buffer_string(&destination->path));
+    if (*destination->temporary.text)
+        unlink(destination->temporary.text);
+    if (*destination->displaced.text)
+        rename(destination->displaced.text, destination->path.text);
     else if (destination->is_placed)
-        unlink(rt_buffer_string(&destination->path));
+        unlink(destination->path.text);
     rt_close(&destination->fd);
-    rt_buffer_free(&destination->displaced);
-    rt_buffer_free(&destination->temporary);
-    rt_buffer_free(&destination->old);
+    rt_path_clear(&destination->displaced);
+    rt_path_clear(&destination->temporary);
+    rt_path_clear(&destination->old);
     destination->is_placed = destination->is_file = false;
-}
-
-void rt_destination_close(struct rt_destination *destination)
-{
-    rt_destination_discard(destination);
-    rt_buffer_free(&destination->path);
 }

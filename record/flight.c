@@ -28,13 +28,14 @@ static void drop(struct rt_flight *flight, size_t count)
 void rt_flight_clear(struct rt_flight *flight)
 {
     drop(flight, flight->count);
+    rt_buffer_free(&flight->current.chunks);
+    flight->size = 0;
 }
 
 void rt_flight_free(struct rt_flight *flight)
 {
     rt_flight_clear(flight);
     rt_free(flight->pieces);
-    rt_buffer_free(&flight->current.chunks);
 }
 
 int rt_flight_add(struct rt_flight *flight, const void *chunk, size_t size)
@@ -46,13 +47,12 @@ int rt_flight_add(struct rt_flight *flight, const void *chunk, size_t size)
     return 0;
 }
 
-int rt_flight_end_piece(struct rt_flight *flight, uint64_t time)
+void rt_flight_end_piece(struct rt_flight *flight, uint64_t time)
 {
     if (RT_RESERVE(flight->pieces, flight->capacity, flight->count + 1))
-        return -ENOMEM;
+        return;
     flight->pieces[flight->count++] = flight->current;
     flight->current = (struct rt_flight_piece){.begin = time};
-    return 0;
 }
 
 uint64_t rt_flight_piece_due(const struct rt_flight *flight)

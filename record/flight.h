@@ -23,15 +23,16 @@ struct rt_flight {
 
 void rt_flight_free(struct rt_flight *flight);
 
-/* These two return 0 or -ENOMEM. */
+/* Returns 0 or -ENOMEM. */
 int rt_flight_add(struct rt_flight *flight, const void *chunk, size_t size);
-int rt_flight_end_piece(struct rt_flight *flight, uint64_t time);
+/* For lack of memory, it may stay the current one. */
+void rt_flight_end_piece(struct rt_flight *flight, uint64_t time);
 
 /* When the current piece should end. */
 uint64_t rt_flight_piece_due(const struct rt_flight *flight);
 /* Lets go of what is too old or too much. Returns whether the limit took some that the duration wanted. */
 bool rt_flight_trim(struct rt_flight *flight, uint64_t now);
-/* Lets go of all finished pieces. */
+/* Lets go of all that it holds. */
 void rt_flight_clear(struct rt_flight *flight);
 /* Where what is kept begins. */
 uint64_t rt_flight_begin(const struct rt_flight *flight);

@@ -1,5 +1,6 @@
 #include "journal.h"
 
+#include "budget.h"
 #include "console.h"
 #include "units.h"
 
@@ -97,9 +98,11 @@ void rt_journal_notice(struct rt_journal *journal, const char *format, ...)
     va_start(arguments, format);
     rt_buffer_vprintf(&text, format, arguments);
     va_end(arguments);
-    /* A server that keeps forking would otherwise repeat itself without end. */
+    /* A server that keeps forking would otherwise repeat itself without end. And without memory, things fail
+     * for what only seem other reasons. */
     uint32_t said = journal->notices.count;
-    if (said < RT_NOTICE_LIMIT && rt_interner_add(&journal->notices, text.bytes, text.size) > said) {
+    if (!rt_budget_starved() && said < RT_NOTICE_LIMIT &&
+        rt_interner_add(&journal->notices, text.bytes, text.size) > said) {
         rt_say("warning: %s", rt_buffer_string(&text));
         write_notice(journal, said + 1);
     }

@@ -1,14 +1,32 @@
 /* rt-record: records a running program into a capture. */
 #include "check.h"
 #include "console.h"
+#include "io.h"
 #include "kernel/listing.h"
 #include "launch.h"
 #include "recording.h"
 #include "repeat.h"
 #include "snapshot.h"
 
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <unistd.h>
+
+/* Otherwise the capture could get the number of stderr, and with it the messages. These can't be written to,
+ * and a command finds them closed, as they were. */
+static void fill_standard_descriptors(void)
+{
+    int fd;
+    do
+        fd = open("/", O_PATH | O_CLOEXEC);
+    while (fd >= 0 && fd <= STDERR_FILENO);
+    rt_close(&fd);
+}
+
 int main(int argc, char **argv)
 {
+    fill_standard_descriptors();
     rt_console_open("rt-record");
     struct rt_settings settings;
     struct rt_error error;
@@ -32,6 +50,10 @@ int main(int argc, char **argv)
         status = rt_repeat_run(&settings);
     } else {
         status = rt_recording_run(&settings, NULL);
+    }
+    if (!status && (settings.help || settings.version) && (fflush(stdout) || ferror(stdout))) {
+        rt_say("can't write to stdout: %s", strerror(errno));
+        status = RT_STATUS_FAILED;
     }
     rt_settings_free(&settings);
     return status;

@@ -14,18 +14,16 @@ static bool numbers_files(const struct rt_outlet *outlet)
 static int open_file(struct rt_outlet *outlet, struct rt_destination *destination, struct rt_error *error)
 {
     const struct rt_settings *settings = outlet->settings;
-    struct rt_buffer path = {0};
+    struct rt_path path;
     *destination = (struct rt_destination){.fd = -1};
     int result = numbers_files(outlet)
                      ? rt_series_name(&outlet->series, &path, error)
                      : rt_destination_name(settings->output, outlet->series.pid, &path, error);
     /* Whatever takes a numbered file's name in the meantime is avoided when that is placed. */
     if (!result)
-        result = rt_destination_open(destination, rt_buffer_string(&path),
-                                     settings->force || numbers_files(outlet), error);
+        result = rt_destination_open(destination, &path, settings->force || numbers_files(outlet), error);
     destination->should_wait = outlet->should_wait;
     destination->context = outlet->context;
-    rt_buffer_free(&path);
     return result;
 }
 
@@ -41,7 +39,7 @@ int rt_outlet_open(struct rt_outlet *outlet, pid_t pid, struct rt_error *error)
                        settings->rotate ? "rotate" : "keep", settings->output);
     int result = open_file(outlet, &outlet->destination, error);
     if (!result && settings->last && !outlet->is_stream)
-        rt_destination_discard(&outlet->destination);
+        rt_destination_close(&outlet->destination);
     return result;
 }
 
@@ -83,13 +81,20 @@ static int publish(struct rt_outlet *outlet, struct rt_error *error)
 int rt_outlet_write(void *context, const void *bytes, size_t size)
 {
     struct rt_outlet *outlet = context;
+    /* What was gathered since may have lost a part of a name, a frame or a thread, and no reader could tell.
+     */
+    if (rt_budget_starved() || (outlet->settings->last && rt_flight_add(&outlet->flight, bytes, size)))
+        return rt_fail_memory(&outlet->write_failure);
     if (outlet->settings->last)
-        return rt_flight_add(&outlet->flight, bytes, size);
+        return 0;
     int result = rt_destination_write(&outlet->destination, bytes, size);
+    if (result)
+        return rt_fail(&outlet->write_failure, result, "can't write the capture: %s",
+                       rt_destination_explain(result));
     /* A rotated file gets its name once it holds a chunk. */
-    if (!result && outlet->series.count && outlet->destination.temporary.size) {
+    if (outlet->series.count && *outlet->destination.temporary.text) {
         rt_privileges_for_files(true);
-        result = publish(outlet, NULL);
+        result = publish(outlet, &outlet->write_failure);
         rt_privileges_for_files(false);
     }
     return result;
@@ -178,10 +183,13 @@ static int write_pieces(struct rt_outlet *outlet, struct rt_error *error)
 {
     const struct rt_flight *flight = &outlet->flight;
     int result = 0;
-    for (size_t index = 0; !result && index < flight->count; index++)
-        result = rt_destination_write(&outlet->destination, flight->pieces[index].chunks.bytes,
-                                      flight->pieces[index].chunks.size);
-    return result ? rt_fail(error, result, "can't write %s: %s", rt_outlet_name(outlet), strerror(-result))
+    for (size_t index = 0; !result && index <= flight->count; index++) {
+        const struct rt_buffer *chunks =
+            index < flight->count ? &flight->pieces[index].chunks : &flight->current.chunks;
+        result = rt_destination_write(&outlet->destination, chunks->bytes, chunks->size);
+    }
+    return result ? rt_fail(error, result, "can't write %s: %s", rt_outlet_name(outlet),
+                            rt_destination_explain(result))
                   : 0;
 }
 
@@ -202,14 +210,14 @@ static int dump(struct rt_outlet *outlet, uint64_t time, struct rt_error *error)
     result = result ? result : finish_file(outlet, error);
     result = result ? result : publish(outlet, error);
     if (result)
-        rt_destination_discard(&outlet->destination);
+        rt_destination_close(&outlet->destination);
     return result;
 }
 
 int rt_outlet_cut(struct rt_outlet *outlet, const struct rt_cut *cut, uint64_t time, struct rt_error *error)
 {
-    if (outlet->settings->last && rt_flight_end_piece(&outlet->flight, time))
-        return rt_fail_memory(error);
+    if (outlet->settings->last)
+        rt_flight_end_piece(&outlet->flight, time);
     if (!cut->ends_file)
         return 0;
     rt_privileges_for_files(true);
@@ -230,7 +238,7 @@ uint64_t rt_outlet_size(const struct rt_outlet *outlet)
     return outlet->settings->last ? outlet->flight.size : outlet->earlier_size + outlet->destination.size;
 }
 
-const char *rt_outlet_name(struct rt_outlet *outlet)
+const char *rt_outlet_name(const struct rt_outlet *outlet)
 {
-    return outlet->destination.path.size ? rt_buffer_string(&outlet->destination.path) : "stdout";
+    return *outlet->destination.path.text ? outlet->destination.path.text : "stdout";
 }

@@ -19,10 +19,11 @@ struct rt_cut {
 /* Zeroed but for the first three members, and the destination's `fd` of -1, is closed. */
 struct rt_outlet {
     const struct rt_settings *settings;
-    bool (*should_wait)(void *context); /* as for a destination */
+    bool (*should_wait)(void *context, uint64_t last_progress); /* as for a destination */
     void *context;
 
     struct rt_destination destination; /* the file being written, or the last dump */
+    struct rt_error write_failure;     /* why a chunk couldn't be written; empty if none has failed */
     bool is_stream;                    /* all dumps go into it */
     struct rt_series series;
     struct rt_flight flight;
@@ -63,6 +64,6 @@ int rt_outlet_finish(struct rt_outlet *outlet, uint64_t time, struct rt_error *e
 /* Of all its files, or of what it has in memory. */
 uint64_t rt_outlet_size(const struct rt_outlet *outlet);
 /* The name of the newest file, or "stdout". */
-const char *rt_outlet_name(struct rt_outlet *outlet);
+const char *rt_outlet_name(const struct rt_outlet *outlet);
 
 #endif

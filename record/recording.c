@@ -29,7 +29,8 @@ static const struct rt_source_type *const source_types[] = {&rt_sampler_source, 
 
 /* With no source to set the pace, exits are still noticed this soon. */
 static const uint64_t longest_sleep = 50 * RT_MILLISECOND;
-/* After a signal to stop, how long a pipe's reader has to take the rest. */
+/* After a signal to stop, how long a pipe's reader may take nothing; after a second one, how long it has in
+ * all. */
 static const uint64_t grace_for_reader = 3 * RT_SECOND;
 
 struct recording {
@@ -48,6 +49,7 @@ struct recording {
 
     const char *end_reason; /* set once it is time to stop */
     uint64_t signalled_at;  /* CLOCK_MONOTONIC, at the first signal to stop */
+    bool was_signalled_again;
     bool has_failed;
     bool missed_a_file; /* and went on */
     unsigned flushes_after_exit;
@@ -85,6 +87,7 @@ static void take_signal(struct recording *recording, int number)
         rt_outlet_request(&recording->outlet, "SIGUSR1");
     } else if (number) {
         stop(recording, number == SIGINT ? "SIGINT" : number == SIGTERM ? "SIGTERM" : "SIGHUP");
+        recording->was_signalled_again = recording->signalled_at != 0;
         recording->signalled_at = recording->signalled_at ? recording->signalled_at : rt_now();
         /* The terminal has sent its Ctrl-C to the command too. */
         if (number != SIGINT)
@@ -92,11 +95,12 @@ static void take_signal(struct recording *recording, int number)
     }
 }
 
-static bool should_wait_for_reader(void *context)
+static bool should_wait_for_reader(void *context, uint64_t last_progress)
 {
     struct recording *recording = context;
     take_signal(recording, rt_signals_wait(0));
-    return !recording->signalled_at || rt_now() - recording->signalled_at < grace_for_reader;
+    uint64_t since = RT_MAX(recording->signalled_at, recording->was_signalled_again ? 0 : last_progress);
+    return !recording->signalled_at || rt_now() - since < grace_for_reader;
 }
 
 static void follow_in_sources(void *context, struct rt_target *target)
@@ -127,11 +131,8 @@ static void leave_in_sources(void *context, struct rt_target *target)
 static int open_targets(struct recording *recording, struct rt_error *error)
 {
     const struct rt_settings *settings = recording->settings;
-    if (!rt_procfs_is_ours())
-        return rt_fail(error, -ENOTSUP,
-                       "/proc is missing or belongs to another pid namespace; mount this one's with: mount "
-                       "-t proc proc /proc");
-    int result = rt_task_check_kernel(error);
+    int result = rt_tree_check_proc(error);
+    result = result ? result : rt_task_check_kernel(error);
     if (!result && settings->layout) {
         result = rt_layout_load(settings->layout, &recording->layout, error);
         recording->tree.layout = &recording->layout;
@@ -183,6 +184,17 @@ static struct rt_meta fact(const char *key, const char *value)
     return (struct rt_meta){RT_META_SYSTEM, rt_text_of(key), rt_text_of(value)};
 }
 
+/* Whether the capture has broken off. The outlet knows more of its own failures than the writer does. */
+static int writing_error(const struct recording *recording, struct rt_error *error)
+{
+    int result = rt_writer_error(recording->journal.writer, error);
+    if (result == -ENOMEM)
+        return rt_fail_memory(error);
+    if (result && *recording->outlet.write_failure.message)
+        *error = recording->outlet.write_failure;
+    return result;
+}
+
 /* Starts the clock, and writes the first chunk, so that a full disk shows before the command runs. */
 static int open_writer(struct recording *recording, struct rt_error *error)
 {
@@ -221,7 +233,7 @@ static int open_writer(struct recording *recording, struct rt_error *error)
     int result = rt_writer_new(&options, &run, &recording->journal.writer, error);
     rt_free(meta);
     if (!result && rt_writer_flush(recording->journal.writer, 0))
-        result = rt_writer_error(recording->journal.writer, error);
+        result = writing_error(recording, error);
     if (!result && recording->outlet.destination.is_nearly_full)
         result = rt_fail(error, -ENOSPC, "can't write the capture: %s", strerror(ENOSPC));
     return result;
@@ -267,6 +279,7 @@ static void flush(struct recording *recording)
     struct rt_journal *journal = &recording->journal;
     uint64_t now = settle(recording);
     uint32_t epoch = rt_writer_epoch(journal->writer);
+    recording->outlet.destination.closing_size = rt_writer_synopsis_size(journal->writer);
     if (rt_writer_flush(journal->writer, now) == 0 && rt_writer_epoch(journal->writer) != epoch)
         FOR_EACH_SOURCE(recording, begin_epoch);
     if (!recording->settings->quiet)
@@ -339,13 +352,13 @@ static void tell_of_daemon(struct recording *recording)
 static void check_health(struct recording *recording)
 {
     struct rt_error error;
-    if (rt_writer_error(recording->journal.writer, &error)) {
-        rt_error_set(&error, "%s. What was written before can be read.", error.message);
+    if (writing_error(recording, &error)) {
+        rt_error_set(&error, "%s, so the recording ends here", error.message);
         fail(recording, "failure", error.message);
     } else if (recording->outlet.destination.is_nearly_full) {
         fail(recording, "disk full",
              "no space left for the capture, on the disk or within its limits, so the recording ends here");
-    } else if (recording->journal.is_out_of_memory) {
+    } else if (recording->journal.is_out_of_memory || rt_budget_starved()) {
         fail(recording, "out of memory", "out of memory, so the recording ends here");
     }
 }
@@ -419,7 +432,13 @@ static void finish(struct recording *recording)
     if (result)
         fail(recording, "failure", error.message);
     rt_report_clear_status();
-    if (!recording->settings->quiet && !(result && recording->settings->last))
+    if (recording->settings->quiet || (result && recording->settings->last))
+        return;
+    if (rt_writer_error(journal->writer, NULL) && !recording->settings->last)
+        rt_report_remains(outlet);
+    else if (rt_writer_error(journal->writer, NULL))
+        rt_report_dump(outlet, "unfinished", now);
+    else
         rt_report_summary(outlet, &recording->tree, now, recording->baton ? recording->baton->run : 0,
                           goes_on);
 }
@@ -448,7 +467,7 @@ static int start(struct recording *recording)
                  : recording->launch.pid    ? rt_launch_release(&recording->launch, &error)
                                             : 0;
     if (status) {
-        rt_say("%s", error.message);
+        rt_say("%s", rt_budget_starved() ? "out of memory" : error.message);
         rt_launch_cancel(&recording->launch);
         /* A pipe can't take back this run's first chunk, and the runs before must not look damaged. */
         if (recording->journal.writer && recording->outlet.destination.inherited)

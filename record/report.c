@@ -1,5 +1,6 @@
 #include "report.h"
 
+#include "budget.h"
 #include "console.h"
 #include "escape.h"
 #include "units.h"
@@ -86,13 +87,13 @@ static void add_next_steps(struct rt_buffer *text, const char *path, const struc
     rt_buffer_free(&quoted);
 }
 
-void rt_report_flight(struct rt_outlet *outlet)
+void rt_report_flight(const struct rt_outlet *outlet)
 {
     rt_say("keeping the last %s in memory; kill -USR1 %d writes it to %s",
            rt_format_duration(outlet->settings->last).text, getpid(), rt_outlet_name(outlet));
 }
 
-static void add_files(struct rt_buffer *text, struct rt_outlet *outlet, uint64_t end)
+static void add_files(struct rt_buffer *text, const struct rt_outlet *outlet, uint64_t end)
 {
     const struct rt_settings *settings = outlet->settings;
     const char *name = rt_outlet_name(outlet);
@@ -110,21 +111,31 @@ static void add_files(struct rt_buffer *text, struct rt_outlet *outlet, uint64_t
         rt_buffer_printf(text, "%s in %s", rt_format_size(rt_outlet_size(outlet)).text, name);
 }
 
-void rt_report_dump(struct rt_outlet *outlet, const char *reason, uint64_t time)
+void rt_report_dump(const struct rt_outlet *outlet, const char *reason, uint64_t time)
 {
     struct rt_buffer text = {0};
     add_files(&text, outlet, time);
     rt_report_clear_status();
-    rt_say("%s: %s", reason, rt_buffer_string(&text));
+    rt_say("%s: %s", reason, text.failed ? rt_outlet_name(outlet) : rt_buffer_string(&text));
     rt_buffer_free(&text);
 }
 
-void rt_report_summary(struct rt_outlet *outlet, const struct rt_tree *tree, uint64_t duration, uint64_t run,
-                       bool goes_on)
+void rt_report_remains(const struct rt_outlet *outlet)
+{
+    const struct rt_destination *destination = &outlet->destination;
+    if (*destination->temporary.text)
+        rt_say("the files before %s are whole", rt_outlet_name(outlet));
+    else if (destination->is_file)
+        rt_say("%s is unfinished, but the %s in it can be read", rt_outlet_name(outlet),
+               rt_format_size(destination->size).text);
+}
+
+void rt_report_summary(const struct rt_outlet *outlet, const struct rt_tree *tree, uint64_t duration,
+                       uint64_t run, bool goes_on)
 {
     const struct rt_settings *settings = outlet->settings;
     const struct rt_journal *journal = tree->journal;
-    struct rt_destination *destination = &outlet->destination;
+    const struct rt_destination *destination = &outlet->destination;
     struct rt_buffer text = {0};
     if (run)
         rt_buffer_printf(&text, "run %s of %s: ", rt_format_count(run).text,
@@ -153,13 +164,16 @@ void rt_report_summary(struct rt_outlet *outlet, const struct rt_tree *tree, uin
         rt_buffer_printf(
             &text, "\nNo Ruby was left, so the recording ended; %zu other process%s that it started ran on.",
             tree->count, plural(tree->count, "es"));
-    if (destination->old.size)
-        rt_buffer_printf(&text, "\nThe earlier capture is now %s.", rt_buffer_string(&destination->old));
+    if (*destination->old.text)
+        rt_buffer_printf(&text, "\nThe earlier capture is now %s.", destination->old.text);
     if (!tree->recorded && settings->command)
         rt_buffer_printf(&text, "\n'%s' was over too soon, or couldn't be read, so nothing of it was seen.",
                          settings->command[0]);
     else if (destination->is_file && !goes_on)
         add_next_steps(&text, rt_outlet_name(outlet), settings);
-    rt_say("%s", rt_buffer_string(&text));
+    if (rt_budget_starved())
+        rt_say("the capture is in %s", rt_outlet_name(outlet));
+    else
+        rt_say("%s", rt_buffer_string(&text));
     rt_buffer_free(&text);
 }

@@ -10,11 +10,13 @@ void rt_report_status(const struct rt_outlet *outlet, const struct rt_journal *j
 void rt_report_clear_status(void);
 
 /* For --last: how to get a dump, and that one has been written. */
-void rt_report_flight(struct rt_outlet *outlet);
-void rt_report_dump(struct rt_outlet *outlet, const char *reason, uint64_t time);
+void rt_report_flight(const struct rt_outlet *outlet);
+void rt_report_dump(const struct rt_outlet *outlet, const char *reason, uint64_t time);
 
+/* In place of the summary, if the end record could not be written. */
+void rt_report_remains(const struct rt_outlet *outlet);
 /* `run` is 0 unless there are several; with `goes_on`, another follows. */
-void rt_report_summary(struct rt_outlet *outlet, const struct rt_tree *tree, uint64_t duration, uint64_t run,
-                       bool goes_on);
+void rt_report_summary(const struct rt_outlet *outlet, const struct rt_tree *tree, uint64_t duration,
+                       uint64_t run, bool goes_on);
 
 #endif

@@ -1,7 +1,6 @@
 #include "series.h"
 
 #include "destination.h"
-#include "fail.h"
 
 #include <dirent.h>
 #include <inttypes.h>
@@ -20,19 +19,18 @@ void rt_series_free(struct rt_series *series)
 }
 
 /* An earlier recording's --keep leaves low numbers free, and files that took them would sort wrongly. */
-static void skip_used_numbers(struct rt_series *series, const char *path, size_t stem, const char *suffix)
+static void skip_used_numbers(struct rt_series *series, const struct rt_path *path, size_t stem,
+                              const char *suffix)
 {
-    const char *slash = strrchr(path, '/');
-    size_t start = slash ? (size_t)(slash + 1 - path) : 0;
+    size_t start = rt_path_folder_size(path);
     size_t size = stem - start;
-    struct rt_buffer folder = {0};
-    rt_buffer_printf(&folder, "%.*s.", (int)start, path);
-    DIR *listing = opendir(rt_buffer_string(&folder));
-    rt_buffer_free(&folder);
+    struct rt_path folder = {0};
+    rt_path_append(&folder, "%.*s.", (int)start, path->text);
+    DIR *listing = opendir(folder.text);
     if (!listing)
         return;
     for (const struct dirent *entry; (entry = readdir(listing));) {
-        if (strncmp(entry->d_name, path + start, size) != 0 || entry->d_name[size] != '-')
+        if (strncmp(entry->d_name, path->text + start, size) != 0 || entry->d_name[size] != '-')
             continue;
         const char *digits = entry->d_name + size + 1;
         if (strspn(digits, "0123456789") != DIGITS || strcmp(digits + DIGITS, suffix) != 0)
@@ -43,26 +41,25 @@ static void skip_used_numbers(struct rt_series *series, const char *path, size_t
     closedir(listing);
 }
 
-int rt_series_name(struct rt_series *series, struct rt_buffer *path, struct rt_error *error)
+int rt_series_name(struct rt_series *series, struct rt_path *path, struct rt_error *error)
 {
     static const char ending[] = ".rtf";
-    rt_buffer_clear(path);
     int result = rt_destination_name(series->pattern, series->pid, path, error);
     if (result)
         return result;
-    size_t stem = path->size;
-    if (stem > strlen(ending) && strcmp(rt_buffer_string(path) + stem - strlen(ending), ending) == 0)
+    size_t stem = strlen(path->text);
+    if (stem > strlen(ending) && strcmp(path->text + stem - strlen(ending), ending) == 0)
         stem -= strlen(ending);
-    const char *suffix = stem < path->size ? ending : "";
+    const char *suffix = path->text[stem] ? ending : "";
     if (!series->count)
-        skip_used_numbers(series, rt_buffer_string(path), stem, suffix);
+        skip_used_numbers(series, path, stem, suffix);
     for (struct stat status;; series->number++) {
         if (series->number || !series->starts_plain) {
-            path->size = stem;
-            rt_buffer_printf(path, "-%0*" PRIu64 "%s", DIGITS, series->number + 1, suffix);
+            path->text[stem] = '\0';
+            rt_path_append(path, "-%0*" PRIu64 "%s", DIGITS, series->number + 1, suffix);
         }
-        if (lstat(rt_buffer_string(path), &status) || path->failed)
-            return path->failed ? rt_fail_memory(error) : 0;
+        if (lstat(path->text, &status))
+            return 0;
     }
 }
 

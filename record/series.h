@@ -4,6 +4,7 @@
 #define RT_SERIES_H
 
 #include "buffer.h"
+#include "path.h"
 
 #include <rtrace/error.h>
 #include <sys/types.h>
@@ -22,7 +23,7 @@ struct rt_series {
 void rt_series_free(struct rt_series *series);
 
 /* Gives the same name until that file is there. */
-int rt_series_name(struct rt_series *series, struct rt_buffer *path, struct rt_error *error);
+int rt_series_name(struct rt_series *series, struct rt_path *path, struct rt_error *error);
 /* A file has its name. Deletes the oldest of its forerunners if there are too many. */
 void rt_series_add(struct rt_series *series, const char *path);
 

@@ -12,6 +12,7 @@
 #include "ruby/threads.h"
 #include "target/halt.h"
 #include "target/task.h"
+#include "tree.h"
 #include "units.h"
 
 #include <time.h>
@@ -340,8 +341,7 @@ struct parent {
 static int enqueue_children(void *context, pid_t tid)
 {
     const struct parent *parent = context;
-    if (rt_procfs_each_child(parent->directory, tid, enqueue, &parent->snapshot->queue) == -ENOMEM)
-        parent->snapshot->text.failed = true;
+    rt_procfs_each_child(parent->directory, tid, enqueue, &parent->snapshot->queue);
     return 0;
 }
 
@@ -358,9 +358,9 @@ static enum outcome visit_process(struct snapshot *snapshot, pid_t pid, bool is_
         result = result ? result : read_process(snapshot, &handle, &error);
         bool is_absent = result == -ENOENT || (result == -ESRCH && !is_given);
         outcome = !result ? PRINTED : is_absent ? NOT_RUBY : FAILED;
-        if (outcome == FAILED)
+        if (outcome == FAILED && !rt_budget_starved())
             rt_say("%s%s", is_given ? "" : "warning: ", error.message);
-        snapshot->text.failed |= rt_map_put(&snapshot->outcomes, (uint64_t)pid, outcome) != 0;
+        rt_map_put(&snapshot->outcomes, (uint64_t)pid, outcome);
     }
     rt_handle_close(&handle);
     return outcome;
@@ -376,7 +376,7 @@ static bool visit_family(struct snapshot *snapshot, pid_t pid)
     bool has_ruby = outcome == PRINTED;
     for (size_t index = 0; index < snapshot->queue.count; index++)
         has_ruby |= visit_process(snapshot, snapshot->queue.list[index], false) == PRINTED;
-    if (!has_ruby)
+    if (!has_ruby && !rt_budget_starved())
         rt_say("process %d is not running Ruby%s; 'pgrep -a ruby' lists those that are", pid,
                snapshot->queue.count ? ", nor is any descendant that can be read" : "");
     return has_ruby;
@@ -384,10 +384,8 @@ static bool visit_family(struct snapshot *snapshot, pid_t pid)
 
 static int prepare(const struct rt_settings *settings, struct rt_layout *layout, struct rt_error *error)
 {
-    if (!rt_procfs_is_ours())
-        return rt_fail(error, -ENOTSUP,
-                       "/proc is missing or belongs to another pid namespace; mount this namespace's own");
-    int result = rt_task_check_kernel(error);
+    int result = rt_tree_check_proc(error);
+    result = result ? result : rt_task_check_kernel(error);
     result = result ? result : rt_privileges_set_aside(error);
     if (!result && settings->layout)
         result = rt_layout_load(settings->layout, layout, error);
@@ -408,7 +406,7 @@ int rt_snapshot_run(const struct rt_settings *settings)
         is_complete &= visit_family(&snapshot, settings->pids.list[index]);
     /* Only now, so that a slow reader can't spread the threads' moments apart. */
     int result =
-        snapshot.text.failed ? -ENOMEM : rt_write_all(STDOUT_FILENO, snapshot.text.bytes, snapshot.text.size);
+        rt_budget_starved() ? -ENOMEM : rt_write_all(STDOUT_FILENO, snapshot.text.bytes, snapshot.text.size);
     if (result)
         rt_say("can't print the snapshot: %s", strerror(-result));
     rt_buffer_free(&snapshot.text);

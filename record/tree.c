@@ -25,6 +25,14 @@ static const uint64_t time_to_be_native = 5 * RT_MILLISECOND;
 static const uint64_t time_to_become_ruby = 500 * RT_MILLISECOND;
 static const uint64_t time_to_daemonise = 50 * RT_MILLISECOND;
 
+int rt_tree_check_proc(struct rt_error *error)
+{
+    return rt_procfs_is_ours() ? 0
+                               : rt_fail(error, -ENOTSUP,
+                                         "/proc is missing or belongs to another pid namespace; mount this "
+                                         "one's with: mount -t proc proc /proc");
+}
+
 static void free_target(struct rt_target *target)
 {
     if (target->space)
@@ -322,21 +330,37 @@ static void detach(struct rt_tree *tree, struct rt_target *target)
     target->is_attached = false;
 }
 
-static void end_program(struct rt_tree *tree, struct rt_target *target, bool is_exec)
+/* Lets go of all but its threads. */
+static void leave_program(struct rt_tree *tree, struct rt_target *target)
 {
-    bool was_attached = target->is_attached;
     detach(tree, target);
     if (target->is_followed || target->is_enlisted)
         tree->listener.leave(tree->listener.context, target);
-    /* An exec is noticed late, so the thread that a source has told of may be the new program's already. */
-    if (!is_exec || was_attached || !target->is_told)
-        rt_roll_settle(&target->roll, true);
     rt_ruby_free(target->ruby);
     if (target->space)
         rt_space_close(target->space);
     target->ruby = NULL;
     target->space = NULL;
     target->is_native = target->is_enlisted = target->is_told = false;
+}
+
+static void end_program(struct rt_tree *tree, struct rt_target *target)
+{
+    leave_program(tree, target);
+    rt_roll_settle(&target->roll, true);
+}
+
+static void follow_exec(struct rt_tree *tree, struct rt_target *target, uint64_t now)
+{
+    /* An exec is noticed late, so the thread that a source has told of may be the new program's already. */
+    if (target->is_told && !target->is_attached)
+        leave_program(tree, target);
+    else
+        end_program(tree, target);
+    rt_handle_rebind(&target->handle);
+    target->program_start = target->next_probe = now;
+    target->misfit_since = 0;
+    target->was_reported = false;
 }
 
 static void probe(struct rt_tree *tree, struct rt_target *target, uint64_t now)
@@ -365,7 +389,7 @@ static void probe(struct rt_tree *tree, struct rt_target *target, uint64_t now)
 
 static void retire(struct rt_tree *tree, struct rt_target *target, enum rt_exit_kind kind, int value)
 {
-    end_program(tree, target, false);
+    end_program(tree, target);
     struct rt_event event = {.kind = RT_EVENT_PROCESS_EXIT,
                              .time = rt_journal_now(tree->journal),
                              .process_exit = {target->key, kind, (uint32_t)value}};
@@ -399,7 +423,7 @@ static void update_target(struct rt_tree *tree, struct rt_target *target, uint64
         if (target->handle.status.parent != getpid() || !target->is_root)
             retire(tree, target, RT_EXIT_UNKNOWN, 0);
         else
-            end_program(tree, target, false);
+            end_program(tree, target);
         return;
     }
     if (!target->ruby && fate == RT_FATE_SAME_PROGRAM)
@@ -407,13 +431,8 @@ static void update_target(struct rt_tree *tree, struct rt_target *target, uint64
     if (!target->is_followed)
         tree->listener.follow(tree->listener.context, target);
     target->is_followed = true;
-    if (fate == RT_FATE_NEW_PROGRAM) {
-        end_program(tree, target, true);
-        rt_handle_rebind(&target->handle);
-        target->program_start = target->next_probe = now;
-        target->misfit_since = 0;
-        target->was_reported = false;
-    }
+    if (fate == RT_FATE_NEW_PROGRAM)
+        follow_exec(tree, target, now);
     if (!target->ruby && now >= target->next_probe) {
         probe(tree, target, now);
         struct rt_ruby *ruby = target->ruby;
@@ -461,7 +480,7 @@ uint64_t rt_tree_update(struct rt_tree *tree, uint64_t now)
 void rt_tree_release(struct rt_tree *tree)
 {
     for (size_t index = 0; index < tree->count; index++)
-        end_program(tree, tree->targets[index], false);
+        end_program(tree, tree->targets[index]);
 }
 
 bool rt_tree_has_survivor(const struct rt_tree *tree)

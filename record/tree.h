@@ -66,6 +66,9 @@ struct rt_tree {
     bool lost_root; /* one that the user named has exited; for the recording to clear */
 };
 
+/* Fails unless /proc shows processes by the pids that the recorder knows them by. */
+int rt_tree_check_proc(struct rt_error *error);
+
 void rt_tree_free(struct rt_tree *tree);
 
 /* Adds a process that is already running, or says why it can't be recorded. Writes nothing. */
