@@ -266,7 +266,10 @@ int rt_server_start(struct rt_server *server, struct rt_view *view, struct rt_er
     int code = rt_errno();
     /* Some of its failures close the socket and some don't. */
     server->socket = -1;
-    return server->daemon ? 0 : rt_fail(error, code, "can't start the web server: %s", strerror(-code));
+    if (server->daemon)
+        return 0;
+    return rt_fail(error, code, "can't start the web server: %s",
+                   code == -EAGAIN ? RT_NO_THREAD : strerror(-code));
 }
 
 void rt_server_close(struct rt_server *server)

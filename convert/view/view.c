@@ -116,8 +116,7 @@ int rt_view_start(struct rt_view *view, struct rt_error *error)
     for (struct rt_pass *pass = view->passes; pass < view->passes + RT_PASS_COUNT; pass++) {
         int code = pthread_create(&pass->thread, NULL, run_pass, pass);
         if (code)
-            return rt_fail(error, -code,
-                           "can't start a thread: the system is out of memory, or allows no more");
+            return rt_fail(error, -code, "can't start a thread: " RT_NO_THREAD);
         pass->is_started = true;
     }
     return 0;

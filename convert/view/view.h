@@ -9,6 +9,8 @@
 
 #include <pthread.h>
 
+#define RT_NO_THREAD "the system is out of memory, or allows no more threads"
+
 enum {
     RT_PASS_WALL,
     RT_PASS_CALLS,
