@@ -18,7 +18,7 @@ $(LIBTOOLS): $(BUILD)/objects/rt_analyze_main.o $(BUILD)/objects/rt_convert_main
 $(BUILD)/objects/rt_analyze_main.o: $(call objects,analyze/commands/main.c)
 $(BUILD)/objects/rt_convert_main.o: $(call objects,convert/main.c)
 $(BUILD)/objects/rt_analyze_main.o $(BUILD)/objects/rt_convert_main.o:
-	objcopy --redefine-sym main=$(basename $(@F)) $< $@
+	$(OBJCOPY) --redefine-sym main=$(basename $(@F)) $< $@
 
 # $(1): the targets; $(2): their archives; $(3): their system libraries
 define fuzzer_rule
@@ -26,20 +26,23 @@ $$(patsubst tests/fuzz/%.c,$$(BUILD)/tests/%,$(1)): $$(BUILD)/tests/%: $$(BUILD)
 		$$(LIBFUZZ) $(2) $$(LIBRTRACE)
 	@mkdir -p $$(@D)
 	$$(LINK) -fsanitize=fuzzer $$^ $(3) $$(LIBS_format) -o $$@
+
+$$(patsubst tests/fuzz/fuzz_%.c,$$(BUILD)/tests/quick_%,$(1)): $$(BUILD)/tests/quick_%: \
+		$$(BUILD)/objects/tests/fuzz/fuzz_%.o $$(BUILD)/objects/tests/fuzz/quick/main.o $$(LIBFUZZ) $(2) $$(LIBRTRACE)
+	@mkdir -p $$(@D)
+	$$(LINK) $$^ $(3) $$(LIBS_format) -o $$@
 endef
 $(eval $(call fuzzer_rule,$(filter tests/fuzz/fuzz_record_%,$(FUZZ_SOURCES)),$(LIBRECORD),$(LIBS_record)))
 $(eval $(call fuzzer_rule,$(filter-out tests/fuzz/fuzz_record_%,$(FUZZ_SOURCES)), \
 	$(LIBTOOLS) $(LIBCONVERT) $(LIBANALYZE),$(LIBS_convert) $(LIBS_analyze)))
 
 ## make fuzz             each fuzzer for ten minutes; FUZZERS="capture pprof" and FUZZ_SECONDS=60 choose
-## make fuzz-quick       a few seconds of each, from a fixed seed
-.PHONY: fuzz fuzz-quick fuzzers
-fuzzers: offline
+## make fuzz-quick       a second or two of each, with the same inputs every time; shares check-sanitized's objects
+.PHONY: fuzz fuzz-quick
+fuzz: offline
 	@$(MAKE) --no-print-directory -s $(FUZZED) $(FUZZERS:%=$(BUILD)/fuzz/tests/fuzz_%)
-
-fuzz: fuzzers
 	@RT_BUILD=$(abspath $(BUILD)) tests/fuzz/run $(FUZZ_SECONDS) $(FUZZ_CORPORA) $(FUZZERS)
 
-fuzz-quick: fuzzers
-	@rm -rf $(BUILD)/fuzz/quick
-	@RT_BUILD=$(abspath $(BUILD)) tests/fuzz/run quick $(BUILD)/fuzz/quick $(FUZZERS)
+fuzz-quick: offline
+	@$(MAKE) --no-print-directory -s $(SANITIZED) $(FUZZERS:%=$(BUILD)/sanitized/tests/quick_%)
+	@RT_BUILD=$(abspath $(BUILD)) tests/fuzz/run quick $(FUZZERS)
