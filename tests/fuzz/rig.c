@@ -5,6 +5,7 @@
 
 #include <spawn.h>
 #include <sys/mman.h>
+#include <sys/personality.h>
 #include <unistd.h>
 
 static int capture = -1;
@@ -41,6 +42,8 @@ pid_t rig_start(char *const command[])
     char letter;
     pid_t pid;
     posix_spawn_file_actions_t actions;
+    /* Where that is allowed, an input then means the same in each run. */
+    personality(ADDR_NO_RANDOMIZE);
     if (pipe2(input, O_CLOEXEC) || pipe2(output, O_CLOEXEC) || write(input[1], "\n", 1) != 1 ||
         posix_spawn_file_actions_init(&actions) ||
         posix_spawn_file_actions_adddup2(&actions, input[0], STDIN_FILENO) ||
