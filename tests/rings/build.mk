@@ -1,7 +1,8 @@
 # The recorder's fuzzers stand in for the target's descriptors and memory, and for the clock.
-$(BUILD)/tests/fuzz_record_channel $(BUILD)/tests/fuzz_record_native: private LDFLAGS += \
+record_fuzzer = $(BUILD)/tests/fuzz_record_$(1) $(BUILD)/tests/quick_record_$(1)
+$(call record_fuzzer,channel) $(call record_fuzzer,native): private LDFLAGS += \
 	-Wl,--wrap=rt_memfd_each,--wrap=rt_now,--wrap=rt_trace_clock_open
-$(BUILD)/tests/fuzz_record_decoder: private LDFLAGS += -Wl,--wrap=process_vm_readv
+$(call record_fuzzer,decoder): private LDFLAGS += -Wl,--wrap=process_vm_readv
 
 # Only the files that touch the rings are built with ThreadSanitizer. They stand in for the library's own.
 RINGS_SOURCES := tests/rings/test_rings.c tests/fuzz/rig.c tests/fuzz/failure.c collector/collector.c \
