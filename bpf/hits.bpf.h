@@ -16,6 +16,10 @@
 #include <asm/unistd.h>
 #include <linux/mman.h>
 
+enum {
+    SURVEYS_AT_A_FORK = 32
+};
+
 struct stack_note {
     struct rt_hit_stack preface;
     struct rt_bpf_sample sample;
@@ -86,7 +90,7 @@ static __always_inline int send_stacks(void *context, struct rt_hit_state *state
                                 (const struct pt_regs *)bpf_task_pt_regs(bpf_get_current_task_btf()),
                                 &note->preface,
                                 sizeof note->preface,
-                                wake_flags(state)};
+                                &state->is_asleep};
     return submit_fitting(&occasion, sample);
 }
 
@@ -107,13 +111,38 @@ static __always_inline __u64 choose_slot(const struct rt_member *member, __u64 h
                                                                                                     : one;
 }
 
+/* Whether the surveyed stack is in a slot, even an expired one. */
+__noinline int rt_has_slot_for(__u64 hash)
+{
+    const struct rt_member *member = bpf_task_storage_get(&hit_members, bpf_get_current_task_btf(), 0, 0);
+    return member && hash && member->slots[wrap(choose_slot(member, hash), RT_SLOT_COUNT)].hash == hash;
+}
+
+/* When the recorder reads a page that a fork has left shared, the kernel first gives the process its own
+ * copy, and for some microseconds it has neither. So around a fork, a stack that seems new is looked at
+ * again. */
+__noinline int rt_survey_at_fork(struct stack_note *note)
+{
+    if (!note)
+        return -1;
+#pragma nounroll
+    for (int count = 0; count < SURVEYS_AT_A_FORK; count++) {
+        __builtin_memset(note, 0, sizeof *note);
+        if (rt_survey_stacks(note))
+            return -1;
+        if (rt_has_slot_for(note->hash))
+            break;
+    }
+    return 0;
+}
+
 /* Has the current thread's user stack in one of its slots, and returns which. With a context, --kernel-stacks
  * puts the kernel's frames on it. */
 static __always_inline __u16 rt_note_stack(void *context, struct rt_member *member)
 {
     struct rt_hit_state *state = rt_hit_state();
     struct stack_note note = {};
-    if (!state || rt_survey_stacks(&note))
+    if (!state || (member->is_at_fork ? rt_survey_at_fork(&note) : rt_survey_stacks(&note)))
         return RT_SLOT_NONE;
     if (context && state->wants_kernel)
         note.hash = 0;
@@ -121,6 +150,7 @@ static __always_inline __u16 rt_note_stack(void *context, struct rt_member *memb
     if (note.hash && member->slots[slot].hash == note.hash &&
         note.sample.time - member->slots[slot].time < RT_SLOT_LIFETIME)
         return slot;
+    member->is_at_fork = 0;
     note.preface.head = (struct rt_hit_head){note.sample.time, member->serial, slot, RT_HIT_STACK};
     if ((!member->is_introduced && rt_introduce()) ||
         (context ? send_stacks(context, state, &note) : rt_send_user_stacks(&note)))

@@ -114,6 +114,7 @@ struct rt_member {
     __u8 is_busy;
     __u8 has_dropped;   /* its latest record */
     __u8 is_seen_whole; /* its thread or program began during the recording */
+    __u8 is_at_fork;    /* it is forking, or has shown no stack but the one that it was forked with */
     __u8 call_state;    /* these two are for system calls */
     __u64 exec_began;
     struct rt_bpf_target target; /* how to copy its stacks; `id` is the program that it was written for */

@@ -4,7 +4,7 @@
 #define RT_BPF_MEMBER_H
 
 #include "hits.h"
-#include "task.bpf.h"
+#include "stack_copy.bpf.h"
 
 enum {
     TASK_IS_EXITING = 0x4,
@@ -200,15 +200,6 @@ static __always_inline __u64 ring_used(void)
     return bpf_ringbuf_query(&hit_ring, BPF_RB_AVAIL_DATA);
 }
 
-/* Waking the recorder costs the target microseconds, so it is done only for what can't wait. */
-static __always_inline __u64 wake_flags(struct rt_hit_state *state)
-{
-    if (!state->is_asleep)
-        return BPF_RB_NO_WAKEUP;
-    state->is_asleep = 0;
-    return BPF_RB_FORCE_WAKEUP;
-}
-
 /* The ring's last sixteenth is kept for endings, so that what has begun is seen to end. */
 static __always_inline int has_room(const struct rt_hit_state *state, __u64 used, __u64 size)
 {
@@ -251,7 +242,7 @@ __noinline int rt_introduce(void)
         size = RT_ARGUMENTS_SIZE;
     if (member->is_outsider || bpf_probe_read_user(record->arguments, size, (const void *)arguments))
         bpf_probe_read_kernel_str(record->arguments, RT_COMM_SIZE, leader->comm);
-    bpf_ringbuf_submit(record, wake_flags(state));
+    bpf_ringbuf_submit(record, wake_flags(&state->is_asleep));
     member->is_introduced = 1;
     return 0;
 }
@@ -269,7 +260,8 @@ static __always_inline long send_record(struct rt_member *member, struct rt_hit_
         head->time = bpf_ktime_get_ns();
     if (!result)
         result = bpf_ringbuf_output(&hit_ring, head, size,
-                                    used > state->ring_size / 8 ? wake_flags(state) : BPF_RB_NO_WAKEUP);
+                                    used > state->ring_size / 8 ? wake_flags(&state->is_asleep)
+                                                                : BPF_RB_NO_WAKEUP);
     member->has_dropped = result != 0;
     if (result)
         __sync_fetch_and_add(is_ending ? &state->dropped_endings : &state->dropped, 1);

@@ -39,12 +39,14 @@ static __always_inline void bequeath_stack(struct rt_member *child)
     struct rt_member *parent = child->target.vm && state ? rt_member_enter() : 0;
     if (!parent)
         return;
+    parent->is_at_fork = child->is_at_fork = 1;
     struct rt_hit_bequest record = {
         {bpf_ktime_get_ns(), parent->serial, rt_note_stack(0, parent), RT_HIT_BEQUEST}, child->serial};
     __u64 slot = wrap(record.head.slot, RT_SLOT_COUNT);
     if (slot == record.head.slot && has_room(state, ring_used(), sizeof record) &&
         !bpf_ringbuf_output(&hit_ring, &record, sizeof record, BPF_RB_NO_WAKEUP))
         child->slots[slot] = (struct rt_member_slot){parent->slots[slot].hash, record.head.time};
+    parent->is_at_fork = 0;
     rt_member_leave(parent);
 }
 
@@ -107,6 +109,7 @@ int follow_exec(__u64 *arguments)
     member->awaits_exec = 0;
     member->is_seen_whole = 1;
     member->is_introduced = 0;
+    member->is_at_fork = 0;
     __builtin_memset(&member->target, 0, sizeof member->target);
     for (int slot = 0; slot < RT_SLOT_COUNT; slot++)
         member->slots[slot].hash = 0;

@@ -42,8 +42,7 @@ int take_sample(void *context)
         describe_thread(target, task->thread.fsbase, &sample);
     /* The recorder wakes by its own timer, which spares the target an interrupt to another processor. */
     struct occasion occasion = {&samples, context, target->wants_kernel,
-                                (const struct pt_regs *)bpf_task_pt_regs(task),
-                                .submit_flags = BPF_RB_NO_WAKEUP};
+                                (const struct pt_regs *)bpf_task_pt_regs(task)};
     /* It is 0 in a thread that is exiting, and another after an exec that the recorder has yet to notice. */
     __u64 top = target->main_stack_top ? task->mm->start_stack : 0;
     if (top && top != target->main_stack_top)

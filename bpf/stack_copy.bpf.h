@@ -59,7 +59,10 @@ static __always_inline void describe_thread(const struct rt_bpf_target *target, 
     if (read_word(read_word(thread + target->thread_ractor) + target->ractor_gvl_owner) == thread)
         sample->flags |= RT_SAMPLE_HOLDS_GVL;
     sample->gc_flags = (__u8)read_word(target->gc_flags);
-    sample->gc_count = read_word(target->gc_count);
+    /* With a wrong count, names from before a collection would be trusted. */
+    if (target->gc_flags &&
+        bpf_probe_read_user(&sample->gc_count, sizeof sample->gc_count, (const void *)target->gc_count))
+        sample->flags |= RT_SAMPLE_UNREADABLE;
 
     struct rt_stack_bounds bounds = {.start = read_word(context + target->context_stack),
                                      .frames = read_word(context + target->context_frame)};
@@ -99,6 +102,16 @@ static __always_inline void copy_pages(char *into, struct rt_machine_extent exte
     }
 }
 
+/* Waking the recorder costs the target microseconds, so it is done only for what can't wait. Call this last:
+ * the recorder may fall asleep while a record is being filled. */
+static __always_inline __u64 wake_flags(__u32 *is_asleep)
+{
+    if (!*is_asleep)
+        return BPF_RB_NO_WAKEUP;
+    *is_asleep = 0;
+    return BPF_RB_FORCE_WAKEUP;
+}
+
 struct occasion {
     void *ring;
     void *context;
@@ -106,7 +119,7 @@ struct occasion {
     const struct pt_regs *registers;
     const void *preface; /* goes before the sample */
     __u64 preface_size;
-    __u64 submit_flags;
+    __u32 *is_asleep; /* NULL if the recorder is never woken */
 };
 
 /* A reservation's size must be a constant, so this is expanded once for each of a few sizes. */
@@ -140,7 +153,7 @@ static __always_inline int submit(const struct occasion *occasion, const struct 
     if (copy_part(frames, bounds->frames, bounds->end, frames_room, RT_FRAMES_LIMIT - RT_ROOT_BYTES) ||
         copy_part(frames + frames_room, bounds->start, bounds->values_end, values_room, RT_ROOT_BYTES))
         record->flags |= RT_SAMPLE_UNREADABLE;
-    bpf_ringbuf_submit(start, occasion->submit_flags);
+    bpf_ringbuf_submit(start, occasion->is_asleep ? wake_flags(occasion->is_asleep) : BPF_RB_NO_WAKEUP);
     return 0;
 }
 
