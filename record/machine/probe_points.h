@@ -8,6 +8,9 @@
 #include <stddef.h>
 #include <stdint.h>
 
+/* Debian's loader looks in the folders of this name even without its cache. */
+#define RT_MACHINE_MULTIARCH "x86_64-linux-gnu"
+
 enum {
     RT_MACHINE_ARGUMENT_REGISTERS = 6,
     RT_MACHINE_PROBE_WINDOW = 2, /* bytes of an instruction that are looked at */

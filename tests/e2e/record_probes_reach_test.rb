@@ -30,6 +30,17 @@ class RecordProbesReachTest < ProbingTest
     end
   end
 
+  def test_a_commands_libraries_are_foreseen_without_the_loaders_cache
+    need_ruby_probes
+    need system("unshare", "--mount", "true"), "mount namespaces"
+    without_cache = ["unshare", "--mount", "sh", "-c",
+                     'mount --bind /dev/null /etc/ld.so.cache && exec "$@"', "-"]
+    result = execute(*without_cache, *recorder("-o", "app.rtf", *probes("usdt:ruby:raise"), "--"),
+                     *script("3.times { raise IndexError rescue nil }"))
+    assert_equal 0, result.status, result.err
+    assert_equal 3, hits("ruby:raise").grep(/IndexError/).size
+  end
+
   def test_threads_and_forks_from_the_first_instruction
     [[], AS_OLD_KERNEL].each do |prefix|
       FileUtils.rm_f(path("seen"))

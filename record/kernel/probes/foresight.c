@@ -3,6 +3,7 @@
 #include "budget.h"
 #include "interner.h"
 #include "io.h"
+#include "machine/probe_points.h"
 #include "native/elf_file.h"
 #include "target/module.h"
 
@@ -13,7 +14,9 @@
 #include <unistd.h>
 
 #define CACHE_MAGIC "glibc-ld.so.cache1.1"
-#define USUAL_FOLDERS "/lib64:/usr/lib64:/lib:/usr/local/lib:/usr/lib"
+#define USUAL_FOLDERS                                              \
+    "/lib/" RT_MACHINE_MULTIARCH ":/usr/lib/" RT_MACHINE_MULTIARCH \
+    ":/lib64:/usr/lib64:/lib:/usr/local/lib:/usr/lib"
 
 enum {
     CACHE_LIMIT = 16 << 20,
