@@ -27,6 +27,7 @@ struct backend {
     struct rt_journal *journal;
     struct bpf_object *object;
     struct ring_buffer *ring;
+    uint32_t ring_size;
     struct bpf_link *births;
     struct rt_tree *tree; /* from the first process on */
     int program;
@@ -36,7 +37,11 @@ struct backend {
     uint64_t period;
     uint64_t dropped_count;
     uint64_t collected_at;
-    const struct rt_watches *watches; /* while collecting */
+
+    /* While collecting. */
+    const struct rt_watches *watches;
+    size_t record_count;
+    size_t bytes;
 };
 
 static struct rt_watch *find_watch(const struct rt_watches *watches, uint32_t id)
@@ -64,15 +69,12 @@ static void take_birth(const struct backend *backend, const struct rt_bpf_birth 
         rt_tree_add_child(backend->tree, (pid_t)birth->pid);
 }
 
-static int take_sample(void *context, void *record, size_t size)
+static void take_sample(const struct backend *backend, const struct rt_bpf_sample *sample)
 {
-    const struct backend *backend = context;
-    const struct rt_bpf_sample *sample = record;
-    if (size == sizeof(struct rt_bpf_birth))
-        take_birth(backend, record);
-    struct rt_watch *watch = size >= sizeof *sample ? find_watch(backend->watches, sample->target) : NULL;
-    if (!watch)
-        return 0;
+    struct rt_watch *watch = find_watch(backend->watches, sample->target);
+    /* A thread gives up its id a little before it last runs. */
+    if (!watch || !sample->tid)
+        return;
     struct rt_catch caught = {
         .time = time_of(backend, sample),
         .nominal = backend->period,
@@ -84,7 +86,19 @@ static int take_sample(void *context, void *record, size_t size)
         .glimpse = rt_bpf_glimpse(sample),
     };
     rt_watch_add_catch(watch, &caught);
-    return 0;
+}
+
+/* libbpf goes on until the ring is empty, which is never if samples come faster than they are named. */
+static int take_record(void *context, void *record, size_t size)
+{
+    struct backend *backend = context;
+    if (size == sizeof(struct rt_bpf_birth))
+        take_birth(backend, record);
+    else if (size >= sizeof(struct rt_bpf_sample))
+        take_sample(backend, record);
+    backend->record_count++;
+    backend->bytes += size;
+    return backend->bytes < backend->ring_size ? 0 : -EINTR;
 }
 
 static void close_backend(void *context)
@@ -105,7 +119,8 @@ static int load(struct backend *backend, const struct rt_settings *settings, str
         return result;
     struct bpf_map *ring = bpf_object__find_map_by_name(backend->object, "samples");
     bool is_small = sysconf(_SC_NPROCESSORS_CONF) <= SMALL_MACHINE && !settings->native;
-    bpf_map__set_max_entries(ring, is_small ? SMALL_RING : LARGE_RING);
+    backend->ring_size = is_small ? SMALL_RING : LARGE_RING;
+    bpf_map__set_max_entries(ring, backend->ring_size);
     /* A launched command's orphans come to the recorder anyway. */
     struct bpf_program *births = bpf_object__find_program_by_name(backend->object, "announce_birth");
     bool wants_births = !settings->no_children && !settings->command;
@@ -116,7 +131,7 @@ static int load(struct backend *backend, const struct rt_settings *settings, str
     backend->program = bpf_program__fd(bpf_object__find_program_by_name(backend->object, "take_sample"));
     backend->targets = bpf_object__find_map_fd_by_name(backend->object, "targets");
     backend->dropped = bpf_object__find_map_fd_by_name(backend->object, "dropped");
-    backend->ring = ring_buffer__new(bpf_map__fd(ring), take_sample, backend, NULL);
+    backend->ring = ring_buffer__new(bpf_map__fd(ring), take_record, backend, NULL);
     if (!backend->ring)
         return rt_bpf_explain(rt_errno(), "map the BPF ring buffer", error);
     backend->births = wants_births ? bpf_program__attach(births) : NULL;
@@ -161,10 +176,18 @@ static int add_watch(void *context, struct rt_watch *watch, struct rt_error *err
     return 0;
 }
 
+static void doubt_births(const struct backend *backend)
+{
+    if (backend->births && backend->tree)
+        rt_family_doubt(&backend->tree->family);
+}
+
 static void follow(void *context, const struct rt_target *process)
 {
     struct backend *backend = context;
     backend->tree = process->tree;
+    /* It may have forked before it is marked. */
+    doubt_births(backend);
     rt_bpf_store(backend->targets, &process->handle,
                  &(struct rt_bpf_target){.namespace_depth = process->handle.status.namespace_depth,
                                          .follows_children = process->tree->follows_children},
@@ -175,7 +198,14 @@ static void set_period(void *context, uint64_t period)
 {
     struct backend *backend = context;
     backend->period = period;
-    rt_timers_follow_processors(&backend->timers, backend->program);
+    int result = rt_timers_follow_processors(&backend->timers, backend->program);
+    /* Debian's and Ubuntu's kernels demand CAP_SYS_ADMIN, which the recorder has given up. */
+    if (result)
+        rt_journal_notice(backend->journal,
+                          "processors have come or gone, and one that came online can't be sampled: %s",
+                          result == -EACCES ? "kernel.perf_event_paranoid forbids that once recording has "
+                                              "begun; set it to 2, or record again"
+                                            : strerror(-result));
     rt_timers_set_period(&backend->timers, period);
 }
 
@@ -183,16 +213,18 @@ static void collect(void *context, const struct rt_watches *watches)
 {
     struct backend *backend = context;
     backend->watches = watches;
-    int count = ring_buffer__consume(backend->ring);
+    backend->record_count = backend->bytes = 0;
+    ring_buffer__consume(backend->ring);
     backend->collected_at = rt_journal_now(backend->journal);
     /* The ring can only have overflowed if it held two records or more. */
     uint32_t key = 0;
     uint64_t dropped;
-    if (count <= 1 || bpf_map_lookup_elem(backend->dropped, &key, &dropped) ||
+    if (backend->record_count <= 1 || bpf_map_lookup_elem(backend->dropped, &key, &dropped) ||
         dropped == backend->dropped_count)
         return;
     rt_watches_note_drops(watches, backend->journal, dropped - backend->dropped_count);
     backend->dropped_count = dropped;
+    doubt_births(backend);
 }
 
 const struct rt_backend_type rt_bpf_backend = {

@@ -77,19 +77,22 @@ static bool has_one_ended(struct rt_timers *timers)
     return false;
 }
 
-void rt_timers_follow_processors(struct rt_timers *timers, int program)
+int rt_timers_follow_processors(struct rt_timers *timers, int program)
 {
     uint64_t now = rt_now();
     if (now < timers->checked_at + check_interval)
-        return;
+        return 0;
     timers->checked_at = now;
     struct rt_timers fresh = {0};
     read_online(&fresh.online);
-    bool have_changed = strcmp(rt_buffer_string(&fresh.online), rt_buffer_string(&timers->online)) != 0;
-    if ((have_changed || has_one_ended(timers)) && rt_timers_open(&fresh, program) == 0) {
+    bool is_due = strcmp(rt_buffer_string(&fresh.online), rt_buffer_string(&timers->online)) != 0 ||
+                  has_one_ended(timers);
+    int result = is_due ? rt_timers_open(&fresh, program) : 0;
+    if (is_due && !result) {
         struct rt_timers old = *timers;
         *timers = fresh;
         fresh = old;
     }
     rt_timers_close(&fresh);
+    return result;
 }

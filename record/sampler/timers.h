@@ -23,7 +23,8 @@ struct rt_timers {
 int rt_timers_open(struct rt_timers *timers, int program);
 void rt_timers_close(struct rt_timers *timers);
 void rt_timers_set_period(const struct rt_timers *timers, uint64_t period);
-/* Opens them again if processors have come or gone. It looks once a second at most. */
-void rt_timers_follow_processors(struct rt_timers *timers, int program);
+/* Opens them again if processors have come or gone. It looks once a second at most. Returns 0, or a negative
+ * errno and keeps the old ones. */
+int rt_timers_follow_processors(struct rt_timers *timers, int program);
 
 #endif

@@ -60,12 +60,16 @@ class RecorderTest < KernelTest
     echo 0 >/sys/devices/system/cpu/cpu2/online
     echo 1 >/sys/devices/system/cpu/cpu2/online
     kill -CONT $recorder
+    wait_until grep -q 'came online' replugged.err
+    echo 2 >/proc/sys/kernel/perf_event_paranoid
     taskset -p 4 "$(cat pid)"
     : >late.begin
     wait_until shows tree 'block.in.Object#spin'
     stop_recorder
     kill "$(cat pid)"
+    echo 3 >/proc/sys/kernel/perf_event_paranoid
   SH
+    assert_match(/came online can't be sampled: kernel.perf_event_paranoid/, read("replugged.err"))
     assert_stack(/Object#spin;Kernel#loop;block in Object#spin$/, "replugged.rtf")
   end
 
