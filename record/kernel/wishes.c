@@ -73,13 +73,13 @@ const struct rt_option rt_kernel_options[] = {
     {"kernel-attach", 0, "MODE", parse_attach, AT(attach), "auto, multi, kprobe or fentry"},
     {"vmlinux", 0, "FILE", rt_option_string, AT(vmlinux), "the kernel's debug information, for source lines"},
     {"lbr", 0, "[=KIND,...]", parse_branches, AT(branches),
-     "add the last branches before a failure (default any_return)"},
+     "add the last branches before a failure (default: any_return)"},
     {"lbr-max", 0, "N", parse_branch_limit, AT(branch_limit), "keep that many of them at most"},
     {"print", 0, NULL, rt_option_flag, AT(print), "also show the kernel's stacks as they happen"},
     {"dry-run", 0, NULL, rt_option_flag, AT(dry_run), "list the functions that --kernel would follow"},
     {"all-processes", 0, NULL, rt_option_flag, AT(all_processes), "take these events from the whole system"},
     {"comm", 0, "NAME", parse_command, AT(commands), "or from all processes of this name; may be repeated"},
-    {"ring-size", 0, "SIZE", parse_ring_size, AT(ring_size), "the kernel's buffer for them (default 16M)"},
+    {"ring-size", 0, "SIZE", parse_ring_size, AT(ring_size), "the kernel's buffer for them (default: 16M)"},
     {0},
 };
 
