@@ -411,13 +411,24 @@ static bool should_repeat(const struct recording *recording)
            !recording->signalled_at && (settings->command || strcmp(recording->end_reason, "duration") == 0);
 }
 
+/* The sources' reasons for having seen nothing would all be wrong of a process that died at once. */
+static void conclude(struct recording *recording)
+{
+    const struct rt_settings *settings = recording->settings;
+    if (settings->pids.count && !recording->tree.recorded && strcmp(recording->end_reason, "exit") == 0)
+        rt_journal_notice(&recording->journal, "process %d exited before any of it could be recorded",
+                          settings->pids.list[0]);
+    else
+        FOR_EACH_SOURCE(recording, conclude);
+}
+
 static void finish(struct recording *recording)
 {
     struct rt_journal *journal = &recording->journal;
     struct rt_outlet *outlet = &recording->outlet;
     FOR_EACH_SOURCE(recording, stop);
     rt_tree_release(&recording->tree);
-    FOR_EACH_SOURCE(recording, conclude);
+    conclude(recording);
     uint64_t now = rt_journal_now(journal);
     rt_journal_write_losses(journal, now);
     struct rt_cut cut = rt_outlet_plan_cut(outlet, now, recording->end_reason);

@@ -10,6 +10,7 @@ class RecordFaultsTest < MishapTest
   Minitest.after_run { FileUtils.rm_rf(LOGS) } unless ENV.key?("FAULT_LOGS")
   INSPECTIONS = { snapshot: Mode.new(%w[--snapshot]), check: Mode.new(%w[--check]) }.freeze
   QUICK_PLACES = 4
+  TRUE_OF_A_DEATH = /exited|includes garbage|didn't get to run Ruby code/.freeze
   OUT_OF_MEMORY = /out of memory|Cannot allocate memory/.freeze
 
   def setup
@@ -42,6 +43,14 @@ class RecordFaultsTest < MishapTest
     assert_includes outcome.messages, "out of memory, so the recording ends here"
     refute assert_readable(captures.last), "it claims to be whole" unless mode == MODES[:rotate]
     assert_no_litter
+  end
+
+  def test_a_death_as_the_recording_begins_is_not_blamed_on_the_program
+    outcome = record_with_fault("death", MODES[:tracing], path("faults"), after: path("app.rtf"))
+    assert_equal 0, outcome.status
+    assert_match(/\Aprocess \d+ exited before any of it/, outcome.messages.scan(/warning: (.*)/).join)
+    refute_match(/native|no Ruby/, outcome.messages)
+    assert_complete
   end
 
   private
@@ -104,8 +113,8 @@ class RecordFaultsTest < MishapTest
     else
       assert_includes [0, mode.launches ? 137 : 0], outcome.status
       refute_empty captures unless INSPECTIONS.value?(mode)
-      refute_match(/warning/,
-                   outcome.messages.gsub(/^.*warning: .*(exited|includes garbage|stays slower).*/, ""))
+      # A command may die before it has shown what it is.
+      assert_empty outcome.messages.scan(/warning: (.*)/).flatten.grep_v(TRUE_OF_A_DEATH) unless mode.launches
     end
     captures.each { |capture| assert assert_readable(capture), "#{capture} is unfinished" }
     assert_no_litter
