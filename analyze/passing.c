@@ -162,6 +162,15 @@ static bool is_unusual(const struct rt_synopsis *synopsis)
            (stored[RT_EVENT_CALL_STACK] && !stored[RT_EVENT_CALL] && !stored[RT_EVENT_RETURN]);
 }
 
+/* An earlier piece has left what no epoch restates. */
+static bool has_lost_fibers(const struct rt_replay *replay)
+{
+    for (size_t index = 0; index < replay->thread_capacity; index++)
+        if (replay->threads[index].calls.losses && replay->threads[index].calls.suspended_positions.count)
+            return true;
+    return false;
+}
+
 /* Chooses the epochs to read. False if the piece is to be read as if it had no synopsis. */
 static bool choose(struct rt_passing *passing, struct rt_reading *reading, struct rt_epoch_range *range,
                    struct rt_header *first)
@@ -176,7 +185,7 @@ static bool choose(struct rt_passing *passing, struct rt_reading *reading, struc
     offer_profiles(reading, synopsis->stored);
     if (!rt_reading_wants_sums(reading) || rt_profile_needs_whole_run(reading->analysis->profile.kind))
         return false;
-    *range = rt_synopsis_select(synopsis, replay->since, replay->until);
+    *range = rt_synopsis_select(synopsis, has_lost_fibers(replay) ? 0 : replay->since, replay->until);
     return range->after - range->first < synopsis->epoch_count &&
            rt_synopsis_check(synopsis, passing->synopses.fd, *range, first);
 }

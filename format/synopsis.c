@@ -261,7 +261,7 @@ struct rt_epoch_range rt_synopsis_select(const struct rt_synopsis *synopsis, uin
     while (range.after > range.first && synopsis->epochs[range.after - 1].first_time > until)
         range.after--;
     /* No epoch restates which suspended fibers have lost track of their calls. */
-    for (size_t index = 0; range.first < range.after && index < synopsis->remark_count; index++)
+    for (size_t index = 0; index < synopsis->remark_count; index++)
         if (synopsis->remarks[index].was_on_thread && synopsis->stored[RT_EVENT_FIBER])
             range.first = RT_MIN(range.first, synopsis->remarks[index].epoch);
     return range;

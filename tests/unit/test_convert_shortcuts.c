@@ -157,7 +157,7 @@ static void describe_summary(const struct rt_analysis *analysis, struct rt_buffe
         const struct rt_thread_summary *thread = &summary->threads[index];
         rt_buffer_printf(out, "thread %zu %u %u %s %d", index, thread->process, thread->tid,
                          text(analysis, thread->name), thread->selected);
-        for (size_t state = 0; state < RT_STATE_COUNT; state++)
+        for (size_t state = 0; analysis->profile.kind == RT_PROFILE_WALL && state < RT_STATE_COUNT; state++)
             rt_buffer_printf(out, " %" PRIu64, thread->time[state]);
         rt_buffer_put_byte(out, '\n');
     }
