@@ -7,6 +7,9 @@
 
 #include <string.h>
 
+/* Many methods can share one long path, of which each would keep a copy. */
+#define LONGEST_DEFINITION 512
+
 struct rt_pending_stack {
     uint32_t stack;
     uint32_t frame;
@@ -50,6 +53,8 @@ void rt_resolver_free(struct rt_resolver *resolver)
         if (resolver->filters & 1U << filter)
             regfree(&resolver->patterns[filter]);
     rt_free(resolver->function_marks.values);
+    rt_interner_free(&resolver->definitions);
+    rt_free(resolver->defined.values);
     rt_free(resolver->methods.values);
     rt_free(resolver->frames.values);
     rt_free(resolver->sampled_stacks.values);
@@ -155,13 +160,41 @@ uint32_t rt_resolver_push(struct rt_resolver *resolver, uint32_t parent, uint32_
     return push(resolver, parent, location);
 }
 
+/* The id of all that the method consists of, or 0 if it isn't kept. */
+static uint32_t add_definition(struct rt_resolver *resolver, const struct rt_method *method)
+{
+    const struct rt_text *texts[] = {&method->name, &method->file, &method->module, &method->build_id};
+    uint64_t head[] = {method->offset, rt_pair((uint32_t)method->line, method->kind), 0 /* the sizes */};
+    char bytes[LONGEST_DEFINITION];
+    size_t size = sizeof head;
+    for (size_t index = 0; index < RT_COUNT(texts); index++) {
+        const struct rt_text *text = texts[index];
+        if (text->encoding || text->size > sizeof bytes - size)
+            return 0;
+        if (text->size)
+            memcpy(bytes + size, text->bytes, text->size);
+        size += text->size;
+        head[2] = head[2] << 16 | text->size;
+    }
+    memcpy(bytes, head, sizeof head);
+    uint32_t definition = rt_interner_add(&resolver->definitions, bytes, size);
+    resolver->names->failed |= !definition;
+    return definition;
+}
+
 static uint32_t resolve_method(struct rt_resolver *resolver, uint32_t id)
 {
     struct rt_names *names = resolver->names;
     struct rt_method method = rt_reader_method(resolver->reader, id);
-    uint32_t function = rt_names_add_function(names, &method);
-    uint32_t location = rt_names_add_location(names, function, names->functions[function].file,
-                                              resolver->lines ? method.line : 0);
+    uint32_t definition = add_definition(resolver, &method);
+    uint32_t location = recall(&resolver->defined, definition);
+    if (!location) {
+        uint32_t function = rt_names_add_function(names, &method);
+        location = rt_names_add_location(names, function, names->functions[function].file,
+                                         resolver->lines ? method.line : 0);
+        if (definition)
+            remember(resolver, &resolver->defined, definition, location);
+    }
     return remember(resolver, &resolver->methods, id, location);
 }
 

@@ -29,6 +29,10 @@ struct rt_resolver {
     uint32_t wanted_marks; /* of a stack that passes them */
     struct rt_id_cache function_marks;
 
+    /* Each epoch defines its methods again, so their locations are also kept by all that defines them. */
+    struct rt_interner definitions;
+    struct rt_id_cache defined; /* by the id of a definition */
+
     struct rt_id_cache methods; /* to the locations of their definitions */
     struct rt_id_cache frames;
     struct rt_id_cache sampled_stacks;

@@ -52,6 +52,21 @@ class StackShapesTest < OfflineTest
     assert_sums(Array.new(2000) { frames(@random.rand(1..3)) })
   end
 
+  def test_methods_that_differ_in_one_way_stay_apart_in_every_epoch
+    capture(epoch: 10) do
+      methods = [at("ab", "c"), at("a", "bc"), at("\xE9", "c"), at("\u00E9".encode("ISO-8859-1"), "c"),
+                 at("ab", "#{'c' * 600}1"), at("ab", "#{'c' * 600}2"),
+                 native("f", "x", 1), native("f", "x", 2),
+                 native("f", "x", 2, build_id: "cd"), native("f", "y", 2, file: "x")]
+      3.times do |epoch|
+        methods.rotate(epoch).each.with_index(epoch * 10) { |method, time| sample(time, time + 1, [method]) }
+        flush((epoch + 1) * 10)
+      end
+      finish(30)
+    end
+    assert_equal [3 * MS] * 10, pluck(analyze("top", "app.rtf")["functions"], "self")
+  end
+
   def test_blanks_and_empty_frames_between_names
     stacks = Array.new(20) { frames(5) } * 20
     assert_sums(stacks.shuffle(random: @random)) do |stack|
