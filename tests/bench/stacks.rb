@@ -4,6 +4,7 @@
 # the peers take minutes. RT_CLOCK=cpu gives CPU time instead of elapsed time, for a machine that is busy.
 
 require_relative "common"
+require_relative "sampled_stacks"
 require_relative "stack_shapes"
 
 COUNT = 200_000
@@ -58,23 +59,27 @@ def against_flamegraph(name)
   faster "#{name}: flame graph from the same folded text", typical(*drawing("stacks.folded")), peer, 15
 end
 
+# Gives the stacks.
 def against_peers(name, shape)
   File.open("stacks.folded", "w") { |file| StackShapes.new.send(shape, COUNT) { |line| file << line } }
-  measure(CONVERT, "stacks.folded", "-o", "stacks.rtf")
+  stacks = SampledStacks.new("stacks.folded")
+  stacks.write("stacks.rtf")
   against_flamegraph(name)
   times = %w[folded pb.gz speedscope.json].map { |it| measure(CONVERT, "stacks.rtf", "-o", "out.#{it}").time }
   faster "#{name}: `top`, beside `pprof -top`", typical(*listing("stacks.rtf")),
          measure(PPROF, "-top", "out.pb.gz"), 15
   figure "#{name}: to folded, pprof and speedscope", times.join(", ")
+  stacks
 end
 
-# Imports the text once with each prefix before its root frames. Gives the usage of that, and of reading it.
-def usage_of_copies(prefixes)
-  import = measure(CONVERT, "-", "-o", "copies.rtf") do |io|
+# The usage of reading the stacks once with each prefix before their root frames.
+def usage_of_copies(stacks, prefixes)
+  stacks.write("copies.rtf", prefixes)
+  piped = measure(*drawing("-")) do |io|
     prefixes.each { |prefix| File.foreach("stacks.folded") { |line| io.write(prefix, line) } }
   end
-  { "import" => import, "flame graph" => typical(*drawing("copies.rtf")),
-    "`top`" => typical(*listing("copies.rtf")) }
+  { "flame graph" => measure(*drawing("copies.rtf")), "flame graph from folded text" => piped,
+    "`top`" => measure(*listing("copies.rtf")) }
 end
 
 def at_ten_times(what, small, large, most_memory)
@@ -91,8 +96,8 @@ system("#{ROOT}/tests/consumers/install") or exit 1 unless File.executable?(PPRO
 benchmark "200,000 distinct stacks, 30 to 60 deep" do
   against_peers "Nothing shared", :unshared if ENV["RT_THOROUGH"]
   against_peers "Little shared", :branching
-  against_peers "Most shared", :application
-  small = usage_of_copies(["0"])
-  at_ten_times "Ten times the samples", small, usage_of_copies(["0"] * 10), 1.1
-  at_ten_times "Ten times the stacks", small, usage_of_copies([*"0".."9"]), 10
+  stacks = against_peers("Most shared", :application)
+  small = usage_of_copies(stacks, ["0"])
+  at_ten_times "Ten times the samples", small, usage_of_copies(stacks, ["0"] * 10), 1.1
+  at_ten_times "Ten times the stacks", small, usage_of_copies(stacks, [*"0".."9"]), 10
 end
