@@ -69,19 +69,24 @@ void rt_escape_xml(struct rt_buffer *out, const char *bytes, size_t size)
 {
     static const char *const entities[] = {
         ['"'] = "&quot;", ['&'] = "&amp;", ['\''] = "&apos;", ['<'] = "&lt;", ['>'] = "&gt;"};
+    size_t copied = 0;
     for (size_t at = 0; at < size;) {
         uint32_t code;
         size_t length = decode_utf8((const unsigned char *)bytes + at, size - at, &code);
-        if (!length || !is_inert(code)) {
-            rt_buffer_printf(out, "\\x%02X", (unsigned char)bytes[at++]);
+        const char *entity = length && code < sizeof entities / sizeof *entities ? entities[code] : NULL;
+        if (length && is_inert(code) && !entity) {
+            at += length;
             continue;
         }
-        if (code < sizeof entities / sizeof *entities && entities[code])
-            rt_buffer_put_string(out, entities[code]);
+        rt_buffer_put(out, bytes + copied, at - copied);
+        if (entity)
+            rt_buffer_put_string(out, entity);
         else
-            rt_buffer_put(out, bytes + at, length);
-        at += length;
+            rt_buffer_printf(out, "\\x%02X", (unsigned char)bytes[at]);
+        copied = ++at;
     }
+    if (size)
+        rt_buffer_put(out, bytes + copied, size - copied);
 }
 
 void rt_escape_shell(struct rt_buffer *out, const char *word)

@@ -220,6 +220,19 @@ static void put_figures(const struct painter *painter, const struct box *box)
                      rt_format_compared(comparison, new).text, rt_format_growth(base, new).text);
 }
 
+/* As "%.2f", but several times as fast. Only printf knows which way a near tie goes. */
+static void put_pixels(struct rt_buffer *out, const char *before, double pixels)
+{
+    uint64_t hundredths = (uint64_t)(pixels * 100 + 0.5);
+    rt_buffer_put_string(out, before);
+    if (fabs(pixels * 100 - (double)hundredths) > 0.499) {
+        rt_buffer_printf(out, "%.2f", pixels);
+        return;
+    }
+    rt_put_number(out, hundredths / 100);
+    rt_buffer_put(out, (char[]){'.', (char)('0' + hundredths / 10 % 10), (char)('0' + hundredths % 10)}, 3);
+}
+
 static int put_box(struct painter *painter, const struct box *box)
 {
     const struct rt_profile *profile = &painter->analysis->profile;
@@ -237,12 +250,15 @@ static int put_box(struct painter *painter, const struct box *box)
     put_figures(painter, box);
     rt_buffer_put_string(out, box->file.size ? "\n" : "");
     rt_escape_xml(out, box->file.bytes, box->file.size);
-    rt_buffer_printf(out,
-                     "</title><rect x=\"%.2f\" y=\"%" PRIu64 "\" width=\"%.2f\" height=\"%d\" rx=\"2\"/>",
-                     left, top, width > 2 ? width - 1 : width / 2, ROW_HEIGHT - 1);
+    put_pixels(out, "</title><rect x=\"", left);
+    rt_buffer_put_string(out, "\" y=\"");
+    rt_put_number(out, top);
+    put_pixels(out, "\" width=\"", width > 2 ? width - 1 : width / 2);
+    rt_buffer_printf(out, "\" height=\"%d\" rx=\"2\"/>", ROW_HEIGHT - 1);
     double room = (width - 2 * PADDING) / LETTER_WIDTH;
     if (room >= 3) {
-        rt_buffer_printf(out, "<text x=\"%.2f\" y=\"%" PRIu64 "\">", left + PADDING, top + ROW_HEIGHT - 6);
+        put_pixels(out, "<text x=\"", left + PADDING);
+        rt_buffer_printf(out, "\" y=\"%" PRIu64 "\">", top + ROW_HEIGHT - 6);
         put_fitted(out, box->name, (size_t)room);
         rt_buffer_put_string(out, "</text>");
     }

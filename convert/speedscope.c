@@ -255,7 +255,7 @@ static int put_document(struct exporter *exporter, struct rt_conversion *convers
 {
     struct rt_buffer *out = &conversion->output->buffer;
     rt_buffer_put_string(out, "{\"$schema\":\"https://www.speedscope.app/file-format-schema.json\","
-                              "\"exporter\":\"rtrace " RT_VERSION "\",\"profiles\":[");
+                              "\"exporter\":\"rtrace@" RT_VERSION "\",\"profiles\":[");
     int result = exporter->analysis->profile.kind == RT_PROFILE_CALLS ? 0 : put_sampled(exporter, conversion);
     if (!result && exporter->analysis->profile.kind != RT_PROFILE_SPANS)
         result = put_evented(exporter, conversion);

@@ -48,6 +48,22 @@ class ConvertConventionsTest < OfflineTest
     assert_equal File.read(file), File.read(convert("folded", file, name: "again"))
   end
 
+  def test_boxes_are_placed_to_a_hundredth_of_a_pixel
+    # Some fall on eighths of a pixel, which are ties.
+    values = [*1..200, (1176 * 32) - 20_100]
+    lines = values.each_with_index.map { |value, index| "main;f#{1000 + index} #{value}\n" }
+    File.write(path("in.folded"), lines.join)
+    boxes = File.read(convert("flamegraph",
+                              "in.folded")).scan(%r{</title><rect x="(.*?)" y="124" width="(.*?)"})
+    expected = values.each_with_index.map do |value, index|
+      width = value / 32.0
+      [12 + (values.first(index).sum / 32.0), width > 2 ? width - 1 : width / 2].map do |it|
+        format("%.2f", it)
+      end
+    end
+    assert_equal expected, boxes
+  end
+
   def test_pprof_starts_where_the_selection_does
     assert_equal [ORIGIN, 1000 * MS], pprof_times(shop_capture)
     assert_equal [ORIGIN + (200 * MS), 300 * MS], pprof_times(*%w[app.rtf --since 200ms --until 500ms])
@@ -74,6 +90,11 @@ class ConvertConventionsTest < OfflineTest
     assert_match(/\AFile: shop.solo\nBuild ID: 1234abcd\n/, pprof("-top", file))
     assert_match(/^ +10ms +100% .* main$/, pprof("-top", "-symbolize=local:force", "unstripped", file))
     refute_match(/^File:/, pprof("-top", convert("pprof", shop_capture)))
+  end
+
+  def test_speedscope_is_told_the_exporter_as_name_at_version
+    assert_equal "rtrace@#{tool!('rt-convert', '--version').out.split.last}",
+                 JSON.parse(File.read(convert("speedscope", shop_capture)))["exporter"]
   end
 
   def test_speedscope_is_given_no_line_that_is_unknown
