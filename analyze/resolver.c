@@ -26,6 +26,8 @@ static int compile(struct rt_resolver *resolver, int filter, const char *pattern
     if (!pattern)
         return 0;
     int result = regcomp(&resolver->patterns[filter], pattern, REG_EXTENDED | REG_NOSUB);
+    if (result == REG_ESPACE)
+        return rt_fail_memory(error);
     if (result) {
         char reason[128];
         regerror(result, &resolver->patterns[filter], reason, sizeof reason);
@@ -109,9 +111,17 @@ void rt_resolver_start_epoch(struct rt_resolver *resolver, const struct rt_reade
 static uint32_t match(const struct rt_resolver *resolver, const char *name)
 {
     uint32_t marks = 0;
-    for (int filter = FOCUS; filter <= IGNORE; filter++)
-        if (resolver->filters & 1U << filter && regexec(&resolver->patterns[filter], name, 0, NULL, 0) == 0)
+    for (int filter = FOCUS; filter <= IGNORE; filter++) {
+        if (!(resolver->filters & 1U << filter))
+            continue;
+        errno = 0;
+        int result = regexec(&resolver->patterns[filter], name, 0, NULL, 0);
+        if (!result)
             marks |= 1U << filter;
+        /* glibc reports a lack of memory as no match. */
+        else if (result != REG_NOMATCH || errno == ENOMEM)
+            resolver->names->failed = true;
+    }
     return marks;
 }
 

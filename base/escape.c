@@ -21,6 +21,15 @@ static size_t decode_utf8(const unsigned char *bytes, size_t size, uint32_t *cod
     return *code < smallest[length] || *code > 0x10ffff || (*code >= 0xd800 && *code <= 0xdfff) ? 0 : length;
 }
 
+bool rt_is_utf8(const char *bytes, size_t size)
+{
+    uint32_t code;
+    for (size_t at = 0, length; at < size; at += length)
+        if (!(length = decode_utf8((const unsigned char *)bytes + at, size - at, &code)))
+            return false;
+    return true;
+}
+
 static bool is_inert(uint32_t code)
 {
     return !(code < 0x20 || (code >= 0x7f && code <= 0x9f) || (code >= 0x2028 && code <= 0x202e) ||

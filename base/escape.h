@@ -4,6 +4,8 @@
 
 #include "buffer.h"
 
+bool rt_is_utf8(const char *bytes, size_t size);
+
 /* Appends the bytes as valid UTF-8 that is inert on a terminal and legal in XML. Invalid bytes, control
  * characters, line separators, bidirectional overrides and the ASCII characters in `also` (may be NULL)
  * become \xNN, a byte at a time. Distinct inputs stay distinct: a backslash before an "x" is escaped too. */

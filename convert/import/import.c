@@ -2,13 +2,13 @@
 #include "import.h"
 
 #include "budget.h"
+#include "escape.h"
 #include "fail.h"
 #include "traced.h"
 #include "units.h"
 
 #include <inttypes.h>
 #include <math.h>
-#include <stdlib.h>
 #include <string.h>
 
 #define MOST_THREADS 100000
@@ -100,8 +100,7 @@ uint32_t rt_import_string(struct rt_import *import, struct rt_text text)
         rt_import_fail(import, "a name is longer than %s", rt_format_size(RT_MAX_STRING).text);
     uint32_t known = import->strings.count;
     uint32_t id = text.size ? intern(import, &import->strings, text.bytes, text.size) : 0;
-    if (id > known && MB_CUR_MAX > 1)
-        import->invalid_names += mbstowcs(NULL, rt_import_text(import, id).bytes, 0) == (size_t)-1;
+    import->invalid_names += id > known && !rt_is_utf8(text.bytes, text.size);
     return id;
 }
 
