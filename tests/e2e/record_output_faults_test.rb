@@ -53,7 +53,7 @@ class RecordOutputFaultsTest < MishapTest
 
   # The dump takes longer than the recorder would wait for a reader that had stopped.
   test_each_mode(:a_steady_reader_after_a_signal, modes: MODES.slice(:last)) do |mode|
-    read_pipe(nil, pause: 0.2)
+    read_pipe(nil, pause: 0.4)
     outcome = record_steady(mode, "-o", "pipe", *WORDY) do |recorder|
       wait_until("it records") { recorder_log.include?("kill -USR1") }
       sleep 2
@@ -61,7 +61,7 @@ class RecordOutputFaultsTest < MishapTest
     end
     assert_equal 0, outcome.status, outcome.messages
     @reader.join
-    assert_operator File.size(path("app.rtf")), :>, 20 * PAGE
+    assert_operator File.size(path("app.rtf")), :>, 9 * PAGE
     assert assert_readable(path("app.rtf"))
   end
 

@@ -7,6 +7,7 @@ require_relative "footprint"
 
 # Recordings that are left running. Each test has a puma cluster of its own under the same paced load, and all
 # run side by side for SOAK_MINUTES. One cluster isn't recorded, and shows how a server grows by itself.
+# A recorder loads symbols as it first meets each library, which a run of a few minutes may take for a leak.
 class PumaSoakTest < RecordingTest
   include PumaCluster
 
@@ -81,9 +82,8 @@ class PumaSoakTest < RecordingTest
     assert_equal 0, finish(@recorder), recorder_log
     report
 
-    RECORDER_SLACK.each do |what, slack|
-      assert_operator footprint.growth(what), :<=, slack, "the recorder's #{what}"
-    end
+    assert_empty RECORDER_SLACK.select { |what, slack| footprint.growth(what) > slack }.keys,
+                 "these have grown in the recorder"
     wait_until("the recorder's BPF objects are gone") { bpf_ids.none? { |kind, id| bpf_object?(kind, id) } }
     assert_server_grew_as_if_unrecorded
     stop_server
