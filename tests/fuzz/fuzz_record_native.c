@@ -204,7 +204,7 @@ static int note_code(void *context, const struct rt_mapping *mapping)
 static void find_code(void)
 {
     static struct rt_handle handle;
-    static struct rt_space *space;
+    static struct rt_space *volatile space; /* kept where the leak checker sees it */
     if (rt_handle_open(&handle, rig.target.handle.pid, NULL) || !(space = rt_space_open(&handle)) ||
         !rt_space_refresh(space) || rt_mappings_each(&handle, note_code, NULL) < 0 || !code_count)
         fuzz_fail("can't read the target's map");
