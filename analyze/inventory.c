@@ -43,6 +43,8 @@ static void add(struct rt_inventory *inventory, enum rt_topic topic, struct rt_t
 /* Notes that the text's place in the capture is known. */
 static void claim(struct rt_inventory *inventory, struct rt_text text)
 {
+    if (!inventory->is_claimed)
+        return;
     uint32_t id = rt_interner_find(&inventory->strings, text.bytes, text.size);
     if (id)
         inventory->is_claimed[id] = true;
@@ -175,8 +177,12 @@ int rt_inventory_finish(struct rt_inventory *inventory)
 int rt_inventory_note(struct rt_inventory *inventory, const struct rt_reader *reader,
                       const struct rt_event *event)
 {
-    if (event->kind == RT_EVENT_CHUNK && (event->chunk->starts_epoch || event->chunk->starts_run))
-        rt_inventory_finish(inventory);
+    if (event->kind == RT_EVENT_CHUNK) {
+        if (event->chunk->starts_epoch || event->chunk->starts_run)
+            rt_inventory_finish(inventory);
+        examine_tables(inventory, reader);
+        return inventory->failed ? -ENOMEM : 0;
+    }
     if (event->kind == RT_EVENT_DAMAGE)
         return 0;
     examine_tables(inventory, reader);
