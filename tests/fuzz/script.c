@@ -156,8 +156,10 @@ void script_run(void (*step)(uint8_t choice))
     for (bool goes_on = true; goes_on && script.at < script.end;) {
         uint8_t choice = script_byte();
         bool repeats = choice == REPEATS;
-        unsigned count = repeats ? script_byte() % 4 + 1U : 1;
-        uint64_t rounds = repeats ? script_number(16) : 1;
+        uint8_t extent = repeats ? script_byte() : 0;
+        unsigned count = extent % 4 + 1U;
+        /* A long repetition takes seconds, so it takes a rare byte. */
+        uint64_t rounds = !repeats ? 1 : script_number(16) % (extent / 4 == 1 ? UINT64_MAX : 300);
         const uint8_t *start = script.at;
         for (uint64_t round = 0; goes_on && round < rounds; round++) {
             script.round += repeats;
