@@ -95,8 +95,11 @@ class RecordRubiesTest < RecordingTest
       disguise(library)
       add_debug_information(library)
       pid = start_four_threads(copy: true)
-      File.delete(library)
-      FileUtils.cp(LIBRARY, library)
+      # Only root may open a mapped file that has been replaced.
+      if ROOT_USER
+        File.delete(library)
+        FileUtils.cp(LIBRARY, library)
+      end
       record!("--pid", pid, "-d", 0.5)
       assert_four_threads
     end
