@@ -62,10 +62,20 @@ uint64_t rt_pace_choose_period(struct rt_pace *pace)
     return pace->period;
 }
 
+/* On a crowded processor, a queued thread often gets its turn when the recorder goes back to sleep. Were that
+ * always just after a sample, the start of a short burst of work would be seen too seldom. The last tick of
+ * a stretch restarts the timers, and can't be late without leaving a gap. */
+static void draw_lateness(struct rt_pace *pace)
+{
+    bool matters = rt_pace_nominal_tick(pace) <= longest_random_tick && pace->tick + 1 < pace->stretch_ticks;
+    pace->lateness = matters ? (uint64_t)(draw(pace) * (double)pace->period) : 0;
+}
+
 void rt_pace_start_stretch(struct rt_pace *pace, uint64_t now)
 {
     pace->stretch_start = now + tick_delay;
     pace->tick = 0;
+    draw_lateness(pace);
 }
 
 static uint64_t tick_length(const struct rt_pace *pace)
@@ -86,7 +96,7 @@ uint64_t rt_pace_next_tick(const struct rt_pace *pace)
 {
     if (pace->random_tick)
         return pace->random_tick;
-    return pace->stretch_start + (pace->tick + 1) * tick_length(pace);
+    return pace->stretch_start + (pace->tick + 1) * tick_length(pace) + pace->lateness;
 }
 
 uint32_t rt_pace_take_tick(struct rt_pace *pace, uint64_t now)
@@ -95,5 +105,6 @@ uint32_t rt_pace_take_tick(struct rt_pace *pace, uint64_t now)
         return pace->periods_per_tick;
     uint64_t periods_before = pace->tick / pace->ticks_per_period;
     pace->tick = (now - pace->stretch_start) / tick_length(pace);
+    draw_lateness(pace);
     return pace->tick / pace->ticks_per_period > periods_before ? pace->periods_per_tick : 0;
 }

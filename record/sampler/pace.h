@@ -19,6 +19,7 @@ struct rt_pace {
     uint64_t stretch_start;
     uint64_t stretch_ticks;
     uint64_t tick;        /* the last that was taken */
+    uint64_t lateness;    /* of the next, behind its sample */
     uint64_t random_tick; /* the next, if it was drawn at random */
 };
 

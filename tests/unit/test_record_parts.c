@@ -39,6 +39,16 @@ static void processor_numbers_may_have_gaps(void **state)
 }
 
 /* A program that repeats at exactly the sampling rate must be seen evenly all through its cycle. */
+/* When the timers fire before the next tick. Begins a stretch if one is due. */
+static uint64_t next_sample(struct rt_pace *pace, uint64_t now)
+{
+    if (rt_pace_is_spent(pace)) {
+        rt_pace_choose_period(pace);
+        rt_pace_start_stretch(pace, now);
+    }
+    return rt_pace_next_tick(pace) - pace->lateness;
+}
+
 static void the_pace_keeps_the_rate_and_sweeps_every_phase(void **state)
 {
     (void)state;
@@ -51,13 +61,9 @@ static void the_pace_keeps_the_rate_and_sweeps_every_phase(void **state)
         uint64_t looks = 0;
         uint64_t tenths[10] = {0};
         for (uint64_t now = 0; now < 50000 * period;) {
-            if (rt_pace_is_spent(&pace)) {
-                rt_pace_choose_period(&pace);
-                rt_pace_start_stretch(&pace, now);
-            }
-            assert_in_range(rt_pace_next_tick(&pace) - now, RT_MILLISECOND * 8 / 10, 24 * RT_MILLISECOND);
-            now = rt_pace_next_tick(&pace);
-            uint32_t count = rt_pace_take_tick(&pace, now);
+            assert_in_range(next_sample(&pace, now) - now, RT_MILLISECOND * 8 / 10, 24 * RT_MILLISECOND);
+            now = next_sample(&pace, now);
+            uint32_t count = rt_pace_take_tick(&pace, rt_pace_next_tick(&pace));
             samples += count;
             looks += count > 0;
             tenths[now % period * 10 / period] += count > 0;
@@ -81,12 +87,8 @@ static uint64_t first_quarters_share(uint64_t cycle)
     uint64_t early = 0;
     uint64_t woke = 0;
     for (uint64_t now = 0; samples < 20000; samples++) {
-        if (rt_pace_is_spent(&pace)) {
-            rt_pace_choose_period(&pace);
-            rt_pace_start_stretch(&pace, now);
-        }
-        now = rt_pace_next_tick(&pace);
-        rt_pace_take_tick(&pace, now);
+        now = next_sample(&pace, now);
+        rt_pace_take_tick(&pace, rt_pace_next_tick(&pace));
         woke += (now - woke) / cycle * cycle;
         if (now - woke >= cycle - timer_slack)
             woke = now;
@@ -101,6 +103,23 @@ static void a_program_that_sleeps_does_not_stay_in_step_with_the_pace(void **sta
     (void)state;
     for (uint64_t cycle = 1700; cycle < 2400; cycle += 10)
         assert_in_range(first_quarters_share(cycle * RT_MICROSECOND), 235, 265);
+}
+
+/* On a crowded processor, that is when a thread that has woken gets to run. */
+static void work_that_begins_at_a_tick_is_sampled_like_any_other(void **state)
+{
+    (void)state;
+    const uint64_t period = RT_SECOND / 999;
+    struct rt_pace pace;
+    rt_pace_open(&pace, period, 42);
+    uint64_t hits = 0;
+    uint64_t now = 0;
+    for (int tick = 0; tick < 10000; tick++) {
+        hits += next_sample(&pace, now) - now < period / 2;
+        now = rt_pace_next_tick(&pace);
+        rt_pace_take_tick(&pace, now);
+    }
+    assert_in_range(hits, 4600, 5400);
 }
 
 static void a_range_that_fails_does_not_stop_the_others(void **state)
@@ -263,6 +282,7 @@ int main(void)
         cmocka_unit_test(processor_numbers_may_have_gaps),
         cmocka_unit_test(the_pace_keeps_the_rate_and_sweeps_every_phase),
         cmocka_unit_test(a_program_that_sleeps_does_not_stay_in_step_with_the_pace),
+        cmocka_unit_test(work_that_begins_at_a_tick_is_sampled_like_any_other),
         cmocka_unit_test(a_range_that_fails_does_not_stop_the_others),
         cmocka_unit_test(symbols_are_where_the_dynamic_linker_put_them),
         cmocka_unit_test(getters_are_followed_without_being_run),
