@@ -43,9 +43,10 @@ check-e2e: all $(TEST_TOOLS)
 	LC_ALL=C.UTF-8 RT_BUILD=$(abspath $(BUILD)) RT_SANITIZE=$(SANITIZE) ruby -w -Itests/support \
 		-e 'ARGV.shift(ARGV.index("--") + 1)[0..-2].each { |file| require "./#{file}" }' $(END_TO_END) -- $(TEST_OPTIONS)
 
-## make test-all         the tests, the linters, the sanitizers, both kernels and every Ruby
+## make test-all         the tests, the linters, the sanitizers, both kernels, every Ruby and the packages
 test-all: test
-	@for target in lint check-sanitized 'test-kernel RT_THOROUGH=1' test-attach test-rubies test-packages; do \
+	@for target in lint check-sanitized check-rings 'test-kernel RT_THOROUGH=1' test-attach test-faults \
+			test-rubies fuzz-quick test-packages; do \
 		$(MAKE) --no-print-directory $$target || exit; done
 
 ## make test-attach      200 rounds of attaching the agent, and a recorder killed at each step of it
@@ -71,7 +72,7 @@ check-sanitized:
 ## make check-sanitized-quick  the same without the slowest files, which mostly wait for clocks and browsers
 SLOWEST := $(patsubst %,tests/e2e/%_test.rb,consumers record_time record_ptrace record_rails record_command \
 	record_rubies record_tree record_inspect record_containers record_stacks trace_attach trace_runtime \
-	viewer fleet)
+	viewer fleet failed_allocation)
 .PHONY: check-sanitized-quick
 check-sanitized-quick:
 	@$(MAKE) --no-print-directory check-sanitized END_TO_END='$(filter-out $(SLOWEST),$(END_TO_END))'
@@ -89,10 +90,10 @@ consumers:
 	@tests/consumers/install
 
 ## make bench            one table of our costs beside the peers'; BENCH=PART picks one of tests/bench
-BENCH ?= sampling tracing diff native_sampling native_tracing kernel viewer
+BENCH ?= sampling tracing native_sampling native_tracing kernel stacks reading viewer limits diff
 bench:
 	@scripts/packages install build bench
-	@$(MAKE) --no-print-directory -s -j$$(nproc) all $(BUILD)/tests/hook.so
+	@$(MAKE) --no-print-directory -s -j$$(nproc) all $(addprefix $(BUILD)/tests/,hook.so prolong script_capture)
 	@printf '%s\n' '| | rtrace | Beside | Ratio | Target | |' '|---|---|---|---|---|---|'
 	@for part in $(BENCH); do RT_BUILD=$(abspath $(BUILD)) ruby tests/bench/$$part.rb || exit; done
 
