@@ -23,7 +23,8 @@ enum {
     CHAIN_LIMIT = 256
 };
 enum {
-    PAGE = 4096
+    PAGE = 4096,
+    OPEN_TRIES = 128
 };
 
 struct listing {
@@ -86,7 +87,13 @@ int rt_root_open(const struct rt_handle *process)
 static int find_in_root(int root, const char *path)
 {
     struct open_how how = {.flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS};
-    return root < 0 ? -1 : (int)syscall(SYS_openat2, root, path, &how, sizeof how);
+    /* A path with ".." is refused if anything on the machine is renamed or mounted meanwhile. */
+    for (int tries = 0; root >= 0 && tries < OPEN_TRIES; tries++) {
+        int place = (int)syscall(SYS_openat2, root, path, &how, sizeof how);
+        if (place >= 0 || errno != EAGAIN)
+            return place;
+    }
+    return -1;
 }
 
 int rt_root_open_file(int root, const char *path)
