@@ -62,8 +62,12 @@ void rt_machine_mend_interruption(pid_t tid)
     /* These fail so on a socket that has a timeout. */
     case SYS_read:
     case SYS_readv:
+    case SYS_preadv2:
     case SYS_write:
     case SYS_writev:
+    case SYS_pwritev2:
+    case SYS_sendfile:
+    case SYS_splice:
     case SYS_accept:
     case SYS_accept4:
     case SYS_connect:

@@ -76,7 +76,7 @@ static void copy_thread(void *context)
     struct halting *halting = context;
     struct rt_stacker *stacker = &halting->watch->stacker;
     struct rt_catch *caught = &halting->caught;
-    /* Ruby retries an interrupted call, and C code may not. */
+    /* At once, in case the recorder is killed before the halt's end. */
     rt_machine_mend_interruption(caught->tid);
     halting->halted_at = rt_journal_now(stacker->journal);
     rt_task_read_clocks(&halting->task->task, &caught->clocks);

@@ -2,6 +2,7 @@
 
 #include "budget.h"
 #include "fail.h"
+#include "machine/registers.h"
 #include "target/watchdog.h"
 #include "units.h"
 
@@ -155,6 +156,8 @@ bool rt_halt_task(pid_t pid, pid_t tid, void (*while_halted)(void *context), voi
         was_halted = outcome == HALTED && tracee.tid == tid;
         if (was_halted)
             while_halted(context);
+        if (outcome == HALTED)
+            rt_machine_mend_interruption(tracee.tid);
         rt_watchdog_check();
         while (outcome == HALTED && !let_go(tracee.tid, signal_number))
             outcome = await_halt(&tracee, &signal_number);

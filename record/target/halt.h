@@ -9,6 +9,7 @@
 int rt_halt_check(const struct rt_handle *process, struct rt_error *error);
 
 /* Halts the thread, calls back, and lets it go on. The callback may only copy: no output, nothing that waits.
+ * A system call that the halt broke off is made again, unless the callback has sent the thread elsewhere.
  * False, with errno set, if it couldn't be halted: ESRCH if it is gone. */
 bool rt_halt_task(pid_t pid, pid_t tid, void (*while_halted)(void *context), void *context);
 
