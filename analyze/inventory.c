@@ -1,8 +1,11 @@
 #include "inventory.h"
 
 #include "budget.h"
+#include "decoder.h"
 #include "names.h"
 #include "public_paths.h"
+#include "seeking.h"
+#include "synopsis.h"
 #include "text.h"
 #include "traced.h"
 
@@ -19,6 +22,7 @@ void rt_inventory_forget_epoch(struct rt_inventory *inventory)
     inventory->is_claimed = NULL;
     inventory->topic_capacity = inventory->claimed_capacity = 0;
     inventory->string_count = inventory->method_count = 0;
+    inventory->is_synopsis_due = false;
 }
 
 void rt_inventory_free(struct rt_inventory *inventory)
@@ -180,6 +184,7 @@ int rt_inventory_note(struct rt_inventory *inventory, const struct rt_reader *re
     if (event->kind == RT_EVENT_CHUNK) {
         if (event->chunk->starts_epoch || event->chunk->starts_run)
             rt_inventory_finish(inventory);
+        inventory->is_synopsis_due = true;
         examine_tables(inventory, reader);
         return inventory->failed ? -ENOMEM : 0;
     }
@@ -202,4 +207,22 @@ int rt_inventory_note(struct rt_inventory *inventory, const struct rt_reader *re
         examine_fields(inventory, reader, event);
     }
     return inventory->failed ? -ENOMEM : 0;
+}
+
+static int visit_synopsis(void *context, const struct rt_reader *tables, const struct rt_event *event)
+{
+    struct rt_inventory *inventory = context;
+    if (event)
+        return rt_inventory_note(inventory, tables, event);
+    examine_tables(inventory, tables);
+    return inventory->failed ? -ENOMEM : 0;
+}
+
+int rt_inventory_note_synopsis(struct rt_inventory *inventory, struct rt_reader *reader)
+{
+    if (!inventory->is_synopsis_due || !(rt_reader_decoder(reader)->header.flags & RT_CHUNK_HAS_SYNOPSIS))
+        return 0;
+    int result = rt_inventory_finish(inventory);
+    result = result ? result : rt_synopsis_show_text(reader, visit_synopsis, inventory);
+    return result ? result : rt_inventory_finish(inventory);
 }

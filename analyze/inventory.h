@@ -17,7 +17,8 @@ struct rt_inventory {
     uint32_t string_count;
     uint32_t method_count;
     bool is_redacted;
-    uint32_t *topics; /* by string: a bit for each under which it was looked at */
+    bool is_synopsis_due; /* the current chunk has not been searched for one */
+    uint32_t *topics;     /* by string: a bit for each under which it was looked at */
     size_t topic_capacity;
     struct rt_interner strings; /* all of them, to find those that nothing refers to */
     bool *is_claimed;
@@ -30,6 +31,8 @@ void rt_inventory_free(struct rt_inventory *inventory);
 /* Takes each event that rt_reader_next gives. These return 0 or -ENOMEM. */
 int rt_inventory_note(struct rt_inventory *inventory, const struct rt_reader *reader,
                       const struct rt_event *event);
+/* Follows that for an end record. A synopsis repeats the text of chunks that may be damaged or gone. */
+int rt_inventory_note_synopsis(struct rt_inventory *inventory, struct rt_reader *reader);
 int rt_inventory_finish(struct rt_inventory *inventory);
 
 /* The next events bring tables that hold all of the current ones' text, under other ids. */

@@ -175,7 +175,9 @@ static int take_event(struct rt_reading *reading, const struct rt_event *event)
         if (reading->replay.needs.inventory)
             rt_decoder_read_tables(rt_reader_decoder(reading->reader));
     }
-    if (reading->replay.needs.inventory && rt_inventory_note(&summary->inventory, reading->reader, event))
+    if (reading->replay.needs.inventory &&
+        (rt_inventory_note(&summary->inventory, reading->reader, event) ||
+         (event->kind == RT_EVENT_END && rt_inventory_note_synopsis(&summary->inventory, reading->reader))))
         return -ENOMEM;
     if (event->kind <= RT_EVENT_UNKNOWN) {
         summary->events[event->kind] = rt_add_capped(summary->events[event->kind], rt_event_count(event));

@@ -5,6 +5,8 @@
 #include "scanner.h"
 #include "seeking.h"
 
+#include <errno.h>
+
 enum {
     MOST_ROWS = 1 << 18,
     LONGEST_SEARCH = 16 << 20, /* for an earlier synopsis, past pieces that have none */
@@ -124,6 +126,17 @@ static bool read_counts(struct rt_synopsis *synopsis, struct rt_span blocks)
     return is_valid && !synopsis->stored[RT_EVENT_AMOUNT];
 }
 
+/* Makes an event with only that field. False if the column holds no strings that we know of. */
+static bool make_use(const uint64_t row[RT_ROW_COLUMNS], struct rt_event *event)
+{
+    uint64_t kind = row[0] / RT_KIND_COLUMNS;
+    if (kind >= RT_KIND_COUNT || rt_kinds[kind].fields[row[0] % RT_KIND_COLUMNS].type != RT_FIELD_STRING)
+        return false;
+    *event = (struct rt_event){(enum rt_event_kind)kind};
+    rt_field_set(event, rt_kinds[kind].fields[row[0] % RT_KIND_COLUMNS], row[1]);
+    return true;
+}
+
 static bool read_uses(struct rt_synopsis *synopsis, struct rt_span blocks, const uint32_t *sizes)
 {
     struct rows rows;
@@ -133,12 +146,7 @@ static bool read_uses(struct rt_synopsis *synopsis, struct rt_span blocks, const
     for (uint64_t row[RT_ROW_COLUMNS]; rows.count--;) {
         if (!next_row(&rows, row) || row[1] > sizes[RT_TABLE_STRINGS])
             return false;
-        uint64_t kind = row[0] / RT_KIND_COLUMNS;
-        if (kind >= RT_KIND_COUNT || rt_kinds[kind].fields[row[0] % RT_KIND_COLUMNS].type != RT_FIELD_STRING)
-            continue;
-        struct rt_event *event = &synopsis->uses[synopsis->use_count++];
-        event->kind = (enum rt_event_kind)kind;
-        rt_field_set(event, rt_kinds[kind].fields[row[0] % RT_KIND_COLUMNS], row[1]);
+        synopsis->use_count += make_use(row, &synopsis->uses[synopsis->use_count]);
     }
     return true;
 }
@@ -181,6 +189,45 @@ static bool decode(struct rt_synopsis *synopsis, const struct rt_scanned *chunk)
     return read_members(synopsis, decoder) && read_epochs(synopsis, blocks, chunk) &&
            read_counts(synopsis, blocks) && read_uses(synopsis, blocks, decoder->tables.sizes) &&
            read_remarks(synopsis, blocks, decoder->tables.sizes);
+}
+
+static int show_text(struct rt_reader *tables, struct rt_span blocks, rt_synopsis_visitor *visit,
+                     void *context)
+{
+    struct rt_decoder *decoder = rt_reader_decoder(tables);
+    struct rt_event event;
+    int result;
+    decoder->blocks = blocks;
+    while ((result = rt_decoder_next(decoder, &event)) > 0)
+        if ((result = visit(context, tables, &event)))
+            return result;
+    if (result == -ENOMEM)
+        return result;
+    result = visit(context, tables, NULL);
+    struct rows rows;
+    open_rows(blocks, RT_BLOCK_USES, &rows);
+    for (uint64_t row[RT_ROW_COLUMNS]; !result && rows.count-- && next_row(&rows, row);)
+        if (row[1] <= decoder->tables.sizes[RT_TABLE_STRINGS] && make_use(row, &event))
+            result = visit(context, tables, &event);
+    return result;
+}
+
+int rt_synopsis_show_text(struct rt_reader *reader, rt_synopsis_visitor *visit, void *context)
+{
+    const struct rt_decoder *chunk = rt_reader_decoder(reader);
+    const uint8_t *payload = (const uint8_t *)chunk->payload.bytes;
+    struct rt_span blocks;
+    if (!find_block((struct rt_span){payload, payload + chunk->header.payload_size}, RT_BLOCK_SYNOPSIS,
+                    &blocks))
+        return 0;
+    struct rt_reader *tables;
+    if (rt_reader_new(-1, &tables, NULL))
+        return -ENOMEM;
+    rt_reader_decoder(tables)->header = chunk->header;
+    rt_reader_decoder(tables)->tables.packed_bytes = chunk->header.packed_size;
+    int result = show_text(tables, blocks, visit, context);
+    rt_reader_free(tables);
+    return result;
 }
 
 static bool has_its_start(const struct rt_synopsis *synopsis, int fd)

@@ -1,6 +1,6 @@
 /* The synopsis with which a large piece ends: what is in the piece and where, so that a reader may pass over
  * its epochs. It is as untrusted as the rest: loading checks that it is well formed and that its piece begins
- * where it says, not that it is true. One that can't be used is ignored, so nothing here fails. */
+ * where it says, not that it is true. One that can't be used is ignored, so loading never fails. */
 #ifndef RT_SYNOPSIS_H
 #define RT_SYNOPSIS_H
 
@@ -66,6 +66,13 @@ struct rt_synopsis *rt_synopses_take(struct rt_synopses *synopses, uint64_t offs
 uint64_t rt_synopses_next(const struct rt_synopses *synopses);
 
 void rt_synopsis_free(struct rt_synopsis *synopsis);
+
+/* Takes an event with the ids of `tables`, or NULL once those are complete. Not 0 ends the visit. */
+typedef int rt_synopsis_visitor(void *context, const struct rt_reader *tables, const struct rt_event *event);
+/* Shows the run, members and uses in the synopsis of the chunk whose event `reader` has just given, if it has
+ * one, as far as they are well formed. It has that text even when the rest of its piece is gone. Returns 0,
+ * -ENOMEM or the visitor's result. */
+int rt_synopsis_show_text(struct rt_reader *reader, rt_synopsis_visitor *visit, void *context);
 
 /* From one epoch up to another. */
 struct rt_epoch_range {

@@ -40,6 +40,14 @@ class LargeCapturesTest < OfflineTest
     end
   end
 
+  def test_info_lists_the_text_that_only_the_synopsis_still_has
+    whole = analyze("info", synopsis_capture, "--full")["private"]
+    bytes = File.binread(path("app.rtf"))
+    File.binwrite(path("tail.rtf"), bytes[chunk_starts(bytes).last..])
+    assert_equal whole.transform_values { |topic| topic["values"].sort },
+                 (analyze("info", "tail.rtf")["private"].transform_values { |topic| topic["values"].sort })
+  end
+
   def test_a_copy_of_a_large_import_has_several_epochs
     tail = Array.new(999) { |depth| "f#{depth % 10}" }.join(";")
     File.write(path("big.folded"), Array.new(1500) { |root| "root#{root};#{tail} 1\n" }.join)
