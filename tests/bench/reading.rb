@@ -57,7 +57,7 @@ def compare_sizes(kind, files)
   small, large = files.map { |file| usage_of(*TOP, file, rounds: 2) }
   time, memory = %i[seconds megabytes].map { |member| large[member] / small[member] }
   row "#{name_of(TOP)}, #{10 * SMALL} MB of #{kind} beside #{SMALL} MB", "#{large.seconds.round(2)} s",
-      "#{small.seconds.round(2)} s", time.round(1), 11, time <= 11
+      "#{small.seconds.round(2)} s", time.round(1), 10, time <= 10
   row "The same: memory", "#{large.megabytes.round} MB", "#{small.megabytes.round} MB", memory.round(2), 1.1,
       memory <= 1.1
 end
