@@ -19,7 +19,7 @@ struct rt_droppable {
 extern const struct rt_droppable rt_droppables[];
 
 struct rt_plan {
-    int level; /* of zstd */
+    int level; /* of zstd, or 0 for the writer's choice */
     bool redacts;
     unsigned dropped;   /* the edits of some droppables */
     uint64_t skipped;   /* this much of the oldest selected time is left out, over all runs in their order */

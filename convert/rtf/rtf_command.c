@@ -122,6 +122,14 @@ static int conclude(const struct rt_rewrite *rewrite, struct rt_output_file *des
                   : RT_STATUS_DONE;
 }
 
+/* At the usual level, compressing is most of the work of a cut, which should come at once. */
+static int choose_level(const struct rt_rtf_settings *settings, const struct rt_selection *selection)
+{
+    if (settings->level)
+        return (int)settings->level;
+    return (selection->since || selection->until) && !settings->max_size ? 0 : USUAL_LEVEL;
+}
+
 static uint64_t size_of(const struct rt_input *input)
 {
     struct stat status;
@@ -134,7 +142,7 @@ int rt_rtf_convert(const struct rt_frontend *frontend, const struct rt_rtf_setti
                    struct rt_output_file *destination, const char *name)
 {
     struct rt_survey survey = {.selection = frontend->selection, .progress = show_reading};
-    struct rt_plan plan = {settings->level ? (int)settings->level : USUAL_LEVEL, settings->redact};
+    struct rt_plan plan = {choose_level(settings, &frontend->selection), settings->redact};
     struct rt_rewrite rewrite = {&survey, plan, destination->fd, show_compressing};
     struct rt_buffer notice = {0};
     struct rt_error error;

@@ -20,7 +20,7 @@ struct rt_rtf_settings {
     {"max-size", 0, "SIZE", rt_rtf_parse_size, (offset) + offsetof(struct rt_rtf_settings, max_size), \
      "rtf: drop what it takes to fit in this, such as 25M"},                                        \
     {"level", 0, "N", rt_rtf_parse_level, (offset) + offsetof(struct rt_rtf_settings, level),       \
-     "rtf: zstd's level, from 1 to 19 (default: 9)"}
+     "rtf: zstd's level, from 1 to 19\n(default: 9, but the recorder's in a cut without --max-size)"}
 // clang-format on
 
 rt_option_parser rt_rtf_parse_size;

@@ -213,12 +213,25 @@ class ConvertRtfTest < OfflineTest
     end
   end
 
-  def test_a_size_limit_tries_compression_first
+  def text_capture
     names = File.read(__FILE__).lines.map(&:strip).reject(&:empty?).first(150)
     capture do
       names.each_with_index { |name, time| sample(time, time + 1, [name]) }
       finish(150)
     end
+  end
+
+  def test_a_cut_is_compressed_as_a_recording_is
+    text_capture
+    usual, fast, fitted, small = [[], %w[--level 3], %w[--max-size 1M], %w[--level 9]].map do |options|
+      File.size(path(rewrite("app.rtf", "--since", "1ms", *options)))
+    end
+    assert_equal [fast, small], [usual, fitted]
+    assert_operator small, :<, fast
+  end
+
+  def test_a_size_limit_tries_compression_first
+    text_capture
     sizes = [1, 19].map { |level| File.size(path(rewrite("app.rtf", "--level", level))) }
     assert_operator sizes[1], :<, sizes[0]
     fitted = rewrite("app.rtf", "--level", 1, "--max-size", sizes[1])
