@@ -444,7 +444,7 @@ static void a_garbled_synopsis_does_no_harm_and_false_totals_are_found(void **st
         append_chunk(&garbled, header, &payload);
         FILE *file = store(&garbled);
         struct rt_analysis *quick = analyze(file, (struct rt_request){.needs = {true, true, true}});
-        struct rt_analysis *whole = analyze(file, (struct rt_request){.needs = {true}});
+        struct rt_analysis *whole = analyze(file, (struct rt_request){.needs = {true, .inventory = true}});
         bool is_false =
             memcmp(quick->summary.events, whole->summary.events, sizeof whole->summary.events) != 0;
         assert_true(!is_false || whole->summary.damage_count);
