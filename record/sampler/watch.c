@@ -267,6 +267,12 @@ static uint64_t estimate_end(struct rt_watch *watch, uint64_t now)
     return end;
 }
 
+/* The process's clock goes with it. What only its tasks' clocks have shown is missing from the pool. */
+static uint64_t cpu_used(const struct rt_census *census)
+{
+    return census->process_cpu - census->first_process_cpu + (uint64_t)RT_MAX(-census->ledger.pool, 0);
+}
+
 void rt_watch_settle(struct rt_watch *watch, bool is_final)
 {
     struct rt_census *census = &watch->census;
@@ -283,7 +289,7 @@ void rt_watch_settle(struct rt_watch *watch, bool is_final)
     rt_census_take_stock(census, now);
     const char *marker = watch->had_drops ? "[lost]" : watch->unseen;
     ledger->lost_stack = marker ? rt_journal_marker(journal, marker) : 0;
-    if (*watch->why_blind.message && census->process_cpu > census->first_process_cpu + cpu_worth_telling)
+    if (*watch->why_blind.message && cpu_used(census) > cpu_worth_telling)
         rt_journal_notice(journal, "the CPU time of native code shows as [unknown], because %s",
                           watch->why_blind.message);
     rt_ledger_settle(ledger, now, is_final, write_sample, watch);

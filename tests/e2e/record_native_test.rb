@@ -155,6 +155,15 @@ class RecordNativeTest < NativeTracingTest
     end
   end
 
+  def test_unseen_cpu_time_is_explained_though_the_process_ends_before_a_flush
+    perf_event_open = "298"
+    result = tool("with_filter", "refuse", perf_event_open,
+                  program("rt-record"), "-o", "app.rtf", "--flush", "60s", "--",
+                  *script("system('sh', '-c', 'ulimit -t 1; while :; do :; done')"))
+    assert_equal 0, result.status, result.err
+    assert_match(/native code shows as \[unknown\], because perf events can't be used/, result.err)
+  end
+
   def test_no_system_call_fails_for_being_sampled
     result = execute(program("rt-record"), "--backend", "ptrace", "-r", "2000", "-o", "app.rtf", "--",
                      *work("interruptions"))
