@@ -330,12 +330,16 @@ static void detach(struct rt_tree *tree, struct rt_target *target)
     target->is_attached = false;
 }
 
-/* Lets go of all but its threads. */
+/* The sources write what they still hold of it, and may tell of its threads only now. */
 static void leave_program(struct rt_tree *tree, struct rt_target *target)
 {
     detach(tree, target);
     if (target->is_followed || target->is_enlisted)
         tree->listener.leave(tree->listener.context, target);
+}
+
+static void forget_program(struct rt_target *target)
+{
     rt_ruby_free(target->ruby);
     if (target->space)
         rt_space_close(target->space);
@@ -348,15 +352,17 @@ static void end_program(struct rt_tree *tree, struct rt_target *target)
 {
     leave_program(tree, target);
     rt_roll_settle(&target->roll, true);
+    forget_program(target);
 }
 
 static void follow_exec(struct rt_tree *tree, struct rt_target *target, uint64_t now)
 {
+    bool was_attached = target->is_attached;
+    leave_program(tree, target);
     /* An exec is noticed late, so the thread that a source has told of may be the new program's already. */
-    if (target->is_told && !target->is_attached)
-        leave_program(tree, target);
-    else
-        end_program(tree, target);
+    if (was_attached || !target->is_told)
+        rt_roll_settle(&target->roll, true);
+    forget_program(target);
     rt_handle_rebind(&target->handle);
     target->program_start = target->next_probe = now;
     target->misfit_since = 0;
