@@ -85,10 +85,7 @@ class RecordSyscallsTest < NativeTracingTest
     assert_equal 5, count_under(stacks, "Object#in_child", "pwrite64")
     assert_equal 7, count_under(stacks, "Object#read_missing", "openat")
     assert_equal 3, count_under(stacks, "Object#remake_folder", "Dir.mkdir", "mkdir")
-    # At the moment of a fork, the kernel now and then can't read the memory of either side.
-    unnamed = count_under(stacks, "[unknown]", "execve")
-    assert_equal 1, count_under(stacks, "Kernel#system", "execve") + unnamed
-    assert_operator info["lost"].fetch("kernel_event_stack", 0), :>=, unnamed
+    assert_equal 1, count_under(stacks, "Kernel#system", "execve")
 
     writes = calls.select { |call| call.stack.any? { |frame| frame.name == "Journal#rotate" } }
     line = File.readlines(files_program.last).index { |text| text.include?('"header"') } + 1
