@@ -135,18 +135,10 @@ void rt_jsonl_put_thread(struct rt_streamer *streamer, struct rt_event_owner own
 /* It lies between chunks, which may be of different runs. */
 void rt_jsonl_put_damage(struct rt_streamer *streamer, const struct rt_observation *seen)
 {
-    static const char *const reasons[] = {
-        [RT_DAMAGE_JUNK] = "junk",
-        [RT_DAMAGE_CHECKSUM] = "checksum",
-        [RT_DAMAGE_CUT] = "cut",
-        [RT_DAMAGE_MISSING] = "missing",
-        [RT_DAMAGE_MALFORMED] = "malformed",
-        [RT_DAMAGE_UNFINISHED] = "unfinished",
-    };
     const struct rt_damage *damage = seen->event->damage;
     struct rt_line *line = &streamer->line;
     rt_jsonl_start_line(streamer, &streamer->output->buffer, "damage", false, NULL, nobody);
-    rt_line_word(line, "reason", reasons[damage->kind]);
+    rt_line_word(line, "reason", rt_damage_name(damage->kind));
     rt_line_word(line, "file", seen->input->name);
     rt_line_number(line, "offset", damage->offset);
     rt_line_number(line, "bytes", damage->size);
