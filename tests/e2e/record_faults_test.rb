@@ -2,7 +2,7 @@
 
 require "mishaps"
 
-# Failed allocations, and targets that die at the worst moment, by way of tests/soak/faults.c. With
+# Failed allocations, and targets that die at the worst moment, by way of tests/faults/faults.c. With
 # RT_THOROUGH=1 the fault comes once at every place in the recorder that a mode reaches. The places that one
 # mode has tried are left out of the next. FAULT_LOGS names a folder for their lists, to go on later.
 class RecordFaultsTest < MishapTest

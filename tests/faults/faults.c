@@ -1,12 +1,16 @@
-/* Preloaded into rt-record, and into nothing that it starts, to cause one fault.
+/* Preloaded into a program, and into nothing that it starts, to cause a fault.
  *
- * FAULT=allocation   an allocation fails, be it the recorder's or a library's
+ * FAULT=allocation   an allocation fails, be it the program's or a library's
  * FAULT=allocations  so do all after it
- * FAULT=death        the target is killed just before a system call. It is FAULT_PID, or else the first fork
+ * FAULT=death        rt-record's target is killed just before a system call. It is FAULT_PID, or else the
+ *                    first fork
  *
- * The fault comes at the first call stack that the file FAULT_LOG doesn't list, and is added to it. So runs
- * that share the file try every place once, in whatever order the places are reached. If FAULT_AFTER is set,
- * nothing happens until that file exists. */
+ * Those come at the first call stack that the file FAULT_LOG doesn't list, which is added to it. So runs that
+ * share the file try every place once, in whatever order the places are reached. If FAULT_AFTER is set,
+ * nothing happens until that file exists.
+ *
+ * FAULT=numbered     the allocations from FAULT_FIRST to FAULT_LAST fail, counted from 1 as this library
+ *                    starts. At exit, the file FAULT_COUNT is told how many there were */
 #include <dlfcn.h>
 #include <errno.h>
 #include <execinfo.h>
@@ -14,6 +18,7 @@
 #include <link.h>
 #include <poll.h>
 #include <signal.h>
+#include <stdatomic.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -32,7 +37,8 @@ enum fault {
     NONE,
     ALLOCATION,
     ALLOCATIONS,
-    DEATH
+    DEATH,
+    NUMBERED
 };
 
 static enum fault fault;
@@ -40,6 +46,8 @@ static const char *log_path;
 static const char *trigger;
 static char tried[LOG_LIMIT];
 static int victim = -1; /* a pidfd, which can't come to mean another process */
+static atomic_ulong allocations;
+static unsigned long first_refused, last_refused;
 static bool has_struck;
 static _Thread_local bool is_inside;
 
@@ -49,17 +57,27 @@ static void choose_victim(pid_t pid)
         victim = (int)syscall(SYS_pidfd_open, pid, 0);
 }
 
+static unsigned long setting(const char *name)
+{
+    const char *value = getenv(name);
+    return value ? strtoul(value, NULL, 10) : 0;
+}
+
 __attribute__((constructor)) static void arm(void)
 {
     const char *name = getenv("FAULT");
-    const char *pid = getenv("FAULT_PID");
+    pid_t pid = (pid_t)setting("FAULT_PID");
+    first_refused = setting("FAULT_FIRST");
+    last_refused = setting("FAULT_LAST");
     log_path = getenv("FAULT_LOG");
     trigger = getenv("FAULT_AFTER");
     unsetenv("LD_PRELOAD");
-    if (!name || !log_path)
+    if (name && strcmp(name, "numbered") == 0)
+        fault = NUMBERED;
+    if (fault || !name || !log_path)
         return;
     if (pid)
-        choose_victim((pid_t)strtol(pid, NULL, 10));
+        choose_victim(pid);
     FILE *log = fopen(log_path, "re");
     if (log) {
         tried[fread(tried, 1, sizeof tried - 1, log)] = '\0';
@@ -68,6 +86,17 @@ __attribute__((constructor)) static void arm(void)
     /* The first one loads the unwinder. */
     backtrace((void *[1]){0}, 1);
     fault = strcmp(name, "death") == 0 ? DEATH : strcmp(name, "allocations") == 0 ? ALLOCATIONS : ALLOCATION;
+}
+
+__attribute__((destructor)) static void tell_count(void)
+{
+    unsigned long total = allocations;
+    const char *path = getenv("FAULT_COUNT");
+    FILE *file = path ? fopen(path, "we") : NULL;
+    if (file) {
+        fprintf(file, "%lu\n", total);
+        fclose(file);
+    }
 }
 
 /* A line of "file+offset", innermost first, which is the same in every run. */
@@ -123,31 +152,40 @@ __attribute__((noinline)) static bool strikes_here(void)
 
 __attribute__((always_inline)) static inline bool refuses(void)
 {
-    bool is_refused = (fault == ALLOCATION || fault == ALLOCATIONS) && !is_inside &&
-                      (strikes_here() || (has_struck && fault == ALLOCATIONS));
+    bool is_refused = false;
+    if (fault == NUMBERED) {
+        unsigned long number = ++allocations;
+        is_refused = number >= first_refused && number <= last_refused;
+    } else if ((fault == ALLOCATION || fault == ALLOCATIONS) && !is_inside) {
+        is_refused = strikes_here() || (has_struck && fault == ALLOCATIONS);
+    }
     if (is_refused)
         errno = ENOMEM;
     return is_refused;
 }
 
-/* Where glibc keeps its own. */
-void *__libc_malloc(size_t size);
-void *__libc_calloc(size_t count, size_t size);
-void *__libc_realloc(void *block, size_t size);
+/* The next definition, which may be a sanitizer's. */
+#define NEXT(name)                 \
+    static __typeof__(name) *next; \
+    if (!next)                     \
+    next = (__typeof__(name) *)dlsym(RTLD_NEXT, #name)
 
 void *malloc(size_t size)
 {
-    return refuses() ? NULL : __libc_malloc(size);
+    NEXT(malloc);
+    return refuses() ? NULL : next(size);
 }
 
 void *calloc(size_t count, size_t size)
 {
-    return refuses() ? NULL : __libc_calloc(count, size);
+    NEXT(calloc);
+    return refuses() ? NULL : next(count, size);
 }
 
 void *realloc(void *block, size_t size)
 {
-    return refuses() ? NULL : __libc_realloc(block, size);
+    NEXT(realloc);
+    return refuses() ? NULL : next(block, size);
 }
 
 /* Waits until it is dead, but not for long: threads that the recorder has halted die only once it lets go. */
@@ -161,8 +199,8 @@ static void kill_victim(void)
 
 pid_t fork(void)
 {
-    pid_t (*real)(void) = (pid_t(*)(void))dlsym(RTLD_NEXT, "fork");
-    pid_t pid = real();
+    NEXT(fork);
+    pid_t pid = next();
     if (pid > 0 && fault == DEATH)
         choose_victim(pid);
     return pid;
