@@ -79,14 +79,21 @@ static bool holds_capture(const char *path)
     return is_capture;
 }
 
-static int check_replaceable(const char *path, bool force, struct rt_error *error)
+/* Only a capture is ever replaced unasked, and it moves to FILE.old. */
+static int plan_to_keep_earlier(struct rt_destination *destination, struct rt_error *error)
 {
-    if (force || !exists(path) || holds_capture(path))
+    const char *path = destination->path.text;
+    const char *obstacle = path;
+    if (holds_capture(path)) {
+        rt_path_append(&destination->old, "%s.old", path);
+        obstacle = destination->old.text;
+    }
+    if (!exists(obstacle) || holds_capture(obstacle))
         return 0;
     return rt_fail(
         error, -EEXIST,
-        "%s exists and is not a capture, or can't be read; choose another name, or add --force to replace it",
-        path);
+        "%s exists and is not a capture, or can't be read; choose another name, or add --force to replace %s",
+        obstacle, obstacle == path ? "it" : "the earlier capture without keeping it");
 }
 
 /* Tells whoever follows the file that its writer is alive. The byte is one that nobody reads, because some
@@ -100,11 +107,7 @@ static void mark_as_written(int fd)
 static int create(struct rt_destination *destination, bool force, struct rt_error *error)
 {
     const char *path = destination->path.text;
-    int result = check_replaceable(path, force, error);
-    if (!result && holds_capture(path)) {
-        rt_path_append(&destination->old, "%s.old", path);
-        result = check_replaceable(destination->old.text, force, error);
-    }
+    int result = force ? 0 : plan_to_keep_earlier(destination, error);
     if (result)
         return result;
     rt_path_append(&destination->temporary, "%.*s.rt-record-XXXXXX",

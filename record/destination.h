@@ -14,7 +14,7 @@ struct rt_destination {
     int fd;
     struct rt_path path;      /* empty for stdout */
     struct rt_path temporary; /* its name until it is placed; empty for a device or a pipe */
-    struct rt_path old;       /* where an earlier capture goes; empty if there is none */
+    struct rt_path old;       /* where an earlier capture goes; empty if none is kept */
     struct rt_path displaced; /* where the file that had its name waits, until it is kept */
     bool is_placed;           /* it has its name, and isn't kept yet */
     bool is_file;
@@ -47,8 +47,8 @@ bool rt_destination_is_stream(const char *pattern);
 /* Sets `path` to the pattern, with %p and %t expanded. */
 int rt_destination_name(const char *pattern, pid_t pid, struct rt_path *path, struct rt_error *error);
 
-/* Checks what is in the way, and opens a file under a temporary name. Close the destination whatever the
- * result. */
+/* Checks what is in the way, and opens a file under a temporary name. With `force`, any file of that name
+ * will be replaced, and not kept. Close the destination whatever the result. */
 int rt_destination_open(struct rt_destination *destination, const struct rt_path *name, bool force,
                         struct rt_error *error);
 /* In place of opening: goes on where the run before has ended. */

@@ -162,7 +162,7 @@ static const struct rt_option options[] = {
     {"no-children", 0, NULL, rt_option_flag, AT(no_children), "don't record the processes that it starts"},
     {"flush", 0, "T", parse_time, AT(flush), "write at least this often (default: 1s)"},
     {"epoch", 0, "T", parse_time, AT(epoch), "restart the file's tables this often (default: 30s)"},
-    {"force", 0, NULL, rt_option_flag, AT(force), "replace a FILE that isn't a capture"},
+    {"force", 0, NULL, rt_option_flag, AT(force), "replace FILE whatever it holds, and make no FILE.old"},
     {0},
 };
 

@@ -73,6 +73,20 @@ class RecordErrorsTest < RecordingTest
     assert_equal "notes", File.read(path("app.rtf.old"))
   end
 
+  def test_force_keeps_no_earlier_capture_and_touches_no_other_file
+    record!("--", RUBY, "-e", "1")
+    [nil, "notes"].each do |notes|
+      earlier = File.binread(path("app.rtf"))
+      File.write(path("app.rtf.old"), notes) if notes
+      assert_refused(/not found/, "--force", "-o", "app.rtf", "--", "no-such-program", status: 127)
+      assert_equal earlier, File.binread(path("app.rtf"))
+      refute_includes record!("--force", "--", RUBY, "-e", "1").err, ".old"
+      refute_equal earlier, File.binread(path("app.rtf"))
+      others = (Dir.children(@dir) - ["app.rtf"]).map { |name| File.binread(path(name)) }
+      assert_equal [*notes], others
+    end
+  end
+
   def test_any_other_file_takes_force
     File.write(path("app.rtf"), "{\\rtf1 My thesis}")
     assert_refused(/app.rtf exists and is not a capture.*--force/, "-o", "app.rtf", *TOUCH)
