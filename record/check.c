@@ -268,7 +268,7 @@ int rt_check_run(const struct rt_settings *settings)
     int result =
         rt_budget_starved() ? -ENOMEM : rt_write_all(STDOUT_FILENO, check.text.bytes, check.text.size);
     if (result)
-        rt_say("can't print the report: %s", strerror(-result));
+        rt_say("can't write standard output: %s", strerror(-result));
     rt_buffer_free(&check.text);
     rt_journal_free(&check.journal);
     return would_work && !result ? 0 : RT_STATUS_FAILED;

@@ -52,7 +52,7 @@ int main(int argc, char **argv)
         status = rt_recording_run(&settings, NULL);
     }
     if (!status && (settings.help || settings.version) && (fflush(stdout) || ferror(stdout))) {
-        rt_say("can't write to stdout: %s", strerror(errno));
+        rt_say("can't write standard output: %s", strerror(errno));
         status = RT_STATUS_FAILED;
     }
     rt_settings_free(&settings);

@@ -408,7 +408,7 @@ int rt_snapshot_run(const struct rt_settings *settings)
     int result =
         rt_budget_starved() ? -ENOMEM : rt_write_all(STDOUT_FILENO, snapshot.text.bytes, snapshot.text.size);
     if (result)
-        rt_say("can't print the snapshot: %s", strerror(-result));
+        rt_say("can't write standard output: %s", strerror(-result));
     rt_buffer_free(&snapshot.text);
     rt_map_free(&snapshot.outcomes);
     rt_free(snapshot.queue.list);
