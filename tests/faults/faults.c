@@ -17,6 +17,7 @@
 #include <fcntl.h>
 #include <link.h>
 #include <poll.h>
+#include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdbool.h>
@@ -49,7 +50,7 @@ static int victim = -1; /* a pidfd, which can't come to mean another process */
 static atomic_ulong allocations;
 static unsigned long first_refused, last_refused;
 static bool has_struck;
-static _Thread_local bool is_inside;
+static _Thread_local bool is_inside __attribute__((tls_model("initial-exec")));
 
 static void choose_victim(pid_t pid)
 {
@@ -152,11 +153,13 @@ __attribute__((noinline)) static bool strikes_here(void)
 
 __attribute__((always_inline)) static inline bool refuses(void)
 {
+    if (is_inside)
+        return false;
     bool is_refused = false;
     if (fault == NUMBERED) {
         unsigned long number = ++allocations;
         is_refused = number >= first_refused && number <= last_refused;
-    } else if ((fault == ALLOCATION || fault == ALLOCATIONS) && !is_inside) {
+    } else if (fault == ALLOCATION || fault == ALLOCATIONS) {
         is_refused = strikes_here() || (has_struck && fault == ALLOCATIONS);
     }
     if (is_refused)
@@ -186,6 +189,17 @@ void *realloc(void *block, size_t size)
 {
     NEXT(realloc);
     return refuses() ? NULL : next(block, size);
+}
+
+/* AddressSanitizer calls this as each thread starts, and aborts if it fails. */
+int pthread_getattr_np(pthread_t thread, pthread_attr_t *attributes)
+{
+    NEXT(pthread_getattr_np);
+    bool was_inside = is_inside;
+    is_inside = true;
+    int result = next(thread, attributes);
+    is_inside = was_inside;
+    return result;
 }
 
 /* Waits until it is dead, but not for long: threads that the recorder has halted die only once it lets go. */
