@@ -4,6 +4,7 @@
 #include "io.h"
 #include "units.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
@@ -27,7 +28,7 @@ static long read_newest_pid(struct rt_family *family)
 {
     if (!family->is_open)
         family->newest_fd = open("/proc/loadavg", O_RDONLY | O_CLOEXEC);
-    family->is_open = true;
+    family->is_open = family->is_open || family->newest_fd >= 0 || (errno != EMFILE && errno != ENFILE);
     char text[128];
     ssize_t size = pread(family->newest_fd, text, sizeof text - 1, 0);
     text[size > 0 ? size : 0] = '\0';
@@ -49,22 +50,23 @@ void rt_family_hurry(struct rt_family *family)
 
 void rt_family_doubt(struct rt_family *family)
 {
-    family->doubts++;
+    family->has_doubt = true;
 }
 
 bool rt_family_should_search(struct rt_family *family, uint64_t now)
 {
     if (now < family->next_search)
         return false;
-    long newest_pid = family->doubts ? -family->doubts : read_newest_pid(family);
+    long newest_pid = family->is_announced ? family->newest_pid : read_newest_pid(family);
     /* Twice, because a pid is taken some time before its process shows as a child. */
-    if (newest_pid != family->newest_pid) {
+    if (family->has_doubt || newest_pid != family->newest_pid) {
         family->searches_left = 2;
         family->last_birth = now;
     }
     /* Births come in bursts. */
     family->next_search = now + RT_MIN((now - family->last_birth) / 16, longest_glance);
     family->newest_pid = newest_pid;
+    family->has_doubt = false;
     /* And now and then in any case: a fork can be slow, and some containers make this file up. */
     if (!family->searches_left && now < family->search_start + 3 * longest_rest)
         return false;

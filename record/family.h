@@ -8,10 +8,12 @@
 
 /* Zeroed is ready to use. */
 struct rt_family {
+    bool is_announced; /* set by a source that tells the tree of births; those elsewhere then cause no search
+                        */
+    bool has_doubt;
     bool is_open;
     int newest_fd;
     long newest_pid; /* when the last search began */
-    long doubts;     /* calls of rt_family_doubt, which then stand in for that pid */
     unsigned searches_left;
     uint64_t last_birth;
     uint64_t search_start;
@@ -22,8 +24,7 @@ struct rt_family {
 void rt_family_close(struct rt_family *family);
 /* Makes the next search due now. */
 void rt_family_hurry(struct rt_family *family);
-/* For a source that tells the tree of births, whenever it may have missed one. From the first call on, births
- * elsewhere on the machine cause no search. */
+/* A birth may have been missed. Searches follow as they would for one that was seen. */
 void rt_family_doubt(struct rt_family *family);
 /* If this says yes, search, and then call rt_family_searched. */
 bool rt_family_should_search(struct rt_family *family, uint64_t now);

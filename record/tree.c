@@ -90,6 +90,27 @@ void rt_tree_note_birth(struct rt_tree *tree)
     tree->last_birth = time_now(tree);
 }
 
+void rt_tree_miss_births(struct rt_tree *tree, uint64_t count)
+{
+    tree->missed_births += count;
+    rt_tree_note_birth(tree);
+    rt_family_doubt(&tree->family);
+}
+
+/* Whatever couldn't be opened is sought again. */
+static void check_descriptors(struct rt_tree *tree, int result)
+{
+    if (result != -EMFILE && result != -ENFILE)
+        return;
+    rt_family_doubt(&tree->family);
+    if (tree->journal->writer && !tree->has_lacked_descriptors) {
+        tree->has_lacked_descriptors = true;
+        rt_journal_notice(tree->journal,
+                          "too many files are open, so some processes are recorded late or not at all; raise "
+                          "'ulimit -Hn', or add --no-children");
+    }
+}
+
 void rt_tree_add_child(struct rt_tree *tree, pid_t pid)
 {
     struct rt_target *target;
@@ -98,12 +119,7 @@ void rt_tree_add_child(struct rt_tree *tree, pid_t pid)
     rt_tree_note_birth(tree);
     int result = add(tree, pid, &target, NULL);
     tree->journal->is_out_of_memory |= result == -ENOMEM;
-    if ((result == -EMFILE || result == -ENFILE) && tree->journal->writer && !tree->has_lacked_descriptors) {
-        tree->has_lacked_descriptors = true;
-        rt_journal_notice(tree->journal,
-                          "too many files are open, so some processes are recorded late or not at all; raise "
-                          "'ulimit -Hn', or add --no-children");
-    }
+    check_descriptors(tree, result);
 }
 
 struct search {
@@ -126,13 +142,14 @@ static void search_for_children(struct rt_tree *tree)
 {
     if (tree->adopts_orphans) {
         int self = open("/proc/self", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-        search_task(&(struct search){tree, self}, getpid());
+        check_descriptors(tree, self < 0 ? rt_errno() : search_task(&(struct search){tree, self}, getpid()));
         rt_close(&self);
     }
     /* The list grows as this goes, which is how it reaches grandchildren. */
     for (size_t index = 0; index < tree->count; index++) {
         int directory = tree->targets[index]->handle.directory;
-        rt_procfs_each_task(directory, search_task, &(struct search){tree, directory});
+        check_descriptors(tree,
+                          rt_procfs_each_task(directory, search_task, &(struct search){tree, directory}));
     }
 }
 
@@ -487,6 +504,12 @@ void rt_tree_release(struct rt_tree *tree)
 {
     for (size_t index = 0; index < tree->count; index++)
         end_program(tree, tree->targets[index]);
+    if (tree->missed_births)
+        rt_journal_notice(
+            tree->journal,
+            "the kernel had no room to tell of %s new processes, so any of those that soon ended "
+            "or became a daemon is missing; lower --rate",
+            rt_format_count(tree->missed_births).text);
 }
 
 bool rt_tree_has_survivor(const struct rt_tree *tree)

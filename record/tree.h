@@ -57,6 +57,7 @@ struct rt_tree {
     bool adopts_orphans;
     struct rt_family family;
     uint64_t last_birth;
+    uint64_t missed_births;
     struct rt_target **targets;
     size_t count;
     size_t capacity;
@@ -84,6 +85,8 @@ struct rt_target *rt_tree_find(const struct rt_tree *tree, pid_t pid);
 
 /* A descendant was born. Even if it is gone already, it may have left a daemon behind. */
 void rt_tree_note_birth(struct rt_tree *tree);
+/* A source that announces births has lost this many. They are sought, and counted in a notice at the end. */
+void rt_tree_miss_births(struct rt_tree *tree, uint64_t count);
 /* Adds a descendant that a source has seen being born. May be called by a listener. */
 void rt_tree_add_child(struct rt_tree *tree, pid_t pid);
 

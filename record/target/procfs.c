@@ -104,9 +104,9 @@ int rt_procfs_each_child(int process_directory, pid_t tid, int (*visit)(void *co
     char path[64];
     snprintf(path, sizeof path, "task/%d/children", tid);
     struct rt_buffer file = {0};
+    int result = rt_read_file(process_directory, path, 1 << 24, &file);
     /* A task that has just ended has no children. */
-    rt_read_file(process_directory, path, 1 << 24, &file);
-    int result = 0;
+    result = result == -EMFILE || result == -ENFILE ? result : 0;
     const char *text = rt_buffer_string(&file);
     for (char *end; !result; text = end) {
         long child = strtol(text, &end, 10);

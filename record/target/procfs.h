@@ -38,7 +38,7 @@ long rt_procfs_number(const char *path, long fallback);
 /* Calls `visit` with each of the process's tids, and stops at a result other than 0, which it returns. */
 int rt_procfs_each_task(int process_directory, int (*visit)(void *context, pid_t tid), void *context);
 
-/* The same for the children of one of its tasks. */
+/* The same for the children of one of its tasks. It fails by itself only for lack of descriptors. */
 int rt_procfs_each_child(int process_directory, pid_t tid, int (*visit)(void *context, pid_t child),
                          void *context);
 
