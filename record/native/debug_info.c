@@ -3,6 +3,7 @@
 #include "budget.h"
 #include "native/debug_file.h"
 #include "native/extents.h"
+#include "native/guard.h"
 
 #include <dwarf.h>
 #include <elfutils/libdwelf.h>
@@ -25,8 +26,10 @@ struct unit {
 struct rt_debug_info {
     Dwarf *dwarf;
     bool is_borrowed;
+    bool is_abandoned; /* libdw was left in the middle of something */
     struct rt_elf_file shared_file;
     Dwarf *shared;
+    Dwarf_CFI *unwinding;
     bool is_indexed;
     struct unit *units;
     size_t unit_count;
@@ -66,9 +69,24 @@ static bool is_fit_to_read(Elf *elf)
     return cost > 0;
 }
 
+struct beginning {
+    Elf *elf;
+    Dwarf *dwarf;
+};
+
+static void begin_if_fit(void *argument)
+{
+    struct beginning *beginning = argument;
+    if (is_fit_to_read(beginning->elf))
+        beginning->dwarf = dwarf_begin_elf(beginning->elf, DWARF_C_READ, NULL);
+}
+
 static Dwarf *begin(const struct rt_elf_file *file)
 {
-    return is_fit_to_read(file->elf) ? dwarf_begin_elf(file->elf, DWARF_C_READ, NULL) : NULL;
+    struct beginning beginning = {file->elf};
+    rt_guard_run(RT_GUARD_DEBUG_INFO, begin_if_fit, &beginning);
+    rt_guard_adopt(beginning.dwarf);
+    return beginning.dwarf;
 }
 
 /* Left to itself, libdw would open whatever path the file names, outside the target's root. */
@@ -90,13 +108,19 @@ static bool attach_shared(struct rt_debug_info *info, const struct rt_elf_file *
     return true;
 }
 
+static void find_unwinding(void *argument)
+{
+    struct rt_debug_info *info = argument;
+    info->unwinding = dwarf_getcfi(info->dwarf);
+}
+
 struct rt_debug_info *rt_debug_info_open(const struct rt_elf_file *file, const char *path, int root)
 {
     struct rt_debug_info *info = rt_allocate(1, sizeof *info);
     if (!info)
         return NULL;
     info->dwarf = begin(file);
-    if (info->dwarf && attach_shared(info, file, path, root))
+    if (info->dwarf && attach_shared(info, file, path, root) && rt_debug_info_try(info, find_unwinding, info))
         return info;
     rt_debug_info_close(info);
     return NULL;
@@ -125,9 +149,18 @@ void rt_debug_info_close(struct rt_debug_info *info)
     rt_free(info);
 }
 
+bool rt_debug_info_try(struct rt_debug_info *info, void (*work)(void *argument), void *argument)
+{
+    if (info->is_borrowed)
+        work(argument);
+    else if (!info->is_abandoned && !rt_guard_run(RT_GUARD_DEBUG_INFO, work, argument))
+        info->is_abandoned = true;
+    return !info->is_abandoned;
+}
+
 Dwarf_CFI *rt_debug_info_unwinding(struct rt_debug_info *info)
 {
-    return info ? dwarf_getcfi(info->dwarf) : NULL;
+    return info ? info->unwinding : NULL;
 }
 
 /* A linker leaves the code that it discarded at address 0 or 1. */
@@ -283,8 +316,7 @@ bool rt_debug_info_entry(struct rt_debug_info *info, uint64_t address, Dwarf_Die
     return found && dwarf_offdie(info->dwarf, found->value, function);
 }
 
-size_t rt_debug_info_frames(struct rt_debug_info *info, uint64_t address,
-                            struct rt_source_frame frames[RT_INLINE_LIMIT])
+static size_t find_frames(struct rt_debug_info *info, uint64_t address, struct rt_source_frame *frames)
 {
     struct unit *unit = find_unit(info, address);
     if (!unit)
@@ -312,6 +344,26 @@ size_t rt_debug_info_frames(struct rt_debug_info *info, uint64_t address,
     if (row && !dwarf_lineno(row, &line))
         place(&frames[count - 1], dwarf_linesrc(row, NULL, NULL), line);
     return count;
+}
+
+struct query {
+    struct rt_debug_info *info;
+    uint64_t address;
+    struct rt_source_frame *frames;
+    size_t count;
+};
+
+static void ask_for_frames(void *argument)
+{
+    struct query *query = argument;
+    query->count = find_frames(query->info, query->address, query->frames);
+}
+
+size_t rt_debug_info_frames(struct rt_debug_info *info, uint64_t address,
+                            struct rt_source_frame frames[RT_INLINE_LIMIT])
+{
+    struct query query = {info, address, frames};
+    return rt_debug_info_try(info, ask_for_frames, &query) ? query.count : 0;
 }
 
 void rt_debug_info_functions(struct rt_debug_info *info, rt_function_visitor *visitor, void *context)

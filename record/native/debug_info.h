@@ -37,9 +37,13 @@ size_t rt_debug_info_frames(struct rt_debug_info *info, uint64_t address,
                             struct rt_source_frame frames[RT_INLINE_LIMIT]);
 /* `function` has no `line`. `start` is where its code, or one part of that, begins. */
 typedef void rt_function_visitor(const struct rt_source_frame *function, uint64_t start, void *context);
-/* Gives every C function that has code of its own. It reads all units, which for a kernel takes seconds. */
+/* Gives every C function that has code of its own, in borrowed DWARF. It reads all units, which for a kernel
+ * takes seconds. */
 void rt_debug_info_functions(struct rt_debug_info *info, rt_function_visitor *visitor, void *context);
-/* The entry of the function that holds the address, whatever is inlined there. */
+/* Calls `work`, which may ask libdw about this debug info. False, now and ever after, if libdw ran out of
+ * memory or tripped over the file, and `work` was left unfinished. */
+bool rt_debug_info_try(struct rt_debug_info *info, void (*work)(void *argument), void *argument);
+/* The entry of the function that holds the address, whatever is inlined there. Only for such work. */
 bool rt_debug_info_entry(struct rt_debug_info *info, uint64_t address, Dwarf_Die *function);
 /* .debug_frame, or NULL. */
 Dwarf_CFI *rt_debug_info_unwinding(struct rt_debug_info *info);

@@ -5,6 +5,7 @@
 #include "map.h"
 #include "native/symbols.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -26,17 +27,35 @@ enum verdict {
     FAILED,
 };
 
+/* Go and Rust have dots in their names too, so a word alone is no suffix if compilers always number it. */
+static bool is_suffix(const char *dot)
+{
+    static const struct {
+        const char *word;
+        bool has_number;
+    } suffixes[] = {{".cold"},       {".localalias"},      {".isra", true},
+                    {".part", true}, {".constprop", true}, {".lto_priv", true},
+                    {".llvm", true}, {".__uniq", true},    {".specialized", true}};
+    size_t length = 1 + strcspn(dot + 1, ".");
+    bool has_number = dot[length] && isdigit((unsigned char)dot[length + 1]);
+    for (size_t index = 0; index < RT_COUNT(suffixes); index++)
+        if (strlen(suffixes[index].word) == length && memcmp(dot, suffixes[index].word, length) == 0)
+            return dot[-1] != '.' && (has_number || !suffixes[index].has_number);
+    return false;
+}
+
 static size_t length_without_suffixes(const char *name)
 {
-    static const char *const suffixes[] = {".cold",       ".isra", ".part",   ".constprop",  ".lto_priv",
-                                           ".localalias", ".llvm", ".__uniq", ".specialized"};
-    for (const char *dot = name; (dot = strchr(dot + 1, '.'));) {
-        size_t length = 1 + strcspn(dot + 1, ".");
-        for (size_t index = 0; index < RT_COUNT(suffixes); index++)
-            if (strlen(suffixes[index]) == length && memcmp(dot, suffixes[index], length) == 0)
-                return (size_t)(dot - name);
-    }
+    for (const char *dot = name; (dot = strchr(dot + 1, '.'));)
+        if (is_suffix(dot))
+            return (size_t)(dot - name);
     return strlen(name);
+}
+
+bool rt_symbol_is_part(const char *symbol)
+{
+    const char *dot = symbol && *symbol ? strstr(symbol + 1, ".part.") : NULL;
+    return dot && is_suffix(dot);
 }
 
 static _Noreturn void run_trial(const char *name)

@@ -77,7 +77,7 @@ void rt_extents_sort(struct rt_extents *extents)
     }
 }
 
-const struct rt_extent *rt_extents_find(const struct rt_extents *extents, uint64_t address)
+size_t rt_extents_count_up_to(const struct rt_extents *extents, uint64_t address)
 {
     size_t low = 0;
     for (size_t high = extents->count; low < high;) {
@@ -87,6 +87,12 @@ const struct rt_extent *rt_extents_find(const struct rt_extents *extents, uint64
         else
             high = middle;
     }
+    return low;
+}
+
+const struct rt_extent *rt_extents_find(const struct rt_extents *extents, uint64_t address)
+{
+    size_t low = rt_extents_count_up_to(extents, address);
     for (size_t back = 1; back <= low && back <= NESTING_LIMIT; back++)
         if (address < extents->items[low - back].end)
             return &extents->items[low - back];

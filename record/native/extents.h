@@ -24,6 +24,8 @@ void rt_extents_free(struct rt_extents *extents);
 bool rt_extents_add(struct rt_extents *extents, uint64_t start, uint64_t end, uint64_t value);
 /* By start, and then by value. */
 void rt_extents_sort(struct rt_extents *extents);
+/* How many start at the address or below it. */
+size_t rt_extents_count_up_to(const struct rt_extents *extents, uint64_t address);
 /* The last that holds the address, among the few that start closest below it; or NULL. */
 const struct rt_extent *rt_extents_find(const struct rt_extents *extents, uint64_t address);
 

@@ -2,6 +2,7 @@
 
 #include "budget.h"
 #include "io.h"
+#include "map.h"
 #include "target/module.h"
 #include "units.h"
 
@@ -13,13 +14,15 @@
 
 enum {
     READ_LIMIT = 4 << 20, /* at one look */
-    OVERLAP_LIMIT = 32,
+    TAIL_SIZE = 1024,
+    OVERLAP_LIMIT = 4096,
     LOOK_SHARE = 20, /* looking takes at most one part in this many of the time */
 };
 
 void rt_jit_names_free(struct rt_jit_names *names)
 {
     rt_symbols_free(&names->symbols);
+    *names = (struct rt_jit_names){0};
 }
 
 /* By the wall clock, in seconds. */
@@ -44,17 +47,27 @@ static int open_map(const struct rt_handle *process, int root)
 }
 
 /* "START SIZE name", in hexadecimal. */
-static void add_line(struct rt_symbols *symbols, const char *line)
+static void add_line(struct rt_jit_names *names, const char *line)
 {
     char *rest;
     uint64_t start = strtoull(line, &rest, 16);
     uint64_t size = strtoull(rest, &rest, 16);
-    if (*rest == ' ' && rest[1])
-        rt_symbols_add(symbols, start, start + size, rest + 1, 0);
+    if (*rest == ' ' && rest[1] && rt_symbols_add(&names->symbols, start, start + size, rest + 1, 0))
+        names->longest = RT_MAX(names->longest, size);
+}
+
+static uint64_t hash_tail(int fd, uint64_t end)
+{
+    char bytes[TAIL_SIZE];
+    size_t size = RT_MIN(end, sizeof bytes);
+    return size && pread(fd, bytes, size, (off_t)(end - size)) == (ssize_t)size ? rt_hash(bytes, size) : 0;
 }
 
 static void read_more(struct rt_jit_names *names, int fd, struct rt_buffer *text)
 {
+    /* Most compilers append, but the JVM writes the whole file afresh. */
+    if (hash_tail(fd, names->offset) != names->tail)
+        rt_jit_names_free(names);
     off_t size = lseek(fd, 0, SEEK_END);
     if (size < 0 || (uint64_t)size <= names->offset)
         return;
@@ -66,10 +79,27 @@ static void read_more(struct rt_jit_names *names, int fd, struct rt_buffer *text
     for (char *end; count > 0 && (end = memchr(line, '\n', (size_t)(text->bytes + count - line)));
          line = end + 1) {
         *end = '\0';
-        add_line(&names->symbols, line);
+        add_line(names, line);
         names->offset += (uint64_t)(end + 1 - line);
     }
+    names->tail = hash_tail(fd, names->offset);
     rt_extents_sort(&names->symbols.extents);
+}
+
+/* Where code has been replaced, the later line is the one that holds. It may cover many earlier ones. */
+static const struct rt_extent *find_latest(const struct rt_jit_names *names, uint64_t address)
+{
+    const struct rt_extents *extents = &names->symbols.extents;
+    const struct rt_extent *latest = NULL;
+    size_t count = rt_extents_count_up_to(extents, address);
+    for (size_t back = 1; back <= count && back <= OVERLAP_LIMIT; back++) {
+        const struct rt_extent *extent = &extents->items[count - back];
+        if (address - extent->start >= names->longest)
+            break;
+        if (address < extent->end && (!latest || extent->value > latest->value))
+            latest = extent;
+    }
+    return latest;
 }
 
 const char *rt_jit_name(struct rt_jit_names *names, const struct rt_handle *process, int root,
@@ -85,12 +115,6 @@ const char *rt_jit_name(struct rt_jit_names *names, const struct rt_handle *proc
         rt_buffer_free(&text);
         names->next_look = now + LOOK_SHARE * (rt_now() - now);
     }
-    /* Where code has been replaced, the later line is the one that holds. */
-    const struct rt_extents *extents = &names->symbols.extents;
-    const struct rt_extent *found = rt_extents_find(extents, address);
-    const struct rt_extent *latest = found;
-    for (size_t back = 1; found && back <= (size_t)(found - extents->items) && back <= OVERLAP_LIMIT; back++)
-        if (address < (found - back)->end && (found - back)->value > latest->value)
-            latest = found - back;
+    const struct rt_extent *latest = find_latest(names, address);
     return latest ? names->symbols.names.bytes + latest->value : NULL;
 }

@@ -7,7 +7,9 @@
 
 struct rt_jit_names {
     struct rt_symbols symbols;
-    uint64_t offset; /* up to which the file has been read */
+    uint64_t longest; /* of their sizes */
+    uint64_t offset;  /* up to which the file has been read */
+    uint64_t tail;    /* a hash of the bytes before that */
     uint64_t next_look;
 };
 

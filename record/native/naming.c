@@ -104,11 +104,6 @@ static uint32_t identity_of(const char *symbol)
     return (uint32_t)rt_hash(symbol, strcspn(symbol, ".")) | (NO_FUNCTION + 1);
 }
 
-static bool is_part(const char *symbol)
-{
-    return symbol && strstr(symbol, ".part.");
-}
-
 /* Whether the instruction that ends with this byte is a direct call of a part. One of the whole function,
  * which may then jump to its part, is recursion. */
 static bool calls_part(struct rt_image *image, int root, uint64_t address)
@@ -117,7 +112,7 @@ static bool calls_part(struct rt_image *image, int root, uint64_t address)
     uint64_t target;
     return rt_image_read(image, address + 1 - sizeof code, code, sizeof code) &&
            rt_code_call(code, address + 1, &target) == RT_CALL_DIRECT &&
-           is_part(rt_symbols_find(rt_image_symbols(image, root), target, &target));
+           rt_symbol_is_part(rt_symbols_find(rt_image_symbols(image, root), target, &target));
 }
 
 static void describe(struct rt_image *image, int root, uint64_t address, struct running *running)
@@ -132,7 +127,7 @@ static void describe(struct rt_image *image, int root, uint64_t address, struct 
     const char *symbol = rt_symbols_find(rt_image_symbols(image, root), address, start);
     running->count = count;
     running->part_of = running->head_of = NO_FUNCTION;
-    if (is_part(symbol)) {
+    if (rt_symbol_is_part(symbol)) {
         sources->is_part = true;
         running->part_of = identity_of(sources->symbol ? sources->symbol : symbol);
     }
@@ -208,7 +203,8 @@ static uint32_t push(struct rt_space *space, struct rt_writer *writer, uint32_t 
 uint32_t rt_native_push_frames(struct rt_space *space, struct rt_writer *writer, uint32_t parent,
                                const struct rt_native_stack *stack, size_t outer, size_t inner)
 {
-    size_t room = DEPTH_LIMIT - RT_MIN(stack->depth, DEPTH_LIMIT);
+    /* A stack may be pushed in pieces, each with its share. */
+    size_t room = (DEPTH_LIMIT - RT_MIN(stack->depth, DEPTH_LIMIT)) * (outer + 1 - inner) / stack->depth;
     for (size_t index = outer + 1; index-- > inner;) {
         const struct rt_native_frame *frame = &stack->frames[index];
         /* The space may have been refreshed since the stack was unwound. */

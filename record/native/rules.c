@@ -1,6 +1,7 @@
 #include "native/rules.h"
 
 #include "budget.h"
+#include "native/guard.h"
 #include "native/image.h"
 
 #include <dwarf.h>
@@ -59,8 +60,9 @@ static void put_table_first(const struct rt_elf_file *file)
     }
 }
 
-static void open_rules(struct rt_image *image)
+static void open_rules(void *argument)
 {
+    struct rt_image *image = argument;
     struct rt_rules *rules = &image->rules;
     Elf *elf = image->file.elf;
     rules->is_open = true;
@@ -131,6 +133,18 @@ static bool add_place(struct rt_rule *rule, Dwarf_Frame *frame, int number)
     return true;
 }
 
+/* libdw decodes an expression when it is first asked for it. That must be now, under the guard. */
+static enum rt_rule_kind decode_expressions(Dwarf_Frame *frame)
+{
+    Dwarf_Op room[3];
+    Dwarf_Op *operations;
+    size_t count;
+    for (int number = 0; number < RT_REGISTER_COUNT; number++)
+        if (dwarf_frame_register(frame, number, room, &operations, &count))
+            return RT_RULE_NONE;
+    return RT_RULE_EXPRESSIONS;
+}
+
 static enum rt_rule_kind translate(struct rt_rule *rule, Dwarf_Frame *frame)
 {
     Dwarf_Op room[3];
@@ -146,13 +160,41 @@ static enum rt_rule_kind translate(struct rt_rule *rule, Dwarf_Frame *frame)
     int64_t offset = (int64_t)operations->number2;
     if (count > 1 || operations->atom != DW_OP_bregx || operations->number >= RT_REGISTER_COUNT ||
         offset != (int32_t)offset)
-        return RT_RULE_EXPRESSIONS;
+        return decode_expressions(frame);
     rule->base = (uint8_t)operations->number;
     rule->offset = (int32_t)offset;
     for (int number = 0; number < RT_REGISTER_COUNT; number++)
         if (!add_place(rule, frame, number))
-            return RT_RULE_EXPRESSIONS;
+            return decode_expressions(frame);
     return RT_RULE_OFFSETS;
+}
+
+struct search {
+    Dwarf_CFI *information;
+    uint64_t address;
+    struct rt_rule *rule;
+    Dwarf_Frame *frame;
+};
+
+static void search_and_translate(void *argument)
+{
+    struct search *search = argument;
+    if (!dwarf_cfi_addrframe(search->information, search->address, &search->frame))
+        search->rule->kind = translate(search->rule, search->frame);
+}
+
+/* False if the information, which may be NULL, says nothing of the address. */
+static bool look_up(Dwarf_CFI *information, uint64_t address, struct rt_rule *rule)
+{
+    struct search search = {information, address, rule};
+    if (information)
+        rt_guard_run(RT_GUARD_UNWINDING, search_and_translate, &search);
+    bool is_found = search.frame;
+    if (rule->kind == RT_RULE_EXPRESSIONS)
+        rule->frame = search.frame;
+    else
+        free(search.frame);
+    return is_found;
 }
 
 static struct rt_rule work_out(struct rt_image *image, int root, uint64_t address)
@@ -162,25 +204,18 @@ static struct rt_rule work_out(struct rt_image *image, int root, uint64_t addres
     if (rt_image_read(image, address + 1, code, sizeof code))
         rule.landing = rt_code_landing(code);
 
-    Dwarf_Frame *frame = NULL;
-    if (!dwarf_cfi_addrframe(image->rules.information, address, &frame))
+    bool is_found = look_up(image->rules.information, address, &rule);
+    if (is_found)
         rule.function = find_start(&image->rules, address);
-    else if (rule.landing ||
-             dwarf_cfi_addrframe(rt_debug_info_unwinding(rt_image_debug_info(image, root)), address, &frame))
-        frame = NULL;
+    else if (!rule.landing)
+        is_found = look_up(rt_debug_info_unwinding(rt_image_debug_info(image, root)), address, &rule);
     if (!rule.function)
         rt_symbols_find(rt_image_symbols(image, root), address, &rule.function);
 
-    if (frame)
-        rule.kind = translate(&rule, frame);
-    else if (address == image->entry)
+    if (!is_found && address == image->entry)
         rule.kind = RT_RULE_ROOT;
-    else
+    else if (!is_found)
         rule.is_entry = image->entry && address - image->entry < RT_ENTRY_SIZE;
-    if (rule.kind == RT_RULE_EXPRESSIONS)
-        rule.frame = frame;
-    else
-        free(frame);
     return rule;
 }
 
@@ -192,7 +227,7 @@ const struct rt_rule *rt_rule_at(struct rt_image *image, int root, uint64_t addr
     if (index)
         return &rules->items[index - 1];
     if (!rules->is_open)
-        open_rules(image);
+        rt_guard_run(RT_GUARD_UNWINDING, open_rules, image);
     if (rules->count == RULE_LIMIT)
         forget(rules);
     if (RT_RESERVE(rules->items, rules->capacity, rules->count + 1) ||

@@ -1,20 +1,23 @@
 # frozen_string_literal: true
 
+require "compiling"
 require "recording"
 
 # --trace malloc, on C programs whose right answers are known.
 class NativeMallocTest < RecordingTest
+  include Compiling
+
   JEMALLOC = Dir["/usr/lib/{,*/}libjemalloc.so.2"].first
-  FLAGS = %w[-D_GNU_SOURCE -O1 -g -fomit-frame-pointer -pthread].freeze
   KEPT = { "by_malloc" => 7, "by_calloc" => 300, "by_realloc" => 500_000, "by_reallocarray" => 600,
            "by_alignment" => 16_024, "by_strdup" => 13 }.freeze
   ALLOCATED = KEPT.merge("by_malloc" => 100_007, "by_realloc" => 500_079, "before_main" => 11).freeze
 
-  def build(name, *flags, output: name)
-    source = Dir[File.join(ROOT, "tests/programs/native_malloc/#{name}.*")].first
-    result = execute(source.end_with?(".c") ? "cc" : "c++", *FLAGS, *flags, source, "-o", output)
-    assert_equal 0, result.status, result.err
-    "./#{output}"
+  def source_folder
+    "native_malloc"
+  end
+
+  def build(source, *flags, **options)
+    super(source, "-O1", "-fomit-frame-pointer", *flags, **options)
   end
 
   def trace(*command, options: [], status: 0)
@@ -30,7 +33,7 @@ class NativeMallocTest < RecordingTest
   end
 
   def test_each_function_of_the_family_has_its_bytes_and_its_whole_stack
-    trace(build("family"))
+    trace(build("family.c"))
     assert_equal ALLOCATED, bytes("malloc", ALLOCATED.keys)
     assert_equal KEPT, bytes("leaked", ALLOCATED.keys)
     stacks = folded("app.rtf", "--focus", "^by_").keys
@@ -46,8 +49,8 @@ class NativeMallocTest < RecordingTest
 
   def test_valgrind_agrees
     need system("valgrind --version", out: File::NULL), "valgrind"
-    trace(build("sizes"), 2)
-    summary = execute("valgrind", "--run-libc-freeres=no", "./sizes", "2").err.delete(",")
+    trace(build("sizes.c"), 2)
+    summary = execute("valgrind", "--run-libc-freeres=no", build("sizes.c"), "2").err.delete(",")
     assert_equal summary.match(/in use at exit: (\d+) bytes in (\d+) blocks/).captures.map(&:to_i),
                  analyze(*%w[top app.rtf --profile leaked]).values_at("total", "blocks")
     assert_equal summary.match(/usage: (\d+) allocs \d+ frees (\d+) bytes/).captures.map(&:to_i),
@@ -55,7 +58,7 @@ class NativeMallocTest < RecordingTest
   end
 
   def test_every_ending_has_its_leaks
-    program = build("family")
+    program = build("family.c")
     names = [*ALLOCATED.keys, "in_child", "after_exec"]
     { "_exit" => [0, KEPT.merge("before_main" => 11)], "kill" => [137, KEPT.merge("before_main" => 11)],
       "fork" => [0, KEPT.merge("in_child" => 77)], "exec" => [0, { "after_exec" => 55 }] }
@@ -68,28 +71,27 @@ class NativeMallocTest < RecordingTest
 
   def test_it_passes_on_to_another_allocator
     need JEMALLOC, "jemalloc"
-    program = build("threads", "-Wl,--no-as-needed", JEMALLOC)
+    program = build("threads.c", "-Wl,--no-as-needed", JEMALLOC)
     statistics = trace("env", "MALLOC_CONF=stats_print:true", program, 100).err
     assert_operator statistics[/^small: +\d+ +\d+ +\d+ +\d+ +\d+ +(\d+)/, 1].to_i, :>=, 16 * 100
     assert_equal({ "leak" => 16_000 }, bytes("leaked", %w[leak swap]))
   end
 
   def test_the_caller_of_new_is_the_leaf_and_an_unloaded_library_keeps_its_names
-    need system("c++ --version", out: File::NULL), "a C++ compiler"
-    trace(build("objects", "-std=c++17"), build("early", "-shared", "-fPIC", output: "libearly.so"))
+    trace(build("objects.cc", "-std=c++17", compiler: "c++"), build("early.c", "-shared", "-fPIC"))
     leaves = folded("app.rtf", "--profile", "leaked").transform_keys(&:last)
     assert_equal({ "by_new" => 1364, "early" => 333 }, leaves.slice("by_new", "early"))
     assert_equal([1, 0], %w[malloc leaked].map { |profile| bytes(profile, %w[by_exception]).size })
   end
 
   def test_constructors_and_a_dlsym_that_allocates
-    library = path(build("early", "-shared", "-fPIC", output: "libearly.so"))
-    trace(build("family", "-Wl,--no-as-needed", library))
+    library = build("early.c", "-shared", "-fPIC")
+    trace(build("family.c", "-Wl,--no-as-needed", library))
     assert_equal KEPT.merge("early" => 333), bytes("leaked", [*KEPT.keys, "early"])
   end
 
   def test_16_threads_that_free_one_anothers_blocks
-    trace(build("threads"), 3000)
+    trace(build("threads.c"), 3000)
     assert_equal({ "swap" => 16 * 3000 * 248, "leak" => 16_000 }, bytes("malloc", %w[swap leak]))
     assert_equal({ "leak" => 16_000, "work" => 16_000 }, bytes("leaked", %w[swap leak work]))
     assert_empty analyze("info", "app.rtf")["lost"]
@@ -97,7 +99,7 @@ class NativeMallocTest < RecordingTest
 
   # Each size has about 2,000 samples or an equal precision, so 12% is over five standard deviations.
   def test_sampling_is_unbiased
-    trace(build("sizes"), 2000, options: %w[--malloc-every 64K])
+    trace(build("sizes.c"), 2000, options: %w[--malloc-every 64K])
     report = analyze("top", "app.rtf")
     assert_in_delta 5300, report["count"], 600
     { "small" => 16, "medium" => 4096, "large" => 65_536 }.each do |name, size|
@@ -110,7 +112,7 @@ class NativeMallocTest < RecordingTest
 
   # Records the program `phases`, and yields a way to give it orders, and the recorder's pid.
   def direct(*options)
-    command = recorder("-r", 0, "--trace", "malloc", *options, "--", build("phases"))
+    command = recorder("-r", 0, "--trace", "malloc", *options, "--", build("phases.c"))
     IO.popen(command, "r+", chdir: @dir, err: path("recorder.log")) do |pipe|
       order = lambda do |*words|
         words.each do |word|
@@ -179,7 +181,7 @@ class NativeMallocTest < RecordingTest
   end
 
   def test_a_program_with_a_sanitizer_runs_untraced
-    program = build("threads", "-fsanitize=address")
+    program = build("threads.c", "-fsanitize=address")
     options = { "ASAN_OPTIONS" => "detect_leaks=0" }
     result = execute(options, *recorder(*%w[-o app.rtf -r 0 --trace malloc --], program, 1000))
     assert_equal [0, 0], [result.status, analyze("info", "app.rtf")["events"]["malloc"]], result.err
@@ -191,7 +193,7 @@ class NativeMallocTest < RecordingTest
   end
 
   def test_what_cant_be_traced_says_why
-    assert_match(/static/, trace(build("sizes", "-static")).err)
+    assert_match(/static/, trace(build("sizes.c", "-static")).err)
     pid, = start("sh", "-c", "echo; exec sleep 60")
     result = record("-o", "app.rtf", "--trace", "malloc", "--pid", pid, "-d", 1)
     assert_equal 125, result.status

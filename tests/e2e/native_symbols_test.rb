@@ -32,7 +32,7 @@ class NativeSymbolsTest < NativeStacksTest
 
   def test_names_lines_and_inlining_match_binutils
     [%w[g++ -gdwarf-4], %w[g++ -g -gz], %w[clang++ -gdwarf-4]].each do |compiler, *flags|
-      binary = compile("unwind_names.cc", *flags, compiler: compiler)
+      binary = build("unwind_names.cc", *flags, compiler: compiler)
       all = stacks("marks", 120, binary).uniq { |stack| stack["addresses"].first }
       expected = addr2line(binary, all.map { |stack| stack["libdw"].first.last })
       all.zip(expected) do |stack, frames|
@@ -73,7 +73,7 @@ class NativeSymbolsTest < NativeStacksTest
   end
 
   def test_what_dwz_has_moved
-    binary = compile("unwind_names.cc", "-g", "-Wl,-z,noseparate-code", compiler: "g++")
+    binary = build("unwind_names.cc", "-g", "-Wl,-z,noseparate-code", compiler: "g++")
     %w[one two].each { |name| FileUtils.cp(binary, path(name)) }
     run!("dwz", "-m", "shared.debug", "one", "two")
     whole, moved = [binary, "./one"].map do |file|
@@ -127,10 +127,10 @@ class NativeSymbolsTest < NativeStacksTest
 
   def test_a_split_function_is_one_frame_and_recursion_stays
     [%w[-g], %w[-g -O3], []].each do |flags|
-      names = marks(compile("unwind_parts.c", *flags)).map { |stack| stack["names"] }
+      names = marks(build("unwind_parts.c", "-g0", *flags)).map { |stack| stack["names"] }
       assert_equal [1, 2, 3, 1], names.map { |stack| stack.count("split") }.first(4), names.inspect
     end
-    assert_match(/split\.part/, run!("nm", compile("unwind_parts.c", "-g")))
+    assert_match(/split\.part/, run!("nm", build("unwind_parts.c", "-g")))
   end
 
   def test_unwind_tables_in_the_order_of_gold
@@ -152,8 +152,33 @@ class NativeSymbolsTest < NativeStacksTest
     end
   end
 
+  def test_a_rule_that_asks_for_gigabytes_does_not_get_them
+    stack, = stacks("gone", 0, scenes, "load", library("a.so", "-DGREEDY"),
+                    environment: { "ASAN_OPTIONS" => "allocator_may_return_null=1:log_path=asan" })
+    assert_equal %w[leaf inner], stack["names"].first(2)
+    assert_operator stack["peak_kilobytes"], :<, 1_000_000
+  end
+
+  def name_with_failing_allocation(number)
+    execute({ "LD_PRELOAD" => program("failing_malloc.so"), "RT_FAIL_COUNT" => path("count"),
+              "ASAN_OPTIONS" => "verify_asan_link_order=0:detect_leaks=0",
+              "RT_FAIL_FIRST" => number.to_s, "RT_FAIL_LAST" => number.to_s },
+            program("native_stacks"), "files", "4096", "./a.so")
+  end
+
+  # The tool's own failures are one line of perror.
+  def test_libdw_ends_nothing_when_an_allocation_fails
+    library("a.so", "-g", "-Wl,-z,noseparate-code")
+    assert_equal 0, name_with_failing_allocation(0).status
+    (1..Integer(File.read(path("count")))).step(SANITIZED ? 11 : 1) do |number|
+      result = name_with_failing_allocation(number)
+      assert_includes [0, 1], result.status, "allocation #{number}"
+      refute_match(/libdw/, result.err, "allocation #{number}")
+    end
+  end
+
   def test_damaged_files
-    whole = File.binread(compile("unwind_names.cc", "-g", "-Wl,-z,noseparate-code", compiler: "g++"))
+    whole = File.binread(build("unwind_names.cc", "-g", "-Wl,-z,noseparate-code", compiler: "g++"))
     random = Random.new(Integer(ENV.fetch("RT_SEED", 1)))
     files = Array.new(150) do |index|
       bytes = whole.dup

@@ -241,6 +241,12 @@ class RecordNativeTest < NativeTracingTest
     refute_empty files.grep(/libz\./)
   end
 
+  def test_inlined_frames_are_thinned_out_of_a_stack_too_deep_for_a_capture
+    record!("--native", "--", *with_extension("4.times { Extension.nap_deeply }"))
+    stacks = folded("app.rtf", "--profile", "wall").keys
+    assert_equal 20_001, stacks.map { |stack| stack.count("descend") }.max
+  end
+
   def test_deep_blocks_keep_their_whole_ruby_stack
     [100, 700].each do |depth|
       record!("--native", "--", *with_extension(<<~RUBY))

@@ -1,29 +1,22 @@
 # frozen_string_literal: true
 
-require "helper"
+require "compiling"
 
 # The base of the tests that drive tests/tools/native_stacks.c.
 class NativeStacksTest < ToolTest
-  SOURCES = File.join(ROOT, "tests/programs/native")
-  BUILT = Dir.mktmpdir("rtrace-native")
-  Minitest.after_run { FileUtils.rm_rf(BUILT) }
+  include Compiling
 
-  # Builds each combination once.
-  def compile(source, *flags, compiler: "gcc")
-    output = File.join(BUILT, "program#{[source, flags, compiler].hash.abs}")
-    return output if File.exist?(output)
-
-    run!(compiler, "-D_GNU_SOURCE", "-O2", *flags, "#{SOURCES}/#{source}", "-o", output)
-    output
+  def source_folder
+    "native"
   end
 
   def scenes(*flags, **options)
-    compile("unwind_scenes.c", "-pthread", *flags, **options)
+    build("unwind_scenes.c", "-g0", *flags, **options)
   end
 
   # A copy of its own, in the scratch directory.
   def library(name, *flags)
-    FileUtils.cp(compile("unwind_library.c", "-shared", "-fPIC", *flags), path(name))
+    FileUtils.cp(build("unwind_library.c", "-g0", "-shared", "-fPIC", *flags), path(name))
     path(name)
   end
 

@@ -25,6 +25,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/ptrace.h>
+#include <sys/resource.h>
 #include <sys/user.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -111,6 +112,9 @@ static void take_sample(const struct rt_machine_stack *from)
     before = rt_now();
     rt_unwind(space, from, &stack);
     printf("],\"first_ns\":%" PRIu64 ",\"again_ns\":%" PRIu64, first, rt_now() - before);
+    struct rusage usage;
+    getrusage(RUSAGE_SELF, &usage);
+    printf(",\"peak_kilobytes\":%ld", usage.ru_maxrss);
 }
 
 struct second_opinion {

@@ -32,6 +32,34 @@ static FRAME VALUE nap(VALUE self)
     return self;
 }
 
+#define LAYER(name, inner)                                            \
+    static inline __attribute__((always_inline)) void name(int depth) \
+    {                                                                 \
+        inner(depth);                                                 \
+        sink++;                                                       \
+    }
+#define FOUR_LAYERS(name, inner) \
+    LAYER(name##1, inner) LAYER(name##2, name##1) LAYER(name##3, name##2) LAYER(name, name##3)
+
+static void descend(int depth);
+FOUR_LAYERS(first, descend)
+FOUR_LAYERS(second, first)
+
+/* With the eight that are inlined, each level is nine frames. */
+static FRAME void descend(int depth)
+{
+    if (depth)
+        second(depth - 1);
+    else
+        nap(0);
+}
+
+static FRAME VALUE nap_deeply(VALUE self)
+{
+    descend(20000);
+    return self;
+}
+
 static FRAME VALUE inner_callback(VALUE self)
 {
     return rb_yield(self);
@@ -52,5 +80,6 @@ void Init_extension(void)
     VALUE module = rb_define_module("Extension");
     rb_define_module_function(module, "spin", spin, 0);
     rb_define_module_function(module, "nap", nap, 0);
+    rb_define_module_function(module, "nap_deeply", nap_deeply, 0);
     rb_define_module_function(module, "around", around, 0);
 }
