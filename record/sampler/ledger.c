@@ -253,9 +253,10 @@ static void settle_thread(struct rt_ledger *ledger, struct rt_thread_account *th
                                : 0;
         idle -= skipped;
         thread->cursor += skipped;
+        /* What the settlement adds for a dead thread must not put off its exit. */
         struct rt_event sample = {
             .kind = RT_EVENT_SAMPLE,
-            .time = sighting->time,
+            .time = thread->has_ended ? RT_MIN(sighting->time, thread->end) : sighting->time,
             .sample = {thread->cursor, weight, sighting->stack, sighting->state, sighting->count}};
         if (weight)
             emit(context, thread, &sample);

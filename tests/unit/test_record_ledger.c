@@ -27,6 +27,7 @@ struct books {
     struct rt_task_account *task_list[2];
     struct rt_thread_account *thread_list[2];
     uint64_t ends[2];
+    uint64_t last_time;
     uint64_t by_stack[2][STACK_COUNT];
     uint64_t by_state[2][RT_STATE_COUNT];
 };
@@ -57,6 +58,7 @@ static void take(void *context, struct rt_thread_account *thread, struct rt_even
     ptrdiff_t index = thread - books->threads;
     assert_true(event->sample.begin >= books->ends[index]);
     books->ends[index] = event->sample.begin + event->sample.weight;
+    books->last_time = event->time;
     books->by_stack[index][event->sample.stack] += event->sample.weight;
     books->by_state[index][event->sample.state] += event->sample.weight;
 }
@@ -156,6 +158,18 @@ static void a_short_thread_stands_for_its_unseen_peers(void **state)
     assert_near(books->by_stack[1][STACK_B], 8 * MS);
 }
 
+static void nothing_of_a_thread_is_dated_after_its_end(void **state)
+{
+    struct books *books = *state;
+    see(books, 0, 3, STACK_WAIT, RT_STATE_BLOCKED);
+    books->tasks[0].queued_owed = 2 * MS;
+    books->threads[0].has_ended = true;
+    books->threads[0].end = 32 * MS;
+    settle(books, 900 * MS, false);
+    assert_int_equal(books->by_state[0][RT_STATE_RUNNABLE], 2 * MS);
+    assert_int_equal(books->last_time, 32 * MS);
+}
+
 static void cpu_that_no_thread_can_stand_for_is_counted(void **state)
 {
     struct books *books = *state;
@@ -196,6 +210,7 @@ int main(void)
         TEST(time_in_the_queue_and_stolen_time_are_runnable),
         TEST(dropped_sightings_do_not_inflate_the_rest),
         TEST(a_short_thread_stands_for_its_unseen_peers),
+        TEST(nothing_of_a_thread_is_dated_after_its_end),
         TEST(cpu_that_no_thread_can_stand_for_is_counted),
         TEST(any_sightings_fill_a_life_without_overlap),
     };
