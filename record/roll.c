@@ -30,6 +30,7 @@ static struct rt_roll_entry *add(struct rt_roll *roll, uint64_t address, uint64_
         rt_free(entry);
         return NULL;
     }
+    roll->has_ruby |= rt_is_pointer(address);
     *entry = (struct rt_roll_entry){address, .start = time, .first_seen = time, .end = time,
                                     .dead_by = UINT64_MAX};
     return roll->entries[roll->count++] = entry;
@@ -40,6 +41,7 @@ static struct rt_roll_entry *hold(struct rt_roll_entry *entry, enum rt_holder ho
     if (entry) {
         entry->holders |= holder;
         entry->was_held |= entry->holders != 0;
+        entry->was_sampled |= holder == RT_HELD_BY_SAMPLER;
         entry->start = entry->key ? entry->start : RT_MIN(entry->start, time);
     }
     return entry;
@@ -69,12 +71,6 @@ struct rt_roll_entry *rt_roll_claim_new(struct rt_roll *roll, uint64_t address, 
 struct rt_roll_entry *rt_roll_claim_task(struct rt_roll *roll, pid_t tid, pid_t namespace_tid,
                                          enum rt_holder holder, uint64_t time)
 {
-    for (size_t index = roll->count; index--;) {
-        struct rt_roll_entry *entry = roll->entries[index];
-        if (rt_is_pointer(entry->address) && entry->namespace_tid == namespace_tid &&
-            time <= entry->dead_by && !(entry->holders & holder))
-            return hold(entry, holder, time);
-    }
     struct rt_roll_entry *entry = rt_roll_claim(roll, rt_roll_task_address(namespace_tid), holder, time);
     if (entry && (tid || !entry->tid))
         rt_roll_place(entry, tid, namespace_tid);
@@ -98,10 +94,12 @@ static void take_over_task(struct rt_roll *roll, struct rt_roll_entry *entry)
 {
     struct rt_roll_entry *task =
         rt_is_pointer(entry->address) ? find(roll, rt_roll_task_address(entry->namespace_tid)) : NULL;
-    if (!task || task->was_held || task->dead_by != UINT64_MAX ||
+    if (!task || task->was_sampled || task->dead_by != UINT64_MAX ||
         (task->guest && task->guest != entry->address))
         return;
-    rt_roll_note_death(task, task->end);
+    /* One that is held lives on, and may come to run another. */
+    if (!task->holders)
+        rt_roll_note_death(task, task->end);
     if (entry->key || !task->key)
         return;
     entry->key = task->key;
@@ -109,10 +107,13 @@ static void take_over_task(struct rt_roll *roll, struct rt_roll_entry *entry)
     entry->end = RT_MAX(entry->end, task->end);
     entry->is_described = false;
     task->key = 0;
-    task->namespace_tid = 0;
+    task->is_described = false;
+    task->has_lent = true;
+    if (!task->holders)
+        task->namespace_tid = 0;
 }
 
-bool rt_roll_fits(const struct rt_roll_entry *entry, const struct rt_visitor *visitor, uint64_t time)
+static bool fits(const struct rt_roll_entry *entry, const struct rt_visitor *visitor, uint64_t time)
 {
     bool is_ruby = rt_is_pointer(entry->address);
     if (!was_alive(entry, time))
@@ -123,6 +124,11 @@ bool rt_roll_fits(const struct rt_roll_entry *entry, const struct rt_visitor *vi
                (visitor->migrates || entry->namespace_tid == visitor->namespace_tid);
     return entry->namespace_tid == visitor->namespace_tid &&
            (!visitor->address || visitor->migrates || !entry->guest || entry->guest == visitor->address);
+}
+
+bool rt_roll_fits(const struct rt_roll_entry *entry, const struct rt_visitor *visitor, uint64_t time)
+{
+    return !entry->has_lent && fits(entry, visitor, time);
 }
 
 /* The kernel thread has gone on to another Ruby thread. */
@@ -147,9 +153,9 @@ struct rt_roll_entry *rt_roll_visit(struct rt_roll *roll, const struct rt_visito
         see_guest_off(roll, earlier);
     struct rt_roll_entry *entry =
         visitor->address ? find(roll, visitor->address) : find_tenant(roll, visitor->namespace_tid, time);
-    if (!entry || !rt_roll_fits(entry, visitor, time))
+    if (!entry || !fits(entry, visitor, time))
         entry = find(roll, task);
-    if (!entry || !rt_roll_fits(entry, visitor, time))
+    if (!entry || !fits(entry, visitor, time))
         entry = add(roll, task, time);
     if (!hold(entry, 0, time))
         return NULL;
@@ -224,6 +230,33 @@ uint32_t rt_roll_key(struct rt_roll *roll, struct rt_roll_entry *entry)
     if (is_new)
         rt_writer_event(journal->writer, &(struct rt_event){RT_EVENT_THREAD_START, entry->key, entry->start});
     return entry->key;
+}
+
+/* The Ruby thread that lived on it then; or else the next to, which may have begun before it was seen. */
+static struct rt_roll_entry *find_ruby_on(const struct rt_roll *roll, pid_t namespace_tid, uint64_t time)
+{
+    struct rt_roll_entry *next = NULL;
+    for (size_t index = roll->has_ruby ? roll->count : 0; index--;) {
+        struct rt_roll_entry *entry = roll->entries[index];
+        if (entry->namespace_tid != namespace_tid || !rt_is_pointer(entry->address))
+            continue;
+        bool is_done = entry->finished_at && time > entry->finished_at + afterlife;
+        if (entry->start <= time)
+            return was_alive(entry, time) && !is_done ? entry : next;
+        next = entry;
+    }
+    return next;
+}
+
+uint32_t rt_roll_key_on_task(struct rt_roll *roll, struct rt_roll_entry *task, uint64_t time)
+{
+    struct rt_roll_entry *entry = find_ruby_on(roll, task->namespace_tid, time);
+    if (!task->key && task->has_lent)
+        task->start = time;
+    task->has_lent |= entry != NULL;
+    entry = hold(entry ? entry : task, 0, time);
+    entry->end = RT_MAX(entry->end, time);
+    return rt_roll_key(roll, entry);
 }
 
 static void read_name(struct rt_roll_entry *entry, struct rt_ruby *ruby)

@@ -17,11 +17,14 @@ struct rt_roll_entry {
     uint64_t address; /* of Ruby's thread; or from rt_roll_task_address; or 0 */
     unsigned holders;
     bool was_held;
+    bool was_sampled;
+    bool has_lent;  /* of a kernel thread: what it has done so far went to Ruby threads */
     uint64_t guest; /* of a kernel thread that was only visited: the Ruby thread seen on it, or 0 */
     uint64_t start; /* may be a guess, and earlier than it was first seen */
     uint64_t first_seen;
     uint64_t end;           /* the latest that it is known to have lived */
     uint64_t dead_by;       /* UINT64_MAX until it is known to be dead */
+    uint64_t finished_at;   /* when it was done with Ruby code, or 0 if that isn't known */
     uint64_t sampled_until; /* before a pause */
 
     uint32_t key; /* 0 until something is written of it */
@@ -41,6 +44,7 @@ struct rt_roll {
     size_t count;
     size_t capacity;
     struct rt_map by_address; /* the latest there: an index plus 1 */
+    bool has_ruby;
 };
 
 struct rt_visitor {
@@ -64,7 +68,7 @@ struct rt_roll_entry *rt_roll_claim(struct rt_roll *roll, uint64_t address, enum
 /* The same, for the tracer, of a thread that begins now and so can't have been there before `since`. */
 struct rt_roll_entry *rt_roll_claim_new(struct rt_roll *roll, uint64_t address, uint64_t time,
                                         uint64_t since);
-/* The same, of a kernel thread; that is a Ruby thread if one is known to live on it. Whoever sees it end
+/* The same, of a kernel thread. Whoever sees it end
  * notes its death. `tid` is in the recorder's namespace, or 0 if that isn't known. */
 struct rt_roll_entry *rt_roll_claim_task(struct rt_roll *roll, pid_t tid, pid_t namespace_tid,
                                          enum rt_holder holder, uint64_t time);
@@ -85,6 +89,8 @@ void rt_roll_name(struct rt_roll_entry *entry, struct rt_text name, bool is_own)
 void rt_roll_place(struct rt_roll_entry *entry, pid_t tid, pid_t namespace_tid);
 /* Writes the thread's start if this is its first use. */
 uint32_t rt_roll_key(struct rt_roll *roll, struct rt_roll_entry *entry);
+/* For what a kernel thread did at this time: the key of the Ruby thread that it ran, or else its own. */
+uint32_t rt_roll_key_on_task(struct rt_roll *roll, struct rt_roll_entry *task, uint64_t time);
 
 /* Reads which threads are alive, and the names that the sampler doesn't. Returns how many Ractors there
  * are, or 0 if it couldn't. */

@@ -79,3 +79,13 @@ void rt_trace_clock_update(struct rt_trace_clock *clock, const struct rt_journal
     clock->now = rt_journal_time(journal, reading.monotonic);
     clock->anchor_time = (int64_t)clock->now;
 }
+
+uint64_t rt_trace_target_time(const struct rt_trace_clock *clock)
+{
+    return rt_now() + (uint64_t)clock->offset;
+}
+
+uint64_t rt_trace_stamp(const struct rt_trace_clock *clock)
+{
+    return clock->uses_ticks ? rt_machine_ticks() : rt_trace_target_time(clock);
+}

@@ -26,6 +26,11 @@ void rt_trace_clock_open(struct rt_trace_clock *clock, const struct rt_handle *p
 /* Call it after learning how far the ring is filled, and before reading it. */
 void rt_trace_clock_update(struct rt_trace_clock *clock, const struct rt_journal *journal);
 
+/* The target's CLOCK_MONOTONIC. */
+uint64_t rt_trace_target_time(const struct rt_trace_clock *clock);
+/* What an agent would stamp a record with now. */
+uint64_t rt_trace_stamp(const struct rt_trace_clock *clock);
+
 static inline uint64_t rt_trace_duration(const struct rt_trace_clock *clock, uint64_t stamps)
 {
     return (uint64_t)(__extension__(unsigned __int128) stamps * clock->scale >> 32);

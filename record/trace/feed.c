@@ -3,6 +3,7 @@
 #include "budget.h"
 #include "ruby/threads.h"
 #include "trace/channels.h"
+#include "trace/native_link.h"
 #include "trace/tracer.h"
 
 enum {
@@ -31,6 +32,8 @@ void rt_feed_open(struct rt_feed *feed, const struct rt_settings *settings, stru
     *feed = (struct rt_feed){
         settings, journal, target, channel, .stint = RT_READING_STINT, .time = rt_journal_now(journal)};
     rt_trace_clock_open(&feed->clock, &target->handle);
+    if ((feed->native = rt_native_tracer_link_to(target)))
+        feed->native->ruby_stamp = rt_trace_stamp(&feed->clock);
     feed->catalog = new_catalog(feed, matched);
     feed->threads =
         (struct rt_traced_threads){settings, target, feed->time, rt_ruby_main_thread(target->ruby)};
@@ -77,6 +80,7 @@ static bool take_text(struct rt_feed *feed, enum rt_record kind)
     if (kind == RT_RECORD_THREAD_END) {
         rt_roll_name(feed->thread->entry, text, true);
         feed->thread->has_ended = true;
+        feed->thread->entry->finished_at = feed->time;
         return true;
     }
     rt_traced_say(&feed->threads, feed->thread, kind, record.number, text, feed->time);
@@ -259,8 +263,8 @@ static bool read_record(struct rt_feed *feed, uint64_t head)
     if (!rt_channel_take_record(feed->channel->slots, RT_RING_SLOTS, &feed->tail, head, &slot,
                                 &feed->payload))
         return false;
-    if (slot.time)
-        rt_native_tracer_read_until(feed->target, slot.time);
+    if (slot.time && feed->native)
+        rt_native_link_read_until(feed->native, slot.time);
     uint64_t time = slot.time ? rt_trace_time(&feed->clock, slot.time) : 0;
     feed->time = RT_MAX(feed->time, time);
     return take_record(feed, rt_slot_kind(slot.tag), slot.value);
@@ -292,12 +296,19 @@ uint64_t rt_feed_read(struct rt_feed *feed, bool stops_when_full)
     struct rt_journal *journal = feed->journal;
     uint64_t before = feed->tail + feed->side_tail;
     uint64_t start = rt_journal_now(journal);
+    uint64_t stamp = rt_trace_stamp(&feed->clock);
     uint64_t head = atomic_load_explicit(&channel->head, memory_order_acquire);
+    if (feed->native)
+        rt_native_link_look(feed->native);
     rt_trace_clock_update(&feed->clock, journal);
     rt_stint_restart(&feed->stint);
     feed->is_spoiled |= head - feed->tail > RT_RING_SLOTS;
     while (feed->tail < head && !feed->is_spoiled && !(stops_when_full && rt_writer_is_full(journal->writer)))
         read_step(feed, head);
+    if (feed->native && feed->tail == head) {
+        feed->native->ruby_stamp = stamp;
+        rt_native_link_read_until(feed->native, stamp);
+    }
     if (!feed->is_spoiled)
         read_turns(feed, feed->tail < head ? feed->time : start);
 
@@ -347,6 +358,8 @@ void rt_feed_close(struct rt_feed *feed, uint64_t time)
     else
         break_off(feed, time, false);
     prune(feed, time, true);
+    if (feed->native)
+        feed->native->ruby_stamp = 0;
     rt_fibers_free(&feed->fibers);
     rt_traced_free(&feed->threads);
     rt_retained_free(&feed->retained);

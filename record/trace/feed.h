@@ -12,6 +12,7 @@ struct rt_feed {
     struct rt_target *target;
     struct rt_channel *channel;
     struct rt_trace_clock clock;
+    struct rt_native_link *native; /* whose rings are read in step with this one; or NULL */
     bool is_paused;
     bool is_spoiled; /* a record made no sense, or cost too much; nothing more is read */
     struct rt_stint stint;

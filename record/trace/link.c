@@ -41,7 +41,7 @@ static void notice_agent(struct rt_link *link)
 
 static void beat(struct rt_link *link)
 {
-    link->channel->heartbeat = rt_now() + (uint64_t)link->feed.clock.offset;
+    link->channel->heartbeat = rt_trace_target_time(&link->feed.clock);
 }
 
 static void drop_channel(struct rt_link *link, uint64_t time)
@@ -222,6 +222,8 @@ uint64_t rt_link_drain(struct rt_link *link, uint64_t now)
     notice_agent(link);
     if (link->phase == RT_LINK_INJECTED) {
         beat(link);
+        /* Its ring is empty so far, and the native ones must not wait for it. */
+        rt_feed_read(&link->feed, true);
         post(link, rt_journal_now(journal_of(link)));
     }
     return is_open(link) ? read_channel(link, true) : 0;

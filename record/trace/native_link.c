@@ -1,7 +1,6 @@
 #include "trace/native_link.h"
 
 #include "budget.h"
-#include "machine/inside.h"
 #include "malloc/feed.h"
 #include "malloc/heap.h"
 #include "target/memfd.h"
@@ -33,7 +32,7 @@ static void run_out_of_memory(struct rt_native_link *link)
 
 static uint64_t target_clock(const struct rt_native_link *link)
 {
-    return rt_now() + (uint64_t)link->process.clock.offset;
+    return rt_trace_target_time(&link->process.clock);
 }
 
 static void begin(struct rt_native_link *link)
@@ -152,7 +151,7 @@ static void look_at_ring(struct rt_native_link *link, struct rt_native_channel *
 static void look_at_channel(struct rt_native_link *link, struct rt_native_channel *channel)
 {
     struct rt_rings *shared = channel->shared;
-    if (!channel->ring_count && channel->stage >= RT_STAGE_TRACING)
+    if (!channel->ring_count && shared->stage >= RT_STAGE_TRACING)
         learn_layout(link, channel);
     for (uint32_t index = 0; index < channel->ring_count; index++)
         look_at_ring(link, channel, index);
@@ -244,18 +243,23 @@ static void close_dead_threads(struct rt_native_link *link)
     }
 }
 
-/* Returns whether a library waits for all to be read, or has left. */
-static bool take_requests(struct rt_native_link *link)
+/* Notes when a library is seen to wait for all to be read, or to have left. While Ruby's ring holds the
+ * reading back, later requests wait their turn. */
+static void take_requests(struct rt_native_link *link)
 {
+    bool is_held = link->asked_at && link->ruby_stamp;
     bool has_any = false;
     for (size_t index = 0; index < link->channel_count; index++) {
         struct rt_native_channel *channel = link->channels[index];
         channel->shared->heartbeat = target_clock(link);
+        if (is_held)
+            continue;
         channel->stage = channel->shared->stage;
         channel->requests = channel->shared->requests;
         has_any |= channel->requests != channel->requests_done || channel->stage > RT_STAGE_SETTLING;
     }
-    return has_any;
+    if (!is_held)
+        link->asked_at = has_any ? rt_trace_stamp(&link->process.clock) : 0;
 }
 
 static void finish_requests(struct rt_native_link *link)
@@ -281,35 +285,43 @@ enum extent {
     EVERYTHING,
 };
 
+void rt_native_link_look(struct rt_native_link *link)
+{
+    struct rt_native_process *process = &link->process;
+    link->next_stamp = link->channel_count ? 0 : UINT64_MAX;
+    if (!link->channel_count)
+        return;
+    rt_stint_restart(&process->stint);
+    rt_trace_clock_update(&process->clock, journal_of(link));
+    for (size_t index = 0; index < link->channel_count && !process->is_spoiled; index++)
+        look_at_channel(link, link->channels[index]);
+    rt_trace_clock_update(&process->clock, journal_of(link));
+}
+
 static bool read_rings(struct rt_native_link *link, enum extent extent)
 {
     struct rt_native_process *process = &link->process;
-    struct rt_journal *journal = journal_of(link);
-    bool has_requests = take_requests(link);
-    rt_stint_restart(&process->stint);
+    take_requests(link);
+    bool has_requests = link->asked_at;
     /* A thread's later records may be in a ring that has been looked at already. */
-    uint64_t horizon = process->clock.uses_ticks ? rt_machine_ticks() : target_clock(link);
-    /* Ruby's ring has been read since the last time, and what it holds by now has not. */
-    uint64_t previous = link->last_horizon;
-    link->last_horizon = horizon;
-    if (process->target->ruby && extent == A_CHUNK && !has_requests)
-        horizon = previous;
-    rt_trace_clock_update(&process->clock, journal);
-    for (size_t index = 0; index < link->channel_count && !process->is_spoiled; index++)
-        look_at_channel(link, link->channels[index]);
-    rt_trace_clock_update(&process->clock, journal);
-    uint64_t slots = 0;
+    uint64_t horizon = extent == EVERYTHING ? UINT64_MAX
+                       : link->ruby_stamp   ? link->ruby_stamp
+                                            : rt_trace_stamp(&process->clock);
+    rt_native_link_look(link);
+    uint64_t slots = link->slots_read;
+    link->slots_read = 0;
     for (size_t turn = 0; turn < link->thread_count; turn++) {
-        if (extent == A_CHUNK && !has_requests && rt_writer_is_full(journal->writer))
+        if (extent == A_CHUNK && !has_requests && rt_writer_is_full(journal_of(link)->writer))
             break;
-        slots += rt_native_thread_read(link->threads[(turn + link->rounds) % link->thread_count],
-                                       extent == EVERYTHING ? UINT64_MAX : horizon);
+        slots += rt_native_thread_read(link->threads[(turn + link->rounds) % link->thread_count], horizon);
     }
     link->rounds++;
     for (size_t index = 0; index < link->channel_count; index++)
         free_finished_rings(link, link->channels[index]);
-    if (!process->is_spoiled)
+    if (!process->is_spoiled && (!link->ruby_stamp || horizon >= link->asked_at)) {
         finish_requests(link);
+        link->asked_at = 0;
+    }
     while (process->is_spoiled && link->channel_count)
         close_channel(link, 0, 0);
     return slots || has_requests;
@@ -335,19 +347,14 @@ bool rt_native_link_drain(struct rt_native_link *link)
 
 void rt_native_link_read_until(struct rt_native_link *link, uint64_t stamp)
 {
-    struct rt_native_process *process = &link->process;
-    if (!link->channel_count)
+    if (stamp < link->next_stamp)
         return;
-    rt_trace_clock_update(&process->clock, journal_of(link));
-    for (size_t index = 0; index < link->channel_count && !process->is_spoiled; index++) {
-        struct rt_native_channel *channel = link->channels[index];
-        if (!channel->ring_count && channel->shared->stage >= RT_STAGE_TRACING)
-            learn_layout(link, channel);
-        for (uint32_t ring = 0; channel->role == RT_ROLE_COLLECTOR && ring < channel->ring_count; ring++)
-            look_at_ring(link, channel, ring);
+    link->next_stamp = UINT64_MAX;
+    for (size_t index = 0; index < link->thread_count && !link->process.is_spoiled; index++) {
+        link->slots_read += rt_native_thread_read(link->threads[index], stamp);
+        uint64_t next = rt_native_thread_next_stamp(link->threads[index]);
+        link->next_stamp = RT_MIN(link->next_stamp, next);
     }
-    for (size_t index = 0; link->roles == 1U << RT_ROLE_COLLECTOR && index < link->thread_count; index++)
-        rt_native_thread_read(link->threads[index], stamp);
 }
 
 void rt_native_link_settle(struct rt_native_link *link)

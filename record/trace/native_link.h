@@ -29,7 +29,13 @@ struct rt_native_link {
     uint32_t serial;      /* of the last channel */
     unsigned roles;       /* a bit for each that has been seen */
     size_t rounds;
-    uint64_t last_horizon;
+    /* In a Ruby, a thread writes both to its rings here and to the agent's, and its events must be written in
+     * order. So the agent's feed leads: no record is read that is stamped after `ruby_stamp`, unless that is
+     * 0. */
+    uint64_t ruby_stamp;
+    uint64_t next_stamp; /* none of the records that have been looked at is earlier */
+    uint64_t slots_read; /* for the feed, since the last drain */
+    uint64_t asked_at;   /* the stamp by which the channels' `requests` were made, or 0 if there are none */
     uint64_t alive_at;
     uint64_t next_attendance;
     uint64_t waited;
@@ -40,7 +46,9 @@ struct rt_native_link {
 void rt_native_link_answer(struct rt_native_link *link);
 /* Does what is due. Returns whether there was anything. */
 bool rt_native_link_drain(struct rt_native_link *link);
-/* Reads no more than the collector's records that are stamped up to then. */
+/* Learns how far the rings are filled. */
+void rt_native_link_look(struct rt_native_link *link);
+/* Reads those of the records at the last look that are stamped up to then. Cheap if there are none. */
 void rt_native_link_read_until(struct rt_native_link *link, uint64_t stamp);
 void rt_native_link_settle(struct rt_native_link *link);
 void rt_native_link_begin_epoch(struct rt_native_link *link);

@@ -51,11 +51,9 @@ void rt_native_thread_close(struct rt_native_thread *thread, uint64_t time)
 
 static void take_name_of_thread(const struct rt_ring_reader *reader)
 {
-    struct rt_roll_entry *entry = reader->thread->traced->entry;
     char name[sizeof reader->ring->name];
     memcpy(name, reader->ring->name, sizeof name);
-    if (!rt_is_pointer(entry->address))
-        rt_roll_name(entry, (struct rt_text){name, strnlen(name, sizeof name)}, false);
+    rt_roll_name(reader->thread->traced->entry, (struct rt_text){name, strnlen(name, sizeof name)}, false);
 }
 
 static bool prepare_for_calls(struct rt_native_thread *thread, struct rt_ring_reader *reader)
@@ -248,6 +246,12 @@ static struct rt_ring_reader *earliest(const struct rt_native_thread *thread, ui
         }
     }
     return found;
+}
+
+uint64_t rt_native_thread_next_stamp(const struct rt_native_thread *thread)
+{
+    const struct rt_ring_reader *reader = earliest(thread, UINT64_MAX);
+    return reader ? next_slot(reader)->time : UINT64_MAX;
 }
 
 uint64_t rt_native_thread_read(struct rt_native_thread *thread, uint64_t horizon)

@@ -63,6 +63,8 @@ void rt_native_thread_remove_reader(struct rt_ring_reader *reader, uint64_t time
 
 /* Reads up to the readers' heads, but no record that is stamped after `horizon`. Returns how many slots. */
 uint64_t rt_native_thread_read(struct rt_native_thread *thread, uint64_t horizon);
+/* That of its earliest unread record, or UINT64_MAX. */
+uint64_t rt_native_thread_next_stamp(const struct rt_native_thread *thread);
 /* Before a flush. */
 void rt_native_thread_settle(struct rt_native_thread *thread, uint64_t time);
 /* Its open calls end here, and no later ones are written. */

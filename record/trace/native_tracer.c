@@ -39,7 +39,6 @@ struct native_tracer {
     uint64_t busy_at;
     uint64_t next_lighting;
     bool has_seen_beacon;
-    bool has_channels;
     unsigned roles; /* as in a link, of those that are closed */
 };
 
@@ -91,13 +90,9 @@ static struct rt_native_link *link_to(struct native_tracer *tracer, struct rt_ta
     return tracer->links[tracer->count++] = link;
 }
 
-void rt_native_tracer_read_until(const struct rt_target *target, uint64_t stamp)
+struct rt_native_link *rt_native_tracer_link_to(struct rt_target *target)
 {
-    if (!open_one || !open_one->has_channels)
-        return;
-    size_t index = index_of(open_one, target);
-    if (index < open_one->count)
-        rt_native_link_read_until(open_one->links[index], stamp);
+    return open_one ? link_to(open_one, target) : NULL;
 }
 
 static void follow(void *source, struct rt_target *target)
@@ -162,16 +157,16 @@ static uint64_t drain(void *source, uint64_t now)
         tracer->looks_left--;
         answer(tracer);
     }
-    tracer->has_channels = false;
+    bool has_channels = false;
     for (size_t turn = 0; turn < tracer->count; turn++) {
         struct rt_native_link *link = tracer->links[(turn + tracer->rounds) % tracer->count];
         is_busy |= rt_native_link_drain(link);
-        tracer->has_channels |= link->channel_count > 0;
+        has_channels |= link->channel_count > 0;
     }
     tracer->rounds++;
     if (is_busy)
         tracer->busy_at = now;
-    if (!is_busy && !tracer->has_channels)
+    if (!is_busy && !has_channels)
         return UINT64_MAX;
     return now + (now < tracer->busy_at + time_to_idle ? busy_interval : idle_interval);
 }

@@ -103,8 +103,8 @@ struct rt_traced_thread *rt_traced_add_task(struct rt_traced_threads *threads, u
 void rt_traced_write(struct rt_traced_threads *threads, struct rt_traced_thread *thread,
                      struct rt_event *event)
 {
-    event->thread = rt_traced_key(threads, thread);
     thread->last_time = RT_MAX(thread->last_time, event->time);
+    event->thread = rt_traced_key(threads, thread);
     rt_writer_event(journal_of(threads)->writer, event);
 }
 

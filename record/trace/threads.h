@@ -59,7 +59,9 @@ struct rt_traced_thread *rt_traced_add_task(struct rt_traced_threads *threads, u
 
 static inline uint32_t rt_traced_key(struct rt_traced_threads *threads, struct rt_traced_thread *thread)
 {
-    return rt_roll_key(&threads->target->roll, thread->entry);
+    struct rt_roll *roll = &threads->target->roll;
+    return thread->holder == RT_HELD_BY_NATIVE ? rt_roll_key_on_task(roll, thread->entry, thread->last_time)
+                                               : rt_roll_key(roll, thread->entry);
 }
 
 /* What ends for all threads at `time` has ended earlier for one that is dead. */

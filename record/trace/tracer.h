@@ -7,8 +7,7 @@
 /* For each pattern of --only, whether any name has matched it. */
 extern bool *rt_only_matches;
 
-/* Before a record of Ruby's agent: writes what C code in that process said earlier, since they share a lane.
- */
-void rt_native_tracer_read_until(const struct rt_target *target, uint64_t stamp);
+/* It lasts until the program is left. NULL if no native code is traced, or memory ran out. */
+struct rt_native_link *rt_native_tracer_link_to(struct rt_target *target);
 
 #endif

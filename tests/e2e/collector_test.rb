@@ -108,16 +108,44 @@ class CollectorTest < NativeTracingTest
     end
   end
 
-  def test_beside_the_spans_of_ruby
+  def speak_in_ruby(rounds, words, *options)
     source = <<~RUBY
       require "fiddle"
       speak = Fiddle::Function.new(Fiddle.dlopen(ARGV[0])["speak"], [Fiddle::TYPE_VOIDP] * 2, Fiddle::TYPE_VOID)
-      50.times { Rtrace.span("ruby") { speak.call("c", nil) } }
+      #{rounds}.times { Rtrace.span("ruby") { speak.call("c", nil) } }
     RUBY
-    trace_native("spans", [RUBY, "-rrtrace", "-e", source, build("speaker.c", *OWN_COPY)])
-    assert_equal ["(ruby", "(c", "in c", "c)", "ruby)"] * 50, story
+    trace_native(words, [RUBY, "-rrtrace", "-e", source, build("speaker.c", *OWN_COPY)], *options)
+    story.each_slice(5).group_by(&:itself).transform_values(&:size)
+  end
+
+  def test_beside_the_spans_of_ruby
+    assert_equal({ ["(ruby", "(c", "in c", "c)", "ruby)"] => 50 }, speak_in_ruby(50, "spans"))
     assert_equal 1, events(:span_begin).map(&:thread).uniq.size
     assert_equal 100, events(:span_begin).map { |event| event[:id] }.uniq.size
+  end
+
+  def test_in_step_with_ruby_across_flushes
+    assert_equal({ ["(ruby", "(c", "in c", "c)", "ruby)"] => 8000 },
+                 speak_in_ruby(8000, "spans", "--flush", "10ms"))
+  end
+
+  def test_in_step_with_ruby_beside_malloc
+    assert_equal({ ["(ruby", "(c", "in c", "c)", "ruby)"] => 500 }, speak_in_ruby(500, "spans,malloc"))
+  end
+
+  # Up to Ruby 3.2 the workers may share one kernel thread.
+  def test_what_c_does_on_a_ruby_thread_is_that_threads
+    trace_native("malloc", script(<<~RUBY))
+      kept = ["m" * 30_000_000]
+      %w[a b c].each do |name|
+        Thread.new { Thread.current.name = name; kept << name * 30_000_000 }.join
+        sleep 0.02
+      end
+    RUBY
+    big_blocks = %w[main a b c].map do |name|
+      analyze("top", "app.rtf", "--profile", "malloc", "--thread", name)["total"] / 30_000_000
+    end
+    assert_equal [1, 1, 1, 1], big_blocks
   end
 
   def test_the_sample_as_c_and_the_header_as_cxx

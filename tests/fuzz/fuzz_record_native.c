@@ -178,7 +178,9 @@ static void step(uint8_t choice)
     } else if (choice < 234) {
         rt_native_link_drain(&link);
     } else if (choice < 238) {
-        rt_native_link_read_until(&link, script_stamp());
+        rt_native_link_look(&link);
+        link.ruby_stamp = choice % 2 ? script_stamp() : 0;
+        rt_native_link_read_until(&link, link.ruby_stamp);
     } else if (choice < 245) {
         script_wait();
     } else if (choice < 249) {
