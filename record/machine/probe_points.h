@@ -13,7 +13,7 @@
 
 enum {
     RT_MACHINE_ARGUMENT_REGISTERS = 6,
-    RT_MACHINE_PROBE_WINDOW = 2, /* bytes of an instruction that are looked at */
+    RT_MACHINE_PROBE_WINDOW = 8, /* bytes of an instruction that are looked at */
 };
 
 /* At a function's first instruction: its integer or pointer argument at this position. */
@@ -27,7 +27,9 @@ bool rt_machine_parse_operand(const char *text, unsigned size, struct rt_probe_f
                               size_t symbol_size);
 
 bool rt_machine_is_nop(const uint8_t code[RT_MACHINE_PROBE_WINDOW]);
-/* Whether every kernel either runs this instruction rightly under a uprobe, or refuses it. */
+/* Whether Linux, from 6.18, may turn a uprobe on this nop into a call. That overwrites the red zone. */
+bool rt_machine_nop_may_become_call(const uint8_t code[RT_MACHINE_PROBE_WINDOW]);
+/* Whether every kernel puts a uprobe on this instruction, fires it once, and runs the instruction rightly. */
 bool rt_machine_is_safe_to_probe(const uint8_t code[RT_MACHINE_PROBE_WINDOW]);
 
 #endif

@@ -132,8 +132,33 @@ bool rt_machine_is_nop(const uint8_t code[RT_MACHINE_PROBE_WINDOW])
     return code[0] == 0x90 || (code[0] == 0x0f && code[1] == 0x1f);
 }
 
-/* The kernel emulates jumps and nops by their opcode, which some AVX instructions share. */
+bool rt_machine_nop_may_become_call(const uint8_t code[RT_MACHINE_PROBE_WINDOW])
+{
+    return memcmp(code, "\x0f\x1f\x44", 3) == 0;
+}
+
+static bool is_among(uint8_t byte, const char *bytes)
+{
+    return byte && strchr(bytes, byte);
+}
+
 bool rt_machine_is_safe_to_probe(const uint8_t code[RT_MACHINE_PROBE_WINDOW])
 {
-    return code[0] != 0xc4 && code[0] != 0xc5 && code[0] != 0x62;
+    /* The lock and segment prefixes, port I/O and traps. If the file isn't mapped yet, no error says so. */
+    static const char refused[] = "\xf0\x26\x2e\x36\x3e\x6c\x6d\x6e\x6f\xe4\xe5\xe6\xe7\xec\xed\xee\xef"
+                                  "\xcc\xcd\xcf\xf1\xf4\xfa\xfb";
+    /* The kernel emulates jumps and nops by their opcode, which some instructions of AVX and APX share. */
+    static const char misread[] = "\xc4\xc5\x62\xd5";
+    static const char string_operations[] = "\xa4\xa5\xa6\xa7\xaa\xab\xac\xad\xae\xaf";
+    const uint8_t *at = code;
+    bool repeats = false;
+    for (; at < code + RT_MACHINE_PROBE_WINDOW - 3 && is_among(*at, "\x64\x65\x66\x67\xf2\xf3"); at++)
+        repeats |= *at >= 0xf2;
+    uint8_t rex = (*at & 0xf0) == 0x40 ? *at++ : 0;
+    bool is_xop = at[0] == 0x8f && (at[1] & 0x38);
+    bool is_taken_for_nop = at[0] == 0x90 && (rex & 1); /* xchg %rax,%r8 */
+    /* The rest is single-stepped. pushf and syscall save the trap flag, and each repetition is a step. */
+    bool shows_step =
+        at[0] == 0x9c || (at[0] == 0x0f && at[1] == 0x05) || (repeats && is_among(*at, string_operations));
+    return !is_among(*at, refused) && !is_among(*at, misread) && !is_xop && !is_taken_for_nop && !shows_step;
 }
