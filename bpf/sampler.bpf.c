@@ -14,13 +14,18 @@ struct {
     __uint(type, BPF_MAP_TYPE_RINGBUF);
 } samples SEC(".maps");
 
-/* Samples for which the ring had no room. */
 struct {
     __uint(type, BPF_MAP_TYPE_ARRAY);
     __uint(max_entries, 1);
     __type(key, __u32);
-    __type(value, __u64);
+    __type(value, struct rt_bpf_drops);
 } dropped SEC(".maps");
+
+static __always_inline struct rt_bpf_drops *find_drops(void)
+{
+    __u32 key = 0;
+    return bpf_map_lookup_elem(&dropped, &key);
+}
 
 SEC("perf_event")
 int take_sample(void *context)
@@ -50,10 +55,9 @@ int take_sample(void *context)
     if (top)
         sample.extent =
             rt_machine_extent(occasion.registers->sp, top, task->thread.fsbase, sample.bounds.start);
-    __u32 key = 0;
-    __u64 *count = submit_fitting(&occasion, &sample) ? bpf_map_lookup_elem(&dropped, &key) : 0;
-    if (count)
-        __sync_fetch_and_add(count, 1);
+    struct rt_bpf_drops *drops = submit_fitting(&occasion, &sample) ? find_drops() : 0;
+    if (drops)
+        __sync_fetch_and_add(&drops->samples, 1);
     return 0;
 }
 
@@ -69,11 +73,14 @@ int announce_birth(__u64 *arguments)
     __u64 level = target->recorder_level ? target->recorder_level - 1
                                          : parent->thread_pid->level - target->namespace_depth;
     struct rt_bpf_target *own = bpf_task_storage_get(&targets, child, 0, BPF_LOCAL_STORAGE_GET_F_CREATE);
-    if (!own)
-        return 0;
-    own->follows_children = 1;
-    own->recorder_level = level + 1;
+    if (own) {
+        own->follows_children = 1;
+        own->recorder_level = level + 1;
+    }
     struct rt_bpf_birth birth = {tid_at(child, level)};
-    bpf_ringbuf_output(&samples, &birth, sizeof birth, BPF_RB_NO_WAKEUP);
+    long result = bpf_ringbuf_output(&samples, &birth, sizeof birth, BPF_RB_NO_WAKEUP);
+    struct rt_bpf_drops *drops = result || !own ? find_drops() : 0;
+    if (drops)
+        __sync_fetch_and_add(&drops->births, 1);
     return 0;
 }

@@ -117,6 +117,12 @@ struct rt_bpf_birth {
     __u32 pid; /* in the recorder's pid namespace */
 };
 
+/* What there was no room for. */
+struct rt_bpf_drops {
+    __u64 samples;
+    __u64 births;
+};
+
 struct rt_bpf_machine {
     __u64 registers[21]; /* struct pt_regs; only if the sample has an extent */
     __u64 kernel[RT_KERNEL_DEPTH];

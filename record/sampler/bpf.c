@@ -29,18 +29,20 @@ struct backend {
     struct ring_buffer *ring;
     uint32_t ring_size;
     struct bpf_link *births;
+    bool may_overlook_births;
     struct rt_tree *tree; /* from the first process on */
     int program;
     int targets;
     int dropped;
     struct rt_timers timers;
     uint64_t period;
-    uint64_t dropped_count;
+    struct rt_bpf_drops drops; /* that have been booked */
     uint64_t collected_at;
 
     /* While collecting. */
     const struct rt_watches *watches;
     size_t record_count;
+    bool has_unmarked_birth;
     size_t bytes;
 };
 
@@ -60,13 +62,17 @@ static uint64_t time_of(const struct backend *backend, const struct rt_bpf_sampl
     return time <= now && time + backend->period >= backend->collected_at ? time : now;
 }
 
-static void take_birth(const struct backend *backend, const struct rt_bpf_birth *birth)
+static void take_birth(struct backend *backend, const struct rt_bpf_birth *birth)
 {
     /* By now the pid may be a stranger's, who has no entry. */
     struct rt_bpf_target entry;
     rt_tree_note_birth(backend->tree);
-    if (rt_bpf_look_up(backend->targets, (pid_t)birth->pid, &entry))
+    if (rt_bpf_look_up(backend->targets, (pid_t)birth->pid, &entry)) {
         rt_tree_add_child(backend->tree, (pid_t)birth->pid);
+    } else {
+        backend->has_unmarked_birth = true;
+        rt_family_doubt(&backend->tree->family);
+    }
 }
 
 static void take_sample(const struct backend *backend, const struct rt_bpf_sample *sample)
@@ -134,6 +140,8 @@ static int load(struct backend *backend, const struct rt_settings *settings, str
     backend->ring = ring_buffer__new(bpf_map__fd(ring), take_record, backend, NULL);
     if (!backend->ring)
         return rt_bpf_explain(rt_errno(), "map the BPF ring buffer", error);
+    /* There, a parent's mark can't be seen while a preempted task is using any task's storage. */
+    backend->may_overlook_births = !rt_linux_is_since(6, 2);
     backend->births = wants_births ? bpf_program__attach(births) : NULL;
     if (wants_births && !backend->births)
         return rt_bpf_explain(rt_errno(), "attach the BPF program that sees new processes", error);
@@ -159,39 +167,40 @@ static int open_backend(void **opened, const struct rt_settings *settings, struc
     return result;
 }
 
+/* The mark is lost at an exec by any thread but the main one. */
+static int mark(struct backend *backend, const struct rt_target *process, struct rt_bpf_target *target)
+{
+    backend->tree = process->tree;
+    target->namespace_depth = process->handle.status.namespace_depth;
+    target->follows_children = process->tree->follows_children;
+    int result = rt_bpf_store(backend->targets, &process->handle, target, BPF_ANY);
+    if (!backend->births)
+        return result;
+    backend->may_overlook_births |= result && result != -ESRCH && result != -ENOENT;
+    process->tree->family.is_announced = !backend->may_overlook_births;
+    /* It may have forked while it had none. */
+    rt_family_doubt(&process->tree->family);
+    return result;
+}
+
 static int add_watch(void *context, struct rt_watch *watch, struct rt_error *error)
 {
     const struct rt_target *process = watch->census.target;
     struct rt_bpf_target target =
         process->ruby ? rt_bpf_describe_ruby(process->ruby) : (struct rt_bpf_target){0};
     target.id = watch->id;
-    target.namespace_depth = process->handle.status.namespace_depth;
-    target.follows_children = process->tree->follows_children;
     target.main_stack_top = watch->stacker.main_stack_top;
     target.wants_kernel = watch->stacker.kernel_names != NULL;
-    int result = rt_bpf_store(((struct backend *)context)->targets, &process->handle, &target, BPF_ANY);
+    int result = mark(context, process, &target);
     if (result)
         return rt_fail(error, result, "can't hand process %d to the BPF program: %s", process->handle.pid,
                        strerror(-result));
     return 0;
 }
 
-static void doubt_births(const struct backend *backend)
-{
-    if (backend->births && backend->tree)
-        rt_family_doubt(&backend->tree->family);
-}
-
 static void follow(void *context, const struct rt_target *process)
 {
-    struct backend *backend = context;
-    backend->tree = process->tree;
-    /* It may have forked before it is marked. */
-    doubt_births(backend);
-    rt_bpf_store(backend->targets, &process->handle,
-                 &(struct rt_bpf_target){.namespace_depth = process->handle.status.namespace_depth,
-                                         .follows_children = process->tree->follows_children},
-                 BPF_ANY);
+    mark(context, process, &(struct rt_bpf_target){0});
 }
 
 static void set_period(void *context, uint64_t period)
@@ -214,17 +223,20 @@ static void collect(void *context, const struct rt_watches *watches)
     struct backend *backend = context;
     backend->watches = watches;
     backend->record_count = backend->bytes = 0;
+    backend->has_unmarked_birth = false;
     ring_buffer__consume(backend->ring);
     backend->collected_at = rt_journal_now(backend->journal);
     /* The ring can only have overflowed if it held two records or more. */
     uint32_t key = 0;
-    uint64_t dropped;
-    if (backend->record_count <= 1 || bpf_map_lookup_elem(backend->dropped, &key, &dropped) ||
-        dropped == backend->dropped_count)
+    struct rt_bpf_drops drops;
+    if ((backend->record_count <= 1 && !backend->has_unmarked_birth) ||
+        bpf_map_lookup_elem(backend->dropped, &key, &drops))
         return;
-    rt_watches_note_drops(watches, backend->journal, dropped - backend->dropped_count);
-    backend->dropped_count = dropped;
-    doubt_births(backend);
+    if (drops.samples != backend->drops.samples)
+        rt_watches_note_drops(watches, backend->journal, drops.samples - backend->drops.samples);
+    if (drops.births != backend->drops.births)
+        rt_tree_miss_births(backend->tree, drops.births - backend->drops.births);
+    backend->drops = drops;
 }
 
 const struct rt_backend_type rt_bpf_backend = {

@@ -284,6 +284,7 @@ const struct rt_source_type rt_sampler_source = {
     .attach = attach,
     .pause = pause_or_resume,
     .detach = detach,
+    .leave = follow,
     .drain = drain,
     .settle = settle,
     .begin_epoch = begin_epoch,
