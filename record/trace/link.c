@@ -1,6 +1,7 @@
 #include "trace/link.h"
 
 #include "budget.h"
+#include "target/mappings.h"
 #include "trace/doorbell.h"
 #include "units.h"
 
@@ -94,9 +95,18 @@ void rt_link_answer(struct rt_link *link)
     link->phase = give_orders(link, found.channel) ? RT_LINK_OPEN : RT_LINK_WAITING;
 }
 
+static int stop_at_first(void *context, const struct rt_mapping *mapping)
+{
+    (void)context, (void)mapping;
+    return 1;
+}
+
+/* The map of a dying process is empty while its memory can still be read, and then anything may seem amiss.
+ */
 static void give_up(struct rt_link *link, const struct rt_error *error)
 {
-    if (rt_handle_is_same_program(&link->target->handle))
+    const struct rt_handle *process = &link->target->handle;
+    if (rt_mappings_each(process, stop_at_first, NULL) != 0 && rt_handle_is_same_program(process))
         rt_journal_notice(journal_of(link), "%s", error->message);
     if (link->channel)
         drop_channel(link, 0);
