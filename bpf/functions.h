@@ -47,8 +47,9 @@ struct rt_function_plan {
 struct rt_function_orders {
     __u64 slower_than;
     __u64 return_hook; /* what a return probe puts in place of the return address; 0 if that can't be seen */
-    __u8 pairs_by_frame; /* a return probe gets no stack pointer, only the frame pointer */
-    __u8 storage_locks;  /* making a task's storage takes the allocator's locks */
+    __u32 interrupt_bits; /* of the preempt count */
+    __u8 pairs_by_frame;  /* a return probe gets no stack pointer, only the frame pointer */
+    __u8 storage_locks;   /* making a task's storage takes the allocator's locks */
     __u8 wants_calls;
     __u8 wants_arguments;
     __u8 wants_branches;

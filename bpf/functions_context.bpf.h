@@ -6,9 +6,8 @@
 #include "hits.bpf.h"
 
 enum {
-    SERVES_INTERRUPT = 0xff0100, /* in the preempt count: an NMI, a hard interrupt or a soft one */
-    HOLDS_LOCKS = 0xff,          /* likewise */
-    TAKES_INTERRUPTS = 0x200,    /* in the flags register */
+    HOLDS_LOCKS = 0xff,       /* in the preempt count */
+    TAKES_INTERRUPTS = 0x200, /* in the flags register */
 };
 
 struct pt_regs___flags {
@@ -52,7 +51,7 @@ static __always_inline int read_preempt_count(void)
 static __always_inline int is_in_interrupt(__u64 position)
 {
     struct task_struct *task = bpf_get_current_task_btf();
-    return (read_preempt_count() & SERVES_INTERRUPT) ||
+    return (read_preempt_count() & orders.interrupt_bits) ||
            position < (__u64)BPF_CORE_READ((struct task_struct___stack *)task, stack) ||
            position > (__u64)bpf_task_pt_regs(task);
 }

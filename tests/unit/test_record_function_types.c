@@ -4,6 +4,7 @@
 #include "kernel/functions/hazards.h"
 #include "kernel/functions/orders.h"
 #include "kernel/functions/signature.h"
+#include "kernel/functions/types.h"
 
 #include <bpf/btf.h>
 #include <linux/perf_event.h>
@@ -229,6 +230,40 @@ static void only_strings_are_read_as_strings(void **state)
                      "out=0x1, data=0x2, len=3, gone=0x4, dentry=\"\", name=\"a\\\"\033b\", fourth=0x7");
 }
 
+/* As newer kernels have it. */
+static void a_file_name_is_found_in_a_struct_without_a_name(void **state)
+{
+    (void)state;
+    struct btf *btf = types.btf;
+    int string = btf__add_ptr(btf, btf__add_const(btf, types.character));
+    int head = btf__add_struct(btf, "__filename_head", 16);
+    btf__add_field(btf, "refcnt", types.integer, 0, 0);
+    btf__add_field(btf, "name", string, 64, 0);
+    int filename = btf__add_struct(btf, "filename", 32);
+    btf__add_field(btf, NULL, head, 128, 0);
+    struct rt_signature signature =
+        declare("f", 0, &(struct parameter){"name", btf__add_ptr(btf, filename)}, 1);
+    assert_int_equal(signature.plan.text_count, 1);
+    assert_int_equal(signature.plan.texts[0].offset, 24);
+}
+
+/* The masks are those of include/linux/preempt.h, with SOFTIRQ_OFFSET for the soft ones. */
+static void the_width_of_the_preempt_count_says_where_interrupts_are_in_it(void **state)
+{
+    (void)state;
+    const uint32_t old = 0x100 | 0xf0000 | 0xf00000;
+    const uint32_t new = 0x100 | 0xf000000 | 0xf0000000;
+    for (size_t size = 4; size <= 8; size += 4) {
+        struct rt_module_types kernel = {btf__new_empty()};
+        struct rt_kernel_types all = {.list = &kernel};
+        assert_int_equal(rt_kernel_types_interrupt_bits(&all), old);
+        btf__add_var(kernel.btf, "__preempt_count", BTF_VAR_GLOBAL_ALLOCATED,
+                     btf__add_int(kernel.btf, "count", size, 0));
+        assert_int_equal(rt_kernel_types_interrupt_bits(&all), size == 4 ? old : new);
+        btf__free(kernel.btf);
+    }
+}
+
 static void ignoring_an_error_wins(void **state)
 {
     (void)state;
@@ -260,6 +295,8 @@ int main(void)
         cmocka_unit_test(results_are_told_apart),
         cmocka_unit_test(numbers_and_structs_are_shown_by_type),
         cmocka_unit_test(only_strings_are_read_as_strings),
+        cmocka_unit_test(a_file_name_is_found_in_a_struct_without_a_name),
+        cmocka_unit_test(the_width_of_the_preempt_count_says_where_interrupts_are_in_it),
         cmocka_unit_test(ignoring_an_error_wins),
     };
     return cmocka_run_group_tests(tests, make_types, free_types);

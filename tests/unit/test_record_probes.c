@@ -1,8 +1,15 @@
 /* The parts of --probe that need no kernel: names of files, operands, and pauses from hits that have gaps. */
 #include "format_support.h"
+#include "io.h"
 #include "kernel/probes/pauses.h"
 #include "kernel/probes/spec.h"
+#include "kernel/probes/tracepoints.h"
 #include "machine/probe_points.h"
+
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 static void short_names_take_only_a_version(void **state)
 {
@@ -113,11 +120,38 @@ static void an_end_without_its_beginning_makes_no_pause(void **state)
     assert_pauses((const struct edge[]){{RT_GC_SWEEP_ENDS, 10}, {RT_GC_MARK_ENDS, 20}, {0}}, "0 said");
 }
 
+static void a_system_call_has_only_its_arguments(void **state)
+{
+    (void)state;
+    static const char format[] =
+        "name: sys_enter_rmdir\nID: 7\nformat:\n"
+        "\tfield:int __syscall_nr;\toffset:8;\tsize:4;\tsigned:1;\n"
+        "\tfield:const char * pathname;\toffset:16;\tsize:8;\tsigned:0;\n"
+        "\tfield:__data_loc char[] __pathname_val;\toffset:24;\tsize:4;\tsigned:0;\n";
+    char folder[] = "/tmp/rtrace-events-XXXXXX";
+    assert_non_null(mkdtemp(folder));
+    int events = open(folder, O_RDONLY | O_DIRECTORY);
+    assert_int_equal(mkdirat(events, "syscalls", 0700), 0);
+    int file = openat(events, "syscalls/format", O_WRONLY | O_CREAT, 0600);
+    assert_int_equal(rt_write_all(file, format, strlen(format)), 0);
+    struct rt_probe_site site = {0};
+    int result = rt_tracefs_describe(events, "syscalls/.", &site, NULL);
+    unlinkat(events, "syscalls/format", 0);
+    unlinkat(events, "syscalls", AT_REMOVEDIR);
+    rmdir(folder);
+    rt_close(&file);
+    rt_close(&events);
+    assert_int_equal(result, 0);
+    assert_int_equal(site.plan.count, 1);
+    assert_string_equal(site.arguments[0].name, "pathname");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(short_names_take_only_a_version),
         cmocka_unit_test(odd_operands_are_refused),
+        cmocka_unit_test(a_system_call_has_only_its_arguments),
         cmocka_unit_test(marking_holds_the_first_sweep),
         cmocka_unit_test(a_lost_hit_makes_no_pause),
         cmocka_unit_test(an_end_without_its_beginning_makes_no_pause),

@@ -1,9 +1,9 @@
 #include "kernel/functions/signature.h"
 
 #include "budget.h"
+#include "kernel/btf_types.h"
 #include "kernel/functions/glob.h"
 
-#include <bpf/btf.h>
 #include <string.h>
 
 /* A small negative number from these is an order, a time, a distance, or a register that is put back. */
@@ -26,9 +26,7 @@ static const struct {
 
 const struct btf_type *rt_btf_plain_type(const struct btf *btf, uint32_t id)
 {
-    const struct btf_type *type = btf__type_by_id(btf, id);
-    while (type && (btf_is_mod(type) || btf_is_typedef(type)))
-        type = btf__type_by_id(btf, type->type);
+    const struct btf_type *type = rt_btf_resolve(btf, id);
     return type && !btf_is_void(type) ? type : NULL;
 }
 
@@ -96,34 +94,15 @@ static void read_result(struct rt_signature *signature, const char *function, ui
     }
 }
 
-/* Adds the member's offset, looking into a union without a name too. Returns its type, or 0. */
-static uint32_t find_member(const struct btf *btf, const struct btf_type *outer, const char *name,
-                            uint32_t *offset)
-{
-    for (uint32_t index = 0; outer && btf_is_composite(outer) && index < btf_vlen(outer); index++) {
-        const struct btf_member *member = &btf_members(outer)[index];
-        const struct btf_type *inner = member->name_off ? NULL : rt_btf_plain_type(btf, member->type);
-        size_t count = !inner ? 1 : btf_is_union(inner) ? btf_vlen(inner) : 0;
-        for (size_t each = 0; each < count; each++) {
-            const struct btf_member *candidate = inner ? &btf_members(inner)[each] : member;
-            if (strcmp(name_of(btf, candidate->name_off), name) == 0) {
-                *offset += btf_member_bit_offset(outer, index) / 8;
-                return candidate->type;
-            }
-        }
-    }
-    return 0;
-}
-
 static bool plan_named_struct(const struct btf *btf, const struct btf_type *type, struct rt_text_plan *text)
 {
     for (size_t index = 0; index < RT_COUNT(named_structs); index++) {
         if (strcmp(name_of(btf, type->name_off), named_structs[index].name) != 0)
             continue;
         const char *const *members = named_structs[index].members;
-        uint32_t offset = 0;
+        __s64 offset = 0;
         for (size_t step = 0; step < RT_COUNT(named_structs->members) && members[step]; step++)
-            type = rt_btf_plain_type(btf, find_member(btf, type, members[step], &offset));
+            type = rt_btf_find_member(btf, type, members[step], &offset);
         text->is_member = 1;
         text->offset = (uint16_t)offset;
         return type && btf_is_ptr(type);

@@ -123,6 +123,7 @@ static int set_up(struct tap *tap, const struct rt_tap_context *context, struct 
     /* From Linux 6.14, kprobe.multi catches returns by way of the function graph tracer. */
     orders.pairs_by_frame =
         choice->mode == RT_ATTACH_MULTI && rt_kernel_types_have_struct(&choice->types, "fprobe_hlist");
+    orders.interrupt_bits = rt_kernel_types_interrupt_bits(&choice->types);
     orders.storage_locks = rt_bpf_storage_locks();
     orders.return_hook = orders.pairs_by_frame ? 0 : choice->return_hook;
     tap->rules = (struct rt_assembly_rules){choice->places, &choice->followed, choice->return_hook,

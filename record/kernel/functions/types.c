@@ -69,6 +69,15 @@ bool rt_kernel_types_have_struct(const struct rt_kernel_types *types, const char
     return btf__find_by_name_kind(types->list[0].btf, name, BTF_KIND_STRUCT) > 0;
 }
 
+/* The fields moved up when the count grew to 64 bits. In their old place is how often interrupts are
+ * disabled. */
+uint32_t rt_kernel_types_interrupt_bits(const struct rt_kernel_types *types)
+{
+    const struct btf *btf = types->list[0].btf;
+    int id = btf__find_by_name_kind(btf, "__preempt_count", BTF_KIND_VAR);
+    return id > 0 && btf__resolve_size(btf, (uint32_t)id) == 8 ? 0xff000100 : 0xff0100;
+}
+
 struct rt_signature rt_kernel_types_signature(struct rt_kernel_types *types, const char *name,
                                               const char *module)
 {

@@ -20,6 +20,8 @@ int rt_kernel_types_open(struct rt_kernel_types *types, struct rt_error *error);
 void rt_kernel_types_close(struct rt_kernel_types *types);
 
 bool rt_kernel_types_have_struct(const struct rt_kernel_types *types, const char *name);
+/* Those of the preempt count which say that an NMI, a hard interrupt or a soft one is being served. */
+uint32_t rt_kernel_types_interrupt_bits(const struct rt_kernel_types *types);
 /* `module` is NULL for the kernel itself. For `name.isra.0` it is that of `name`. It holds until the types
  * are closed. */
 struct rt_signature rt_kernel_types_signature(struct rt_kernel_types *types, const char *name,

@@ -103,6 +103,9 @@ static void add_field(char *type, bool is_syscall, struct rt_probe_site *site)
         strcmp(name, " __syscall_nr") == 0)
         return;
     *name++ = '\0';
+    /* Newer kernels add copies of a system call's strings to its event, but hand BPF only the arguments. */
+    if (is_syscall && strstr(type, "_loc "))
+        return;
     struct rt_probe_fetch fetch = {.base = (uint16_t)offset, .flags = is_syscall ? 0 : RT_FETCH_IN_KERNEL};
     struct rt_probe_argument argument = rt_probe_argument_of(name, RT_FORM_STRING, 8);
     if (strcmp(type, "__data_loc char[]") == 0) {

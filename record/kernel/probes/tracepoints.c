@@ -3,9 +3,9 @@
 #include "budget.h"
 #include "fail.h"
 #include "io.h"
+#include "kernel/btf_types.h"
 #include "map.h"
 
-#include <bpf/btf.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -47,19 +47,10 @@ static const char *name_of(const struct btf *btf, const struct btf_type *type)
     return btf__name_by_offset(btf, type->name_off);
 }
 
-/* Without typedefs and qualifiers. */
-static const struct btf_type *resolve(const struct btf *btf, uint32_t id)
-{
-    const struct btf_type *type = btf__type_by_id(btf, id);
-    while (btf_is_mod(type) || btf_is_typedef(type))
-        type = btf__type_by_id(btf, type->type);
-    return type;
-}
-
 /* Not unsigned char, which is for bytes. */
 static bool is_character(const struct btf *btf, uint32_t id)
 {
-    const struct btf_type *type = resolve(btf, id);
+    const struct btf_type *type = rt_btf_resolve(btf, id);
     return btf_is_int(type) && strcmp(name_of(btf, type), "char") == 0;
 }
 
@@ -68,8 +59,10 @@ static struct rt_probe_argument describe_value(const struct btf_type *type, cons
     if (btf_is_ptr(type))
         return rt_probe_argument_of(name, RT_FORM_HEXADECIMAL, 8);
     unsigned size = RT_MIN(RT_MAX(type->size, 1), 8);
+    /* Before Linux 6.0 no enum is marked as signed. Only the packed ones are likely to use their top bit. */
     if (btf_is_any_enum(type))
-        return rt_probe_argument_of(name, RT_FORM_SIGNED, size);
+        return rt_probe_argument_of(name, size >= 4 || btf_kflag(type) ? RT_FORM_SIGNED : RT_FORM_UNSIGNED,
+                                    size);
     if (!btf_is_int(type))
         return rt_probe_argument_of(name, RT_FORM_HEXADECIMAL, size);
     return rt_probe_argument_of(name,
@@ -80,29 +73,11 @@ static struct rt_probe_argument describe_value(const struct btf_type *type, cons
                                 size);
 }
 
-/* Returns its type, and adds its offset; or NULL. It may be in a struct or union that has no name. */
-// NOLINTNEXTLINE(misc-no-recursion): as deep as the kernel's own structs nest
-static const struct btf_type *find_member(const struct btf *btf, const struct btf_type *type,
-                                          const char *name, __s64 *offset)
-{
-    for (unsigned index = 0; btf_is_composite(type) && index < btf_vlen(type); index++) {
-        const struct btf_member *member = btf_members(type) + index;
-        const char *own = btf__name_by_offset(btf, member->name_off);
-        const struct btf_type *found = resolve(btf, member->type);
-        found = !*own ? find_member(btf, found, name, offset) : strcmp(own, name) == 0 ? found : NULL;
-        if (found && !btf_member_bitfield_size(type, index)) {
-            *offset += btf_member_bit_offset(type, index) / 8;
-            return found;
-        }
-    }
-    return NULL;
-}
-
 static bool add_view(const struct search *search, size_t row, const struct btf_type *type, const char *name,
                      struct rt_probe_fetch fetch, struct rt_probe_site *site)
 {
     for (size_t step = 0; type && step < RT_COUNT(views->path) && views[row].path[step]; step++)
-        type = find_member(search->btf, type, views[row].path[step], &fetch.displacement);
+        type = rt_btf_find_member(search->btf, type, views[row].path[step], &fetch.displacement);
     if (!type)
         return false;
     char label[sizeof site->arguments->name];
@@ -124,8 +99,8 @@ static void add_parameter(const struct search *search, uint32_t type_id, const c
                           unsigned position, struct rt_probe_site *site)
 {
     const struct btf *btf = search->btf;
-    const struct btf_type *type = resolve(btf, type_id);
-    const struct btf_type *pointee = btf_is_ptr(type) ? resolve(btf, type->type) : NULL;
+    const struct btf_type *type = rt_btf_resolve(btf, type_id);
+    const struct btf_type *pointee = btf_is_ptr(type) ? rt_btf_resolve(btf, type->type) : NULL;
     struct rt_probe_fetch fetch = {.base = 8 * position, .base_size = 8, .flags = RT_FETCH_IN_KERNEL};
     bool has_view = false;
     for (size_t row = 0; pointee && btf_is_struct(pointee) && row < RT_COUNT(views); row++)
@@ -168,7 +143,7 @@ static int add_site(struct search *search, const char *name, struct rt_probe_sit
 static int add_raw(struct search *search, const struct btf_type *definition, const char *name)
 {
     const struct btf *btf = search->btf;
-    const struct btf_type *prototype = resolve(btf, resolve(btf, definition->type)->type);
+    const struct btf_type *prototype = rt_btf_resolve(btf, rt_btf_resolve(btf, definition->type)->type);
     struct rt_probe_site *site = NULL;
     int result = btf_is_func_proto(prototype) ? add_site(search, name, &site) : 0;
     unsigned count = btf_vlen(prototype);
