@@ -34,6 +34,38 @@ class RecordProbesTest < ProbingTest
     assert_match(/misses the calls to copies .* total\.constprop\.0/, notices.join)
   end
 
+  def beginnings
+    build(File.join(SOURCES, "beginnings.c"), "-fcf-protection=none")
+  end
+
+  def test_functions_that_a_uprobe_would_harm_or_miscount_are_left_out
+    result = record!(*probes("uprobe:beginnings:_begins_*()"), "--", beginnings)
+    assert_equal execute(beginnings).out, result.out
+    assert_equal ["beginnings:_begins_plainly"] * 3, (events(:probe).map { |hit| hit[:name] })
+    assert_match(/leaves out functions of .*beginnings/, notices.join)
+    %w[locked by_swapping with_flags by_repeating with_a_call].each do |name|
+      result = tool("rt-record", "--probe", "list", "--probe", "uprobe:#{beginnings}:_begins_#{name}")
+      assert_match(/_begins_#{name} begins with an instruction that/, result.err)
+    end
+  end
+
+  def test_a_function_and_the_note_that_it_begins_with_both_fire
+    [[], AS_OLD_KERNEL].each do |prefix|
+      options = probes("uprobe:beginnings:noted()", "usdt:shop:first(long count)")
+      result = execute(*prefix, *recorder("-o", "app.rtf", "--force", *options), "--", beginnings)
+      assert_equal 0, result.status, result.err
+      assert_equal 3, hits("beginnings:noted").size
+      assert_equal ["count=4294967295"] * 3, hits("shop:first")
+    end
+  end
+
+  def test_a_note_on_a_nop_that_the_kernel_may_turn_into_a_call_is_refused
+    list = [program("rt-record"), "--probe", "list", "--probe", "usdt:#{beginnings}:shop:wide"]
+    assert_includes execute(*AS_OLD_KERNEL, *list).out, "usdt:shop:wide()"
+    need Gem::Version.new(`uname -r`[/\d+\.\d+/]) >= Gem::Version.new("6.18"), "Linux 6.18"
+    assert_match(/shop:wide is a nop of five bytes/, execute(*list).err)
+  end
+
   def test_tracepoints_of_the_recorded_threads_only
     background("sh", "-c", "while :; do sleep 0.02; done")
     [[], AS_OLD_KERNEL].each do |prefix|

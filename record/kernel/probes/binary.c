@@ -39,10 +39,11 @@ bool rt_probe_binary_is_mapped_twice(const struct rt_probe_binary *binary, uint6
     return false;
 }
 
-bool rt_probe_binary_has_site(const struct rt_probe_binary *binary, uint64_t offset)
+bool rt_probe_binary_has_site(const struct rt_probe_binary *binary, uint64_t offset, bool is_function)
 {
     for (size_t index = binary->first_site; index < binary->sites->count; index++)
-        if (binary->sites->list[index].offset == offset)
+        if (binary->sites->list[index].offset == offset &&
+            binary->sites->list[index].is_function == is_function)
             return true;
     return false;
 }

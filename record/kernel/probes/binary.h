@@ -23,10 +23,10 @@ struct rt_probe_binary {
 /* What the search for one spec in one file came to. */
 struct rt_probe_finding {
     bool has_match;
-    bool has_group;     /* the provider is there, whether or not the probe is */
-    bool is_doubtful;   /* the kernel may miss a semaphore; see rt_probe_binary_is_mapped_twice */
-    size_t unprobeable; /* functions that a glob passed over */
-    char copy[128];     /* one that the compiler made of a function that was meant; or "" */
+    bool has_group;       /* the provider is there, whether or not the probe is */
+    bool is_doubtful;     /* the kernel may miss a semaphore; see rt_probe_binary_is_mapped_twice */
+    bool has_unprobeable; /* a glob passed over some function */
+    char copy[128];       /* one that the compiler made of a function that was meant; or "" */
 };
 
 struct rt_probe_symbol {
@@ -43,7 +43,8 @@ uint64_t rt_probe_binary_offset(const struct rt_probe_binary *binary, uint64_t a
 /* Whether two writable segments share the page at this offset. The kernel takes the first for a semaphore's.
  */
 bool rt_probe_binary_is_mapped_twice(const struct rt_probe_binary *binary, uint64_t offset);
-bool rt_probe_binary_has_site(const struct rt_probe_binary *binary, uint64_t offset);
+/* A function that begins with a USDT probe may have one of each kind. */
+bool rt_probe_binary_has_site(const struct rt_probe_binary *binary, uint64_t offset, bool is_function);
 
 /* Visits what it defines: the exported symbols, and then those of the full table, in it or in its debug file.
  * Stops at a result other than 0, which it returns. */

@@ -133,12 +133,13 @@ static void search_for(struct rt_probe_catalog *catalog, size_t index, struct rt
         keep_first(catalog, &file->refusal, &error);
         return;
     }
-    if (finding.unprobeable) {
+    bool may_match = finding.has_match || (spec->library && !rt_probe_glob_is_plain(spec->library));
+    if (finding.has_unprobeable) {
         rt_error_set(&error,
-                     "--probe %s leaves out functions of %s that are indirect (IFUNC), or begin with a "
-                     "vector instruction",
+                     "--probe %s leaves out functions of %s that are indirect (IFUNC), or begin with an "
+                     "instruction that a uprobe might miss or run wrongly",
                      spec->text, file->path);
-        keep_first(catalog, finding.has_match ? &file->caveat : &file->refusal, &error);
+        keep_first(catalog, may_match ? &file->caveat : &file->refusal, &error);
     }
     if (*finding.copy) {
         rt_error_set(
@@ -146,7 +147,6 @@ static void search_for(struct rt_probe_catalog *catalog, size_t index, struct rt
             "--probe %s misses the calls to copies that the compiler made, such as %s in %s. To probe "
             "those, whose arguments may differ, add a spec with '.*' after the function's name",
             spec->text, finding.copy, file->path);
-        bool may_match = finding.has_match || !rt_probe_glob_is_plain(spec->library);
         keep_first(catalog, may_match ? &file->caveat : &file->refusal, &error);
     }
     file->is_doubtful |= finding.is_doubtful;
@@ -168,12 +168,21 @@ static void check_collector(struct rt_probe_site *sites, size_t count)
         sites[index].plan.gc_edge = RT_GC_EDGE_NONE;
 }
 
+/* The kernel has one uprobe at a place, and refuses it to whoever names another semaphore, or none. */
+static void share_semaphores(struct rt_probe_site *sites, size_t count)
+{
+    for (const struct rt_probe_site *note = sites; note < sites + count; note++)
+        for (size_t index = 0; note->semaphore && index < count; index++)
+            if (sites[index].offset == note->offset)
+                sites[index].semaphore = note->semaphore;
+}
+
 static void search(struct rt_probe_catalog *catalog, struct rt_probe_file *file, const char *alias, int root)
 {
     struct rt_probe_binary binary = {file->path, root, &catalog->sites, catalog->sites.count};
     file->first_site = catalog->sites.count;
     bool is_open = rt_elf_file_open(&binary.elf, fcntl(file->fd, F_DUPFD_CLOEXEC, 0));
-    /* A place gets one site, so the specs that name arguments go first. */
+    /* A place gets one site of a kind, so the specs that name arguments go first. */
     for (int round = 0; is_open && round < 2; round++)
         for (size_t index = 0; index < catalog->spec_count; index++)
             if (catalog->specs[index].has_declaration == !round && means_file(catalog, index, file, alias))
@@ -182,10 +191,12 @@ static void search(struct rt_probe_catalog *catalog, struct rt_probe_file *file,
     file->site_count = catalog->sites.count - file->first_site;
     for (size_t index = file->first_site; index < catalog->sites.count; index++)
         catalog->sites.list[index].file = (uint32_t)catalog->file_count;
-    if (file->site_count)
-        check_collector(catalog->sites.list + file->first_site, file->site_count);
-    else
+    if (!file->site_count) {
         rt_close(&file->fd);
+        return;
+    }
+    check_collector(catalog->sites.list + file->first_site, file->site_count);
+    share_semaphores(catalog->sites.list + file->first_site, file->site_count);
 }
 
 /* Returns its number plus 1, or 0. */

@@ -71,14 +71,14 @@ static void add_arguments(struct search *search, const struct rt_probe_symbol *s
 
 static int pass_over(struct search *search, const struct rt_probe_symbol *symbol)
 {
-    search->finding->unprobeable += !search->takes_internal;
+    search->finding->has_unprobeable = true;
     if (!rt_probe_glob_is_plain(search->spec->name))
         return 0;
     if (GELF_ST_TYPE(symbol->entry.st_info) != STT_GNU_IFUNC)
-        return rt_fail(
-            search->error, -ENOTSUP,
-            "%s begins with a vector instruction, which a uprobe might run wrongly; probe a caller",
-            symbol->name);
+        return rt_fail(search->error, -ENOTSUP,
+                       "%s begins with an instruction that a uprobe might miss or run wrongly, such as a "
+                       "vector or an atomic one; probe a caller",
+                       symbol->name);
     return rt_fail(search->error, -ENOTSUP,
                    "%s is an indirect function (IFUNC): its symbol only chooses an implementation at the "
                    "start. Probe those, which takes the library's debug symbols: 'uprobe:%s:__%s_*'",
@@ -116,7 +116,7 @@ static int consider(void *context, const struct rt_probe_symbol *symbol)
     if (type == STT_GNU_IFUNC || !rt_machine_is_safe_to_probe(code))
         return pass_over(search, symbol);
     search->finding->has_match = true;
-    if (rt_probe_binary_has_site(binary, offset))
+    if (rt_probe_binary_has_site(binary, offset, true))
         return 0;
     if (!search->room--)
         return rt_fail(search->error, -E2BIG, "it matches more than %zu functions of %s; name fewer",

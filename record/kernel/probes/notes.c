@@ -1,6 +1,7 @@
 /* USDT probes, from the notes that <sys/sdt.h> leaves in a file. */
 #include "kernel/probes/binary.h"
 
+#include "bpf_object.h"
 #include "budget.h"
 #include "fail.h"
 #include "machine/probe_points.h"
@@ -147,8 +148,11 @@ static int name_as_declared(const struct rt_probe_spec *spec, struct rt_probe_si
     for (size_t index = 0; index < spec->declared_count; index++) {
         const struct rt_probe_argument *declared = &spec->declared[index];
         struct rt_probe_argument *argument = &site->arguments[index];
-        /* No more bytes are there than the note says. */
-        *argument = rt_probe_argument_of(*declared->name ? declared->name : argument->name, declared->form,
+        /* No more bytes are there than the note says, and a number that is widened keeps its sign. */
+        bool is_widened = declared->size > argument->size && declared->form <= RT_FORM_UNSIGNED &&
+                          argument->form <= RT_FORM_UNSIGNED;
+        *argument = rt_probe_argument_of(*declared->name ? declared->name : argument->name,
+                                         is_widened ? argument->form : declared->form,
                                          RT_MIN(declared->size, argument->size));
         if (declared->form == RT_FORM_STRING)
             make_string(site, index);
@@ -168,9 +172,15 @@ static int add_site(struct rt_probe_binary *binary, const struct rt_probe_spec *
     if (note->semaphore && (!semaphore || semaphore % 2 || semaphore > UINT32_MAX))
         return rt_fail(error, -ENOTSUP, "the semaphore of %s:%s isn't where the kernel can set it",
                        note->provider, note->name);
+    if (rt_machine_nop_may_become_call(code) && rt_linux_is_since(6, 18))
+        return rt_fail(
+            error, -ENOTSUP,
+            "%s:%s is a nop of five bytes, where this kernel's uprobe might overwrite the function's "
+            "variables; build it with a one-byte nop, as <sys/sdt.h> has",
+            note->provider, note->name);
     finding->has_match = true;
     finding->is_doubtful |= semaphore && rt_probe_binary_is_mapped_twice(binary, semaphore);
-    if (rt_probe_binary_has_site(binary, offset))
+    if (rt_probe_binary_has_site(binary, offset, false))
         return 0;
     struct rt_probe_site *site;
     int result = rt_probe_sites_add(binary->sites, note->provider, note->name, &site, error);

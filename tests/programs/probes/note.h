@@ -1,8 +1,10 @@
 /* A USDT probe with its operands written out, so that a test knows the very text of the note. */
 #define SEMAPHORE(name) __attribute__((section(".probes"), used)) volatile unsigned short name
 
-#define PROBE(name, semaphore, operands, ...)                             \
-    __asm__ volatile("1: nop\n"                                           \
+#define PROBE(...) PROBE_AT("nop", __VA_ARGS__)
+
+#define PROBE_AT(nop, name, semaphore, operands, ...)                     \
+    __asm__ volatile("1: " nop "\n"                                       \
                      ".pushsection .note.stapsdt, \"\", \"note\"\n"       \
                      ".balign 4\n"                                        \
                      ".long 8, 3f - 2f, 3\n"                              \
