@@ -58,14 +58,6 @@ static __always_inline void rt_count_miss(void)
         __sync_fetch_and_add(&state->missed, 1);
 }
 
-/* Counts a hit that isn't sent, for lack of room. */
-static __always_inline void rt_count_drop(void)
-{
-    struct rt_hit_state *state = rt_hit_state();
-    if (state)
-        __sync_fetch_and_add(&state->dropped, 1);
-}
-
 static __always_inline int is_listed(const struct rt_hit_state *state, const struct task_struct *task)
 {
     union {

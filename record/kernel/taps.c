@@ -18,6 +18,6 @@ int rt_hits_list(const struct rt_settings *settings, struct rt_error *error)
         if ((*type)->list && (*type)->is_wanted(&settings->kernel))
             result = (*type)->list(settings, error);
     if (!result && (fflush(stdout) || ferror(stdout)))
-        return rt_fail(error, -EIO, "can't print the list: %s", strerror(errno));
+        return rt_fail(error, -EIO, "can't write standard output: %s", strerror(errno));
     return result;
 }
