@@ -112,7 +112,7 @@ static void unmake_bounded_strings(struct rt_probe_site *site)
     }
 }
 
-bool rt_probe_add_parameters(struct rt_debug_info *info, uint64_t address, struct rt_probe_site *site)
+static bool add_parameters(struct rt_debug_info *info, uint64_t address, struct rt_probe_site *site)
 {
     Dwarf_Die function;
     if (!rt_debug_info_entry(info, address, &function) || !follows_convention(&function))
@@ -137,4 +137,23 @@ bool rt_probe_add_parameters(struct rt_debug_info *info, uint64_t address, struc
     }
     unmake_bounded_strings(site);
     return true;
+}
+
+struct request {
+    struct rt_debug_info *info;
+    uint64_t address;
+    struct rt_probe_site *site;
+    bool is_met;
+};
+
+static void meet(void *argument)
+{
+    struct request *request = argument;
+    request->is_met = add_parameters(request->info, request->address, request->site);
+}
+
+bool rt_probe_add_parameters(struct rt_debug_info *info, uint64_t address, struct rt_probe_site *site)
+{
+    struct request request = {info, address, site};
+    return rt_debug_info_try(info, meet, &request) && request.is_met;
 }
