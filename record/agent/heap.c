@@ -4,7 +4,8 @@
 #include "budget.h"
 
 enum {
-    FREES_PER_RECORD = 4096
+    FREES_PER_RECORD = 4096,
+    READS_PER_CALL = 512,
 };
 
 struct places {
@@ -91,10 +92,41 @@ static void on_free(VALUE data, struct ruby_event *event)
         report_frees();
 }
 
+/* A free slot has no flags, and its page may be gone. But if nothing can be read, nothing is known. */
+static void find_empty_slots(void *unused)
+{
+    (void)unused;
+    struct rt_read reads[READS_PER_CALL];
+    uint64_t flags[READS_PER_CALL];
+    if (!rt_memory_word(RT_RUBY->pid, (uintptr_t)&objects.addresses))
+        return;
+    for (uint32_t place = 1; place <= objects.count;) {
+        size_t count = 0;
+        for (; place <= objects.count && count < READS_PER_CALL; place++) {
+            if (objects.addresses[place]) {
+                reads[count] = (struct rt_read){objects.addresses[place], sizeof *flags, &flags[count]};
+                count++;
+            }
+        }
+        rt_memory_read_many(RT_RUBY->pid, reads, count);
+        for (size_t index = 0; index < count; index++)
+            if (!reads[index].is_done || !flags[index])
+                note_free(reads[index].address);
+    }
+}
+
+/* Up to 3.0, rb_gc_force_recycle frees an object without a word. */
+static void note_silent_frees(void)
+{
+    if (strverscmp(RT_RUBY->version, "3.1") < 0 && objects.count)
+        rt_on_own_stack(find_empty_slots, NULL);
+}
+
 void rt_heap_follow_moves(void)
 {
     if (!rt_live.is_ours)
         return;
+    note_silent_frees();
     /* In two rounds, since an object may have moved to where another was. The map never grows by it. */
     for (uint32_t place = 1; place <= objects.count; place++)
         if (objects.addresses[place])
@@ -195,7 +227,7 @@ static void on_new(VALUE data, struct ruby_event *event)
     uint64_t address = event->data;
     uint32_t type = rt_word(address) & RT_LAYOUT->type_mask;
     VALUE klass = rt_word(address + 8);
-    /* Up to 3.0 Ruby frees some objects without a word. */
+    /* The slot's last object may have been freed silently. */
     if (objects.count && rt_live.is_ours)
         note_free(address);
     bool is_visible = klass && type != RT_LAYOUT->type_internal && type != RUBY_T_ICLASS;
@@ -237,6 +269,7 @@ void rt_heap_settle(void)
     size_t before = rb_gc_count();
     if (objects.count)
         rb_gc_start();
+    note_silent_frees();
     /* Finalizers have run, and may have done anything. */
     if (rt_live.channel && follows_objects() && report_frees())
         rt_ring_try(RT_RECORD_SETTLED, !objects.count || rb_gc_count() != before, NULL, 0);

@@ -52,6 +52,24 @@ class TraceRuntimeTest < TracingTest
     assert_empty info["notices"]
   end
 
+  # Up to Ruby 3.0 that function frees at once and tells no hook. Later it does nothing, and then is gone.
+  def test_counts_of_objects_that_an_extension_frees_itself
+    trace_source("retained", <<~RUBY)
+      class Gone; end
+      class Kept; end
+      if RUBY_VERSION < "3.1"
+        require "fiddle"
+        address = Fiddle::Handle::DEFAULT["rb_gc_force_recycle"]
+        recycle = Fiddle::Function.new(address, [Fiddle::TYPE_VOIDP], Fiddle::TYPE_VOID)
+      end
+      $kept = Array.new(1500) { Kept.new }
+      300.times { Gone.new.then { |object| recycle&.call(Fiddle.dlwrap(object)) } }
+    RUBY
+    retained = totals("--classes", profile: "retained")
+    assert_equal 1500, retained["[Kept]"]
+    assert_operator retained["[Gone]"], :<=, 5
+  end
+
   def test_one_object_in_n_stands_for_n
     trace_source("alloc", "class A; end; class B; end; 50_000.times { A.new; B.new }", "--alloc-every", 50)
     allocated = totals("--classes", profile: "alloc")
