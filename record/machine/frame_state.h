@@ -21,7 +21,6 @@ enum rt_register {
 
 enum {
     RT_ALL_REGISTERS = (1 << RT_REGISTER_COUNT) - 1,
-    RT_RED_ZONE = 128, /* bytes below the stack pointer that a function may use */
 };
 
 struct rt_frame_state {

@@ -43,8 +43,6 @@ struct rt_region *rt_space_known_region(const struct rt_space *space, uint64_t a
 struct rt_region *rt_space_region(struct rt_space *space, uint64_t address);
 /* Whether the process still has the suspect regions' images. If not, it refreshes the space. */
 bool rt_space_confirm(struct rt_space *space);
-/* rt_space_region, confirmed. */
-struct rt_region *rt_space_confirmed_region(struct rt_space *space, uint64_t address);
 
 /* Code, from its file if it has one. */
 bool rt_space_read_code(const struct rt_space *space, uint64_t address, void *into, size_t size);

@@ -284,7 +284,7 @@ bool rt_space_confirm(struct rt_space *space)
     return is_right;
 }
 
-struct rt_region *rt_space_confirmed_region(struct rt_space *space, uint64_t address)
+static struct rt_region *confirmed_region(struct rt_space *space, uint64_t address)
 {
     struct rt_region *region = rt_space_region(space, address);
     return !region || !region->is_suspect || rt_space_confirm(space) ? region
@@ -293,13 +293,13 @@ struct rt_region *rt_space_confirmed_region(struct rt_space *space, uint64_t add
 
 const struct rt_image *rt_space_image(struct rt_space *space, uint64_t address)
 {
-    const struct rt_region *region = rt_space_confirmed_region(space, address);
+    const struct rt_region *region = confirmed_region(space, address);
     return region ? region->image : NULL;
 }
 
 uint64_t rt_space_function(struct rt_space *space, uint64_t address)
 {
-    const struct rt_region *region = rt_space_confirmed_region(space, address);
+    const struct rt_region *region = confirmed_region(space, address);
     if (!region || !region->image)
         return 0;
     uint64_t function = rt_rule_at(region->image, space->root, address - region->bias)->function;
