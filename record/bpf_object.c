@@ -10,18 +10,27 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
+static bool shows_log;
+/* libbpf often returns another error for a failed allocation, but errno still tells as it logs the failure.
+ */
+static bool lacked_memory;
+
 static int print_log(enum libbpf_print_level level, const char *format, va_list arguments)
     __attribute__((format(printf, 2, 0)));
 static int print_log(enum libbpf_print_level level, const char *format, va_list arguments)
 {
     (void)level;
-    return vfprintf(stderr, format, arguments);
+    lacked_memory |= errno == ENOMEM;
+    return shows_log ? vfprintf(stderr, format, arguments) : 0;
 }
 
 int rt_bpf_open(const char *name, const void *bytes, size_t size, bool is_verbose, struct bpf_object **object,
                 struct rt_error *error)
 {
-    libbpf_set_print(is_verbose ? print_log : NULL);
+    shows_log = is_verbose;
+    lacked_memory = false;
+    errno = 0;
+    libbpf_set_print(print_log);
     LIBBPF_OPTS(bpf_object_open_opts, options, .object_name = name,
                 .kernel_log_level = is_verbose ? 4 /* statistics */ : 0);
     *object = bpf_object__open_mem(bytes, size, &options);
@@ -34,6 +43,8 @@ int rt_bpf_explain(int code, const char *doing, struct rt_error *error)
         return rt_fail(error, -EPERM, "no permission to %s: that takes root, or CAP_BPF and CAP_PERFMON; %s",
                        doing,
                        geteuid() ? "run rt-record with sudo" : "in a container, add them with --cap-add");
+    if (code == -ENOMEM || lacked_memory)
+        return rt_fail(error, code, "can't %s: out of memory", doing);
     if (access("/sys/kernel/btf/vmlinux", R_OK))
         return rt_fail(error, code,
                        "can't %s: this kernel has no BTF (CONFIG_DEBUG_INFO_BTF), or /sys isn't mounted",
