@@ -160,9 +160,9 @@ class NativeSymbolsTest < NativeStacksTest
   end
 
   def name_with_failing_allocation(number)
-    execute({ "LD_PRELOAD" => program("failing_malloc.so"), "RT_FAIL_COUNT" => path("count"),
+    execute({ "LD_PRELOAD" => program("faults.so"), "FAULT" => "numbered", "FAULT_COUNT" => path("count"),
               "ASAN_OPTIONS" => "verify_asan_link_order=0:detect_leaks=0",
-              "RT_FAIL_FIRST" => number.to_s, "RT_FAIL_LAST" => number.to_s },
+              "FAULT_FIRST" => number.to_s, "FAULT_LAST" => number.to_s },
             program("native_stacks"), "files", "4096", "./a.so")
   end
 
