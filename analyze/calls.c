@@ -138,13 +138,16 @@ void rt_calls_run(struct rt_replay *replay, struct rt_thread_replay *thread, con
     if (!thread->calls.traced || thread->calls.clock >= replay->until)
         return;
     bool is_plain = !replay->needs.timeline && !replay->needs.parts &&
-                    !rt_thread_is(thread, RT_STATE_GVL_WAIT) && !rt_thread_is(thread, RT_STATE_BLOCKED) &&
-                    rt_replay_covers(replay, thread->calls.clock) &&
-                    rt_replay_covers(replay, run[count - 1].time);
-    if (is_plain)
+                    !rt_thread_is(thread, RT_STATE_GVL_WAIT) && !rt_thread_is(thread, RT_STATE_BLOCKED);
+    uint64_t first = thread->calls.clock;
+    uint64_t last = run[count - 1].time;
+    if (is_plain && rt_replay_covers(replay, first) && rt_replay_covers(replay, last))
         rt_transitions_run(replay, thread, run, count);
-    for (size_t index = 0; !is_plain && index < count; index++)
-        step(replay, thread, run[index], !run[index].method);
+    else if (is_plain && RT_MAX(first, last) < replay->since)
+        rt_transitions_pass(replay, thread, run, count);
+    else
+        for (size_t index = 0; index < count; index++)
+            step(replay, thread, run[index], !run[index].method);
 }
 
 /* Fibers with no open calls are forgotten, so that a million finished ones take no memory. */

@@ -150,19 +150,33 @@ static uint64_t find_epoch(int fd, uint64_t offset, uint64_t end, struct rt_head
     return end;
 }
 
+/* The one nearest to `aim` that starts from `floor` on. A short stretch has only a few to choose from. */
+static uint64_t find_nearest_epoch(int fd, uint64_t floor, uint64_t aim, uint64_t end,
+                                   struct rt_header *header)
+{
+    uint64_t later = find_epoch(fd, aim, end, header);
+    uint64_t from = aim - RT_MIN(later - aim, aim - floor);
+    struct rt_header found;
+    uint64_t earlier = find_epoch(fd, from, later, &found);
+    if (earlier != later)
+        *header = found;
+    return earlier;
+}
+
 static size_t share_out(struct rt_crew *crew, size_t most, uint64_t begin, uint64_t end)
 {
     size_t count = 0;
-    for (uint64_t share = (end - begin) / (most + 1), from = begin + share; count < most; count++) {
+    for (uint64_t share = (end - begin) / (most + 1), floor = begin + 1; count < most; count++) {
         struct rt_worker *worker = &crew->workers[count];
-        worker->offset = find_epoch(crew->fd, from, end, &worker->header);
+        uint64_t aim = RT_MAX(begin + (count + 1) * share, floor);
+        worker->offset = find_nearest_epoch(crew->fd, floor, aim, end, &worker->header);
         worker->end = end;
         if (worker->offset == end)
             break;
         /* It reads the next one's first chunk too. */
         if (count)
             worker[-1].end = worker->offset + 1;
-        from = RT_MAX(from + share, worker->offset + 1);
+        floor = worker->offset + 1;
     }
     return count;
 }

@@ -33,8 +33,9 @@ __attribute__((noinline)) static void replace(struct rt_replay *replay, struct r
                                           : rt_calls_caller(replay, stack)};
 }
 
-void rt_transitions_run(struct rt_replay *replay, struct rt_thread_replay *thread,
-                        const struct rt_call *calls, size_t count)
+__attribute__((always_inline)) static inline void follow(struct rt_replay *replay,
+                                                         struct rt_thread_replay *thread,
+                                                         const struct rt_call *calls, size_t count, bool sums)
 {
     if (!replay->transitions && !(replay->transitions = rt_allocate(1, sizeof *replay->transitions))) {
         rt_replay_check(replay, -ENOMEM);
@@ -53,13 +54,27 @@ void rt_transitions_run(struct rt_replay *replay, struct rt_thread_replay *threa
         if (slot->key != key || slot->owner != owner)
             replace(replay, slot, key, owner);
         uint64_t time = RT_MAX(call->time, clock);
-        slot->time += time - clock;
-        slot->count++;
+        if (sums) {
+            slot->time += time - clock;
+            slot->count++;
+        }
         clock = time;
         stack = slot->target;
     }
     thread->calls.stack = stack;
     thread->calls.clock = clock;
+}
+
+void rt_transitions_run(struct rt_replay *replay, struct rt_thread_replay *thread,
+                        const struct rt_call *calls, size_t count)
+{
+    follow(replay, thread, calls, count, true);
+}
+
+void rt_transitions_pass(struct rt_replay *replay, struct rt_thread_replay *thread,
+                         const struct rt_call *calls, size_t count)
+{
+    follow(replay, thread, calls, count, false);
 }
 
 void rt_transitions_flush(struct rt_replay *replay)

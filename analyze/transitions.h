@@ -31,6 +31,9 @@ struct rt_thread_replay;
 /* Takes calls and returns that all lie within the selected time, of a thread that is running. */
 void rt_transitions_run(struct rt_replay *replay, struct rt_thread_replay *thread,
                         const struct rt_call *calls, size_t count);
+/* Takes calls and returns that all lie before the selected time, and so only move the thread's stack. */
+void rt_transitions_pass(struct rt_replay *replay, struct rt_thread_replay *thread,
+                         const struct rt_call *calls, size_t count);
 /* Empties the cache into the profile: before the reader's ids change, and at the end. */
 void rt_transitions_flush(struct rt_replay *replay);
 

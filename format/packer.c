@@ -11,6 +11,10 @@ enum {
     SMALL_BLOCK = 2 * RT_MAX_EXPANSION
 };
 
+enum {
+    WORTH_A_THREAD = 128 << 10 /* bytes of payload */
+};
+
 void rt_packer_free(struct rt_packer *packer)
 {
     ZSTD_freeCCtx(packer->context);
@@ -74,4 +78,44 @@ int rt_packer_pack(struct rt_packer *packer, struct rt_header *header, const str
     header->packed_checksum = rt_checksum(bytes + RT_HEADER_SIZE, header->packed_size);
     rt_header_encode(header, bytes);
     return 0;
+}
+
+void rt_packing_free(struct rt_packing *packing)
+{
+    rt_packing_finish(packing);
+    rt_packer_free(&packing->packer);
+    rt_buffer_free(&packing->payload);
+}
+
+static void *pack_own_payload(void *context)
+{
+    struct rt_packing *packing = context;
+    packing->result = rt_packer_pack(&packing->packer, &packing->header, &packing->payload, packing->level);
+    return NULL;
+}
+
+void rt_packing_start(struct rt_packing *packing, const struct rt_header *header, struct rt_buffer *payload,
+                      int level, bool may_use_thread)
+{
+    packing->is_pending = true;
+    packing->header = *header;
+    packing->level = level;
+    if (!may_use_thread || payload->size < WORTH_A_THREAD) {
+        packing->result = rt_packer_pack(&packing->packer, &packing->header, payload, level);
+        return;
+    }
+    struct rt_buffer spare = packing->payload;
+    packing->payload = *payload;
+    *payload = spare;
+    packing->has_thread = pthread_create(&packing->thread, NULL, pack_own_payload, packing) == 0;
+    if (!packing->has_thread)
+        pack_own_payload(packing);
+}
+
+int rt_packing_finish(struct rt_packing *packing)
+{
+    if (packing->has_thread)
+        pthread_join(packing->thread, NULL);
+    packing->is_pending = packing->has_thread = false;
+    return packing->result;
 }

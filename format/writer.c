@@ -45,6 +45,24 @@ static void put_synopsis(struct rt_writer *writer)
         writer->header.flags |= RT_CHUNK_HAS_SYNOPSIS;
 }
 
+/* Writes the chunk that is being packed, if there is one. */
+static int deliver(struct rt_writer *writer)
+{
+    if (!writer->packing.is_pending ||
+        rt_writing_check(writer, rt_packing_finish(&writer->packing), "compress a chunk"))
+        return writer->failure;
+    const struct rt_buffer *chunk = &writer->packing.packer.chunk;
+    int result = writer->options.write
+                     ? writer->options.write(writer->options.context, chunk->bytes, chunk->size)
+                     : rt_write_all(writer->options.fd, chunk->bytes, chunk->size);
+    if (result)
+        return writer->failure =
+                   rt_fail(&writer->error, result, "can't write the capture: %s", strerror(-result));
+    writer->bytes_written += chunk->size;
+    rt_synopsis_note_size(&writer->synopsis, chunk->size);
+    return 0;
+}
+
 static int write_chunk(struct rt_writer *writer)
 {
     struct rt_buffer *payload = &writer->payload;
@@ -58,23 +76,15 @@ static int write_chunk(struct rt_writer *writer)
         rt_stream_put(&thread->stream, thread->row[0], unit, &writer->scratch, payload);
     }
     rt_stream_put(&writer->recording.stream, 0, unit, &writer->scratch, payload);
+    if (deliver(writer))
+        return writer->failure;
     if (writer->is_finished)
         put_synopsis(writer);
     rt_roster_prune(&writer->roster);
-    if (rt_writing_check(writer,
-                         rt_packer_pack(&writer->packer, &writer->header, payload, choose_level(writer)),
-                         "compress a chunk"))
+    bool may_wait = writer->options.jobs > 1 && !writer->is_finished;
+    rt_packing_start(&writer->packing, &writer->header, payload, choose_level(writer), may_wait);
+    if (!may_wait && deliver(writer))
         return writer->failure;
-
-    const struct rt_buffer *chunk = &writer->packer.chunk;
-    int result = writer->options.write
-                     ? writer->options.write(writer->options.context, chunk->bytes, chunk->size)
-                     : rt_write_all(writer->options.fd, chunk->bytes, chunk->size);
-    if (result)
-        return writer->failure =
-                   rt_fail(&writer->error, result, "can't write the capture: %s", strerror(-result));
-    writer->bytes_written += chunk->size;
-    rt_synopsis_note_size(&writer->synopsis, chunk->size);
     writer->gathered_bytes = writer->gathered_events = writer->gathered_samples = 0;
     writer->parts_due = 0;
     writer->header.sequence++;
@@ -160,7 +170,7 @@ void rt_writer_free(struct rt_writer *writer)
     rt_rows_free(&writer->rows);
     rt_stream_scratch_free(&writer->scratch);
     rt_buffer_free(&writer->payload);
-    rt_packer_free(&writer->packer);
+    rt_packing_free(&writer->packing);
     rt_free(writer);
 }
 
@@ -239,6 +249,9 @@ static bool epoch_is_due(const struct rt_writer *writer, uint64_t through)
 
 static int begin_epoch(struct rt_writer *writer, uint64_t time)
 {
+    /* The synopsis needs the size of the epoch that ends. */
+    if (deliver(writer))
+        return writer->failure;
     if (writer->header.flags & RT_CHUNK_STARTS_PIECE)
         rt_synopsis_builder_free(&writer->synopsis);
     else

@@ -189,24 +189,32 @@ int rt_writer_event(struct rt_writer *writer, const struct rt_event *event)
                                         : rt_writing_check(writer, add_any(writer, event), "store an event");
 }
 
+size_t rt_writing_room_for_calls(const struct rt_writer *writer)
+{
+    size_t unwritten = RT_MIN(rt_writing_unwritten(writer), RT_OVERFULL_BYTES);
+    return RT_MIN((RT_OVERFULL_BYTES - unwritten) / CODE_BYTES, CALLS_AT_ONCE);
+}
+
+void rt_writing_count_calls(struct rt_writer *writer, size_t calls, size_t returns)
+{
+    uint64_t time = writer->recent->stream.lanes[RT_LANE_CODE].last * writer->options.time_unit;
+    cover(writer, time, time);
+    count_events(writer, calls + returns);
+    writer->synopsis.stored[RT_EVENT_CALL] += calls;
+    writer->synopsis.stored[RT_EVENT_RETURN] += returns;
+}
+
 /* Adds what it can of the calls that follow one which rt_writer_event has just taken. Returns how many. */
 static size_t add_more_calls(struct rt_writer *writer, const struct rt_call *calls, size_t count)
 {
-    if (rt_writing_unwritten(writer) > RT_OVERFULL_BYTES)
-        return 0;
-    size_t room = RT_MIN((RT_OVERFULL_BYTES - rt_writing_unwritten(writer)) / CODE_BYTES, CALLS_AT_ONCE);
     struct rt_member *thread = writer->recent;
-    struct rt_stream_lane *lane = &thread->stream.lanes[RT_LANE_CODE];
-    uint32_t unit = writer->options.time_unit;
-    size_t added = rt_stream_add_calls(lane, &thread->calls.current, calls, RT_MIN(count, room), unit,
-                                       writer->dictionary.sizes[RT_TABLE_METHODS]);
-    cover(writer, lane->last * unit, lane->last * unit);
-    count_events(writer, added);
+    size_t added = rt_stream_add_calls(&thread->stream.lanes[RT_LANE_CODE], &thread->calls.current, calls,
+                                       RT_MIN(count, rt_writing_room_for_calls(writer)),
+                                       writer->options.time_unit, writer->dictionary.sizes[RT_TABLE_METHODS]);
     size_t returns = 0;
     for (size_t index = 0; index < added; index++)
         returns += !calls[index].method;
-    writer->synopsis.stored[RT_EVENT_RETURN] += returns;
-    writer->synopsis.stored[RT_EVENT_CALL] += added - returns;
+    rt_writing_count_calls(writer, added - returns, returns);
     return added;
 }
 

@@ -37,7 +37,7 @@ struct rt_writer {
     struct rt_rows rows;
     struct rt_stream_scratch scratch;
     struct rt_buffer payload;
-    struct rt_packer packer;
+    struct rt_packing packing;
 };
 
 static inline size_t rt_writing_unwritten(const struct rt_writer *writer)
@@ -52,6 +52,10 @@ int rt_writing_make_room(struct rt_writer *writer);
 
 /* Adds an event other than a call or a return. */
 int rt_writing_add_event(struct rt_writer *writer, struct rt_member *thread, const struct rt_event *given);
+/* For adding calls and returns in bulk to the recent thread's lane: how many may be added, and that they
+ * were. */
+size_t rt_writing_room_for_calls(const struct rt_writer *writer);
+void rt_writing_count_calls(struct rt_writer *writer, size_t calls, size_t returns);
 void rt_writing_restate_thread(struct rt_writer *writer, struct rt_member *thread);
 
 #endif

@@ -36,7 +36,7 @@ static const struct rt_option common_options[] = {
     {"max-memory", 0, "SIZE", rt_option_size, FIELD(max_memory),
      "use at most this much, such as 2G\n(default: in proportion to the captures' size)"},
     {"jobs", 'j', "N", parse_jobs, FIELD(jobs),
-     "read with up to this many threads (default: one for each processor)"},
+     "work with up to this many threads (default: one for each processor)"},
     {"help", 'h', NULL, rt_option_flag, FIELD(help), "show this help"},
     {"version", 'V', NULL, rt_option_flag, FIELD(version), "show the version"},
     {0},
@@ -170,6 +170,11 @@ static size_t count_operands(const struct rt_frontend *frontend)
     return count;
 }
 
+unsigned rt_frontend_jobs(const struct rt_frontend *frontend)
+{
+    return frontend->jobs ? (unsigned)frontend->jobs : RT_MIN(rt_processor_count(), MOST_JOBS);
+}
+
 struct rt_request rt_frontend_request(const struct rt_frontend *frontend, const struct rt_needs *needs,
                                       uint64_t earlier)
 {
@@ -192,8 +197,7 @@ struct rt_request rt_frontend_request(const struct rt_frontend *frontend, const 
                                *needs,
                                show_reading,
                                &progress,
-                               .jobs = frontend->jobs ? (unsigned)frontend->jobs
-                                                      : RT_MIN(rt_processor_count(), MOST_JOBS)};
+                               .jobs = rt_frontend_jobs(frontend)};
 }
 
 /* Asking for a profile of events that weren't recorded is a mistake, but a run may be too short for a sample.

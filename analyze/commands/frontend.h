@@ -44,6 +44,8 @@ struct rt_request rt_frontend_request(const struct rt_frontend *frontend, const 
                                       uint64_t earlier);
 /* Sets the memory budget to what that many bytes of captures earn. */
 void rt_frontend_set_budget(const struct rt_frontend *frontend, uint64_t bytes);
+/* As many threads as --jobs allows. */
+unsigned rt_frontend_jobs(const struct rt_frontend *frontend);
 /* Says why something failed with this negative errno. */
 void rt_frontend_say_failure(int result, const struct rt_error *error);
 

@@ -5,6 +5,8 @@
 #include <errno.h>
 
 #define CALLS_AT_ONCE 512
+/* Enough to get past what has stopped a splice. */
+#define CALLS_BETWEEN_SPLICES 4
 
 /* How many of the samples fall before `time`, as analyze/states.c shares them. */
 static uint32_t samples_before(uint64_t begin, uint64_t end, uint32_t count, uint64_t time)
@@ -136,7 +138,9 @@ static void copy_calls(struct rt_copy *copy, struct rt_reader *reader, struct rt
 {
     struct rt_call calls[CALLS_AT_ONCE];
     bool is_wanted = thread->is_selected && !thread->has_exited && !copy->is_dropped[RT_EVENT_CALL];
-    for (size_t count; !copy->failure && (count = rt_reader_calls(reader, calls, RT_COUNT(calls)));) {
+    size_t most = RT_COUNT(calls);
+    for (size_t count; !copy->failure && (count = rt_reader_calls(reader, calls, most));) {
+        most = RT_COUNT(calls);
         if (!is_wanted || calls[0].time >= copy->until)
             continue;
         if (thread->is_joined && calls[0].time >= copy->since && calls[count - 1].time < copy->until) {
@@ -144,6 +148,8 @@ static void copy_calls(struct rt_copy *copy, struct rt_reader *reader, struct rt
                 if (calls[index].method)
                     calls[index].method = rt_translate_method(copy->translator, calls[index].method);
             rt_copy_check(copy, rt_writer_calls(copy->writer, thread->key, calls, count));
+            if (rt_splice_calls(&copy->translator->splice, reader, copy->writer, thread->key, copy->until))
+                most = CALLS_BETWEEN_SPLICES;
             continue;
         }
         for (const struct rt_call *call = calls; call < calls + count; call++) {

@@ -47,7 +47,7 @@ static int measure(struct fitting *fitting, struct rt_error *error)
 {
     describe(fitting);
     struct rt_rewrite trial = {fitting->rewrite->survey, fitting->rewrite->plan, -1,
-                               fitting->rewrite->progress};
+                               fitting->rewrite->progress, fitting->rewrite->jobs};
     int result = fitting->notice->failed ? rt_fail_memory(error) : rt_rewrite(&trial, error);
     fitting->size = trial.bytes;
     return result;

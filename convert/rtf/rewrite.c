@@ -393,7 +393,8 @@ static int prepare(struct rt_copy *copy, struct rt_error *error)
                                         .time_unit = copy->time_unit,
                                         .level = copy->rewrite->plan.level,
                                         .epoch_duration = EPOCH_DURATION,
-                                        .epoch_events = EPOCH_EVENTS};
+                                        .epoch_events = EPOCH_EVENTS,
+                                        .jobs = copy->rewrite->jobs};
     int result = rt_copy_start(copy, &options, error);
     copy->translator->writer = copy->writer;
     return result;

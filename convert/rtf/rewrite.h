@@ -31,6 +31,7 @@ struct rt_rewrite {
     struct rt_plan plan;
     int fd;                           /* -1 to measure only */
     void (*progress)(uint64_t bytes); /* written; may be NULL */
+    unsigned jobs;
 
     /* What came of it. */
     uint64_t bytes;

@@ -143,7 +143,8 @@ int rt_rtf_convert(const struct rt_frontend *frontend, const struct rt_rtf_setti
 {
     struct rt_survey survey = {.selection = frontend->selection, .progress = show_reading};
     struct rt_plan plan = {choose_level(settings, &frontend->selection), settings->redact};
-    struct rt_rewrite rewrite = {&survey, plan, destination->fd, show_compressing};
+    struct rt_rewrite rewrite = {&survey, plan, destination->fd, show_compressing,
+                                 rt_frontend_jobs(frontend)};
     struct rt_buffer notice = {0};
     struct rt_error error;
     size_t count = 0;

@@ -10,6 +10,7 @@
 void rt_translator_free(struct rt_translator *translator)
 {
     rt_free(translator->methods.ids);
+    rt_splice_free(&translator->splice);
     rt_free(translator->stacks.ids);
     rt_free(translator->pending);
     rt_buffer_free(&translator->name);
@@ -30,6 +31,7 @@ static void clear_table(struct rt_id_table *table)
 void rt_translator_forget(struct rt_translator *translator)
 {
     clear_table(&translator->methods);
+    rt_splice_forget(&translator->splice);
     clear_table(&translator->stacks);
     for (size_t topic = 0; topic < RT_TOPIC_COUNT; topic++)
         clear_table(&translator->strings[topic]);
@@ -102,7 +104,9 @@ uint32_t rt_translate_method(struct rt_translator *translator, uint32_t id)
     struct rt_method method = rt_reader_method(translator->reader, id);
     if (translator->redacts)
         method = redact_method(translator, &method);
-    return enter(translator, &translator->methods, id, rt_writer_method(translator->writer, &method));
+    uint32_t written = rt_writer_method(translator->writer, &method);
+    translator->failed |= rt_splice_learn(&translator->splice, id, written) != 0;
+    return enter(translator, &translator->methods, id, written);
 }
 
 static uint32_t translate_stack(struct rt_translator *translator, uint32_t id)

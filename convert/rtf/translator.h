@@ -6,6 +6,7 @@
 #include "interner.h"
 #include "map.h"
 #include "privacy.h"
+#include "splice.h"
 
 #include <rtrace/reader.h>
 #include <rtrace/writer.h>
@@ -23,6 +24,7 @@ struct rt_translator {
     bool failed;
 
     struct rt_id_table methods;
+    struct rt_splice splice; /* knows the same methods */
     struct rt_id_table stacks;
     struct rt_id_table strings[RT_TOPIC_COUNT];
     uint32_t *pending;

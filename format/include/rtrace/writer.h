@@ -30,6 +30,8 @@ struct rt_writer_options {
     uint64_t epoch_duration; /* 30 s */
     uint64_t epoch_events;   /* 4 million */
     uint64_t synopsis_from;  /* a piece of so many bytes ends with a synopsis: 4 MiB */
+    /* With 2 or more, another thread compresses each chunk, which is then written with the next flush: 1 */
+    uint64_t jobs;
 };
 
 /* Copies what it needs from both structs. Free the writer with rt_writer_free. */
