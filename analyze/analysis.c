@@ -8,6 +8,7 @@
 #include "passing.h"
 #include "seam.h"
 #include "seeking.h"
+#include "traced.h"
 
 #include <fcntl.h>
 #include <string.h>
@@ -34,6 +35,8 @@ static int explain(const struct rt_reading *reading, int failure, struct rt_erro
     case -EOVERFLOW:
         return rt_fail(error, failure,
                        "its times or counts add up to more than 2^63, which no real capture's do");
+    case -ERANGE:
+        return rt_fail(error, failure, RT_TOO_DEEP_MESSAGE);
     case -E2BIG:
         return rt_fail(error, failure,
                        "the %s is far too large for a capture of this size; choose a part with --since and "

@@ -84,6 +84,12 @@ static uint32_t lost_stack(struct rt_replay *replay)
     return rt_resolver_push(&replay->resolver, 0, replay->lost);
 }
 
+static void start_from_lost(struct rt_replay *replay, struct rt_call_replay *calls)
+{
+    calls->stack = lost_stack(replay);
+    calls->depth = 0;
+}
+
 static bool is_lost(const struct rt_replay *replay, uint32_t stack)
 {
     const struct rt_node *node = &replay->analysis->stacks.nodes[stack];
@@ -121,6 +127,16 @@ uint32_t rt_calls_caller(const struct rt_replay *replay, uint32_t stack)
     return is_lost(replay, stack) ? stack : replay->analysis->stacks.nodes[stack].parent;
 }
 
+void rt_calls_nest(struct rt_replay *replay, struct rt_call_replay *calls, size_t entered, size_t left)
+{
+    if (!calls->traced)
+        return;
+    size_t depth = calls->depth + entered;
+    calls->depth = (uint32_t)(depth - RT_MIN(depth, left));
+    if (calls->depth > RT_MAX_DEPTH)
+        rt_replay_check(replay, -ERANGE);
+}
+
 static void step(struct rt_replay *replay, struct rt_thread_replay *thread, struct rt_call call,
                  bool is_return)
 {
@@ -151,12 +167,13 @@ void rt_calls_run(struct rt_replay *replay, struct rt_thread_replay *thread, con
 }
 
 /* Fibers with no open calls are forgotten, so that a million finished ones take no memory. */
-static void suspend(struct rt_replay *replay, struct rt_call_replay *calls, uint64_t fiber, uint32_t stack)
+static void suspend(struct rt_replay *replay, struct rt_call_replay *calls, uint64_t fiber, uint32_t stack,
+                    uint32_t depth)
 {
     struct rt_map *positions = &calls->suspended_positions;
     uint32_t position = rt_map_get(positions, fiber);
     if (position && stack) {
-        calls->suspended[position - 1] = (struct rt_suspended_fiber){fiber, stack, calls->losses};
+        calls->suspended[position - 1] = (struct rt_suspended_fiber){fiber, stack, depth, calls->losses};
     } else if (position) {
         calls->suspended[position - 1] = calls->suspended[positions->count - 1];
         rt_replay_check(replay, rt_map_put(positions, calls->suspended[position - 1].id, position));
@@ -164,7 +181,7 @@ static void suspend(struct rt_replay *replay, struct rt_call_replay *calls, uint
     } else if (stack && RT_RESERVE(calls->suspended, calls->suspended_capacity, positions->count + 1)) {
         rt_replay_check(replay, -ENOMEM);
     } else if (stack) {
-        calls->suspended[positions->count] = (struct rt_suspended_fiber){fiber, stack, calls->losses};
+        calls->suspended[positions->count] = (struct rt_suspended_fiber){fiber, stack, depth, calls->losses};
         rt_replay_check(replay, rt_map_put(positions, fiber, (uint32_t)positions->count + 1));
     }
 }
@@ -175,21 +192,23 @@ static void switch_fiber(struct rt_replay *replay, struct rt_thread_replay *thre
     struct rt_call_replay *calls = &thread->calls;
     advance(replay, thread, time);
     spend(replay, thread, 0, time);
-    suspend(replay, calls, calls->fiber, calls->stack);
+    suspend(replay, calls, calls->fiber, calls->stack, calls->depth);
     calls->fiber = fiber;
     calls->track = 0;
     uint32_t position = rt_map_get(&calls->suspended_positions, fiber);
     calls->stack = position ? calls->suspended[position - 1].stack : 0;
+    calls->depth = position ? calls->suspended[position - 1].depth : 0;
     if (position ? calls->suspended[position - 1].losses != calls->losses : calls->unknown)
-        calls->stack = lost_stack(replay);
+        start_from_lost(replay, calls);
 }
 
 static void restate(struct rt_replay *replay, struct rt_thread_replay *thread, const struct rt_event *event)
 {
     struct rt_call_replay *calls = &thread->calls;
     uint32_t stack = rt_resolver_call_stack(&replay->resolver, event->call_stack.stack);
+    uint32_t depth = rt_reader_stack(replay->resolver.reader, event->call_stack.stack).depth;
     if (event->call_stack.fiber != calls->fiber) {
-        suspend(replay, calls, event->call_stack.fiber, stack);
+        suspend(replay, calls, event->call_stack.fiber, stack, depth);
         return;
     }
     /* Where nothing changes the clock stays, because a pause that spans this moment may yet be reported. */
@@ -197,6 +216,7 @@ static void restate(struct rt_replay *replay, struct rt_thread_replay *thread, c
         settle(replay, thread, event->time);
         calls->stack = stack;
     }
+    calls->depth = depth;
     calls->unknown = false;
 }
 
@@ -204,7 +224,7 @@ static void lose_track(struct rt_replay *replay, struct rt_call_replay *calls)
 {
     calls->unknown = true;
     calls->losses++;
-    calls->stack = lost_stack(replay);
+    start_from_lost(replay, calls);
 }
 
 static void add_pause(struct rt_replay *replay, struct rt_thread_replay *thread, const struct rt_event *event)
@@ -246,9 +266,11 @@ void rt_calls_event(struct rt_replay *replay, struct rt_thread_replay *thread, c
     switch (event->kind) {
     case RT_EVENT_CALL:
         step(replay, thread, (struct rt_call){event->time, event->call.method}, false);
+        rt_calls_nest(replay, calls, 1, 0);
         break;
     case RT_EVENT_RETURN:
         step(replay, thread, (struct rt_call){event->time}, true);
+        rt_calls_nest(replay, calls, 0, 1);
         break;
     case RT_EVENT_CALL_STACK:
         restate(replay, thread, event);

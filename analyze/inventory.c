@@ -166,7 +166,7 @@ static bool is_harmless(struct rt_text text)
 
 /* A string that nothing refers to is still in the file: a name that was replaced at once, or the text of an
  * event that this version doesn't know. */
-int rt_inventory_finish(struct rt_inventory *inventory)
+int rt_inventory_end_epoch(struct rt_inventory *inventory)
 {
     for (uint32_t id = 1; !inventory->failed && id <= inventory->strings.count; id++) {
         struct rt_text text = {0};
@@ -183,7 +183,7 @@ int rt_inventory_note(struct rt_inventory *inventory, const struct rt_reader *re
 {
     if (event->kind == RT_EVENT_CHUNK) {
         if (event->chunk->starts_epoch || event->chunk->starts_run)
-            rt_inventory_finish(inventory);
+            rt_inventory_end_epoch(inventory);
         inventory->is_synopsis_due = true;
         examine_tables(inventory, reader);
         return inventory->failed ? -ENOMEM : 0;
@@ -222,7 +222,32 @@ int rt_inventory_note_synopsis(struct rt_inventory *inventory, struct rt_reader 
 {
     if (!inventory->is_synopsis_due || !(rt_reader_decoder(reader)->header.flags & RT_CHUNK_HAS_SYNOPSIS))
         return 0;
-    int result = rt_inventory_finish(inventory);
+    int result = rt_inventory_end_epoch(inventory);
     result = result ? result : rt_synopsis_show_text(reader, visit_synopsis, inventory);
-    return result ? result : rt_inventory_finish(inventory);
+    return result ? result : rt_inventory_end_epoch(inventory);
+}
+
+static bool is_under_a_topic(const struct rt_inventory *inventory, const char *bytes, size_t size)
+{
+    for (size_t topic = 0; topic < RT_TOPIC_COUNT; topic++)
+        if (topic != RT_TOPIC_OTHER && rt_interner_find(&inventory->found[topic], bytes, size))
+            return true;
+    return false;
+}
+
+/* What one epoch leaves unused, such as the old name of a thread, another may have used. */
+int rt_inventory_finish(struct rt_inventory *inventory)
+{
+    int result = rt_inventory_end_epoch(inventory);
+    struct rt_interner unused = inventory->found[RT_TOPIC_OTHER];
+    inventory->found[RT_TOPIC_OTHER] = (struct rt_interner){0};
+    for (uint32_t id = 1; !result && id <= unused.count; id++) {
+        size_t size;
+        const char *bytes = rt_interner_get(&unused, id, &size);
+        if (!is_under_a_topic(inventory, bytes, size) &&
+            !rt_interner_add(&inventory->found[RT_TOPIC_OTHER], bytes, size))
+            result = -ENOMEM;
+    }
+    rt_interner_free(&unused);
+    return result;
 }

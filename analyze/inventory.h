@@ -33,6 +33,7 @@ int rt_inventory_note(struct rt_inventory *inventory, const struct rt_reader *re
                       const struct rt_event *event);
 /* Follows that for an end record. A synopsis repeats the text of chunks that may be damaged or gone. */
 int rt_inventory_note_synopsis(struct rt_inventory *inventory, struct rt_reader *reader);
+int rt_inventory_end_epoch(struct rt_inventory *inventory);
 int rt_inventory_finish(struct rt_inventory *inventory);
 
 /* The next events bring tables that hold all of the current ones' text, under other ids. */

@@ -29,8 +29,7 @@ void rt_passing_free(struct rt_passing *passing)
 
 uint64_t rt_passing_next_stop(const struct rt_passing *passing)
 {
-    return passing->synopsis ? passing->synopsis->epochs[passing->after].offset
-                             : rt_synopses_next(&passing->synopses);
+    return passing->synopsis ? passing->end : rt_synopses_next(&passing->synopses);
 }
 
 /* Takes an event whose ids are the synopsis's. */
@@ -100,6 +99,7 @@ static int pass_rest(const struct rt_passing *passing, struct rt_reading *readin
     const struct rt_synopsis_epoch *end = &synopsis->epochs[synopsis->epoch_count];
     struct rt_summary *summary = &reading->analysis->summary;
     int result = pass_over(reading, synopsis, passing->after, synopsis->epoch_count);
+    summary->unread_bytes += synopsis->epochs[passing->after].offset - passing->end;
     /* Again, since the epochs that were read have restated names that changed later. */
     result = result ? result : take_members(reading, synopsis);
     for (size_t kind = 0; kind < RT_COUNT(summary->events); kind++)
@@ -108,7 +108,7 @@ static int pass_rest(const struct rt_passing *passing, struct rt_reading *readin
     summary->epochs = passing->epochs + synopsis->epoch_count;
     reading->replay.run->end = RT_MAX(reading->replay.run->end, synopsis->last.last_time);
     reading->sequence = synopsis->last.sequence;
-    return result ? result : rt_inventory_finish(&summary->inventory);
+    return result ? result : rt_inventory_end_epoch(&summary->inventory);
 }
 
 int rt_passing_arrive(struct rt_passing *passing, struct rt_reading *reading, uint64_t offset)
@@ -177,7 +177,7 @@ static bool choose(struct rt_passing *passing, struct rt_reading *reading, struc
 {
     const struct rt_synopsis *synopsis = passing->synopsis;
     struct rt_replay *replay = &reading->replay;
-    *range = (struct rt_epoch_range){0};
+    *range = (struct rt_epoch_range){.end = synopsis->epochs[0].offset};
     if (replay->needs.summary_only)
         return true;
     if (is_unusual(synopsis))
@@ -187,7 +187,7 @@ static bool choose(struct rt_passing *passing, struct rt_reading *reading, struc
         return false;
     *range = rt_synopsis_select(synopsis, has_lost_fibers(replay) ? 0 : replay->since, replay->until);
     return range->after - range->first < synopsis->epoch_count &&
-           rt_synopsis_check(synopsis, passing->synopses.fd, *range, first);
+           rt_synopsis_check(synopsis, passing->synopses.fd, range, replay->until, first);
 }
 
 int rt_passing_enter(struct rt_passing *passing, struct rt_reading *reading)
@@ -202,6 +202,7 @@ int rt_passing_enter(struct rt_passing *passing, struct rt_reading *reading)
     passing->epochs = summary->epochs - 1;
     passing->damage_count = summary->damage_count;
     passing->after = synopsis->epoch_count;
+    passing->end = synopsis->epochs[synopsis->epoch_count].offset;
     if (verifies(reading))
         return 0;
 
@@ -215,6 +216,7 @@ int rt_passing_enter(struct rt_passing *passing, struct rt_reading *reading)
         return result;
     }
     passing->after = range.after;
+    passing->end = range.end;
     result = take_members(reading, synopsis);
     result = result ? result : take_uses(reading, synopsis);
     result = result ? result : pass_over(reading, synopsis, 0, range.first);

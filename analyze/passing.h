@@ -12,6 +12,7 @@ struct rt_passing {
     struct rt_synopses synopses;
     struct rt_synopsis *synopsis; /* of the piece being read, or NULL */
     size_t after;                 /* its first epoch that isn't to be read */
+    uint64_t end;                 /* the offset up to which it is to be read */
 
     /* The summary's, before that piece. */
     uint64_t events[RT_EVENT_UNKNOWN + 1];

@@ -217,6 +217,7 @@ static int take_calls(struct rt_reading *reading)
             returns += !run[index].method;
         events[RT_EVENT_RETURN] += returns;
         events[RT_EVENT_CALL] += count - returns;
+        rt_calls_nest(replay, &replay->recent_thread->calls, count - returns, returns);
         if (reading->request->sink)
             rt_sink_calls(replay, replay->recent_thread, run, count);
         else

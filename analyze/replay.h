@@ -14,6 +14,7 @@
 struct rt_suspended_fiber {
     uint64_t id;
     uint32_t stack;
+    uint32_t depth;
     uint32_t losses; /* its thread's, at that time */
 };
 
@@ -23,6 +24,7 @@ struct rt_call_replay {
     uint64_t clock;
     uint64_t fiber;
     uint32_t stack;
+    uint32_t depth; /* of the open calls; a little less where returns had no calls */
     uint32_t track;
     uint32_t losses;
     struct rt_suspended_fiber *suspended; /* those that have open calls */
@@ -199,6 +201,8 @@ void rt_calls_event(struct rt_replay *replay, struct rt_thread_replay *thread, c
 /* Takes calls and returns that follow a call or a return of the same thread. */
 void rt_calls_run(struct rt_replay *replay, struct rt_thread_replay *thread, const struct rt_call *run,
                   size_t count);
+/* Keeps up with the depth, for so many calls and returns. The failure past RT_MAX_DEPTH is -ERANGE. */
+void rt_calls_nest(struct rt_replay *replay, struct rt_call_replay *calls, size_t entered, size_t left);
 /* Nothing has happened in the thread until `time`. */
 void rt_calls_rest(struct rt_replay *replay, struct rt_thread_replay *thread, uint64_t time);
 /* The stack after a return. */

@@ -15,6 +15,8 @@
 #define RT_IMPORT_SKIPPED "import_skipped"
 #define RT_UNTIMED_MESSAGE \
     "this imported profile doesn't say when anything happened, so no time can be chosen from it"
+#define RT_TOO_DEEP_MESSAGE \
+    "a thread's open calls are more than 131,072 frames deep, which is past the format's limits"
 /* How a notice begins that rt-convert added. */
 #define RT_CONVERTER_NOTICE "rt-convert "
 

@@ -215,8 +215,7 @@ static int write_output(const struct rt_converter *converter, struct rt_conversi
         result = conversion->note.failed ? -ENOMEM : rt_output_flush(conversion->output);
     if (!result)
         result = rt_output_file_commit(destination);
-    int status =
-        rt_frontend_finish(conversion->output, destination->is_stdout ? "standard output" : name, result);
+    int status = rt_frontend_finish(conversion->output, destination->is_stdout ? NULL : name, result);
     if (!result && conversion->note.size)
         rt_say("note: %s%s", rt_buffer_string(&conversion->note),
                conversion->full_would_fail ? "" : "; --full keeps everything");

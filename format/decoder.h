@@ -34,7 +34,7 @@ void rt_decoder_free(struct rt_decoder *decoder);
 /* No more events come of the open chunk. */
 void rt_decoder_drop_chunk(struct rt_decoder *decoder);
 
-/* Both return -EBADMSG, -E2BIG or -ENOMEM on failure, after which the rest of the chunk is dropped. */
+/* Both fail as rt_tables_add_rows does, after which the rest of the chunk is dropped. */
 int rt_decoder_open(struct rt_decoder *decoder, const struct rt_header *header, const uint8_t *packed,
                     bool starts_epoch, bool follows_gap);
 /* Reads ahead to the end of the open chunk's tables. A failure waits for rt_decoder_next. */

@@ -180,7 +180,8 @@ static int report_missing(struct rt_reader *reader, struct rt_event *event)
                   seconds(header->first_time));
 }
 
-static int report_bad_chunk(struct rt_reader *reader, struct rt_event *event, enum rt_damage_kind kind)
+static int report_bad_chunk(struct rt_reader *reader, struct rt_event *event, enum rt_damage_kind kind,
+                            const char *detail)
 {
     const struct rt_scanned *scanned = &reader->scanned;
     if (!scanned->has_header) {
@@ -196,16 +197,17 @@ static int report_bad_chunk(struct rt_reader *reader, struct rt_event *event, en
                         : kind == RT_DAMAGE_CHECKSUM ? "fails its checksum"
                                                      : "is malformed";
     return report(reader, event, kind, scanned->size,
-                  "the chunk at byte %" PRIu64 " %s, so %s from %.3f s to %.3f s are missing",
-                  scanned->offset, fault, kind == RT_DAMAGE_MALFORMED ? "some events" : "the events",
+                  "the chunk at byte %" PRIu64 " %s%s, so %s from %.3f s to %.3f s are missing",
+                  scanned->offset, fault, detail, kind == RT_DAMAGE_MALFORMED ? "some events" : "the events",
                   seconds(scanned->header.first_time), seconds(scanned->header.last_time));
 }
 
 /* A failure of the decoder is damage if the chunk is to blame, and the end of reading otherwise. */
 static int decoder_failed(struct rt_reader *reader, struct rt_event *event, int code)
 {
-    if (code == -EBADMSG)
-        return report_bad_chunk(reader, event, RT_DAMAGE_MALFORMED);
+    if (code == -EBADMSG || code == -ELOOP)
+        return report_bad_chunk(reader, event, RT_DAMAGE_MALFORMED,
+                                code == -ELOOP ? " (a stack is its own caller)" : "");
     if (code == -E2BIG)
         return rt_fail(
             &reader->error, code,
@@ -260,7 +262,7 @@ static int report_content(struct rt_reader *reader, struct rt_event *event)
         reader->has_previous = reader->piece_is_open = true;
     }
     return reader->scanned.packed ? open_chunk(reader, event)
-                                  : report_bad_chunk(reader, event, reader->scanned.damage);
+                                  : report_bad_chunk(reader, event, reader->scanned.damage, "");
 }
 
 static int scan(struct rt_reader *reader)

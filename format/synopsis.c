@@ -182,6 +182,7 @@ static bool decode(struct rt_synopsis *synopsis, const struct rt_scanned *chunk)
         return false;
     struct rt_decoder *decoder = rt_reader_decoder(synopsis->tables);
     synopsis->last = chunk->header;
+    synopsis->offset = chunk->offset;
     if (rt_decoder_open(decoder, &chunk->header, chunk->packed, true, false) ||
         !find_block(decoder->blocks, RT_BLOCK_SYNOPSIS, &blocks) || rt_span_size(&blocks) > RT_MAX_SYNOPSIS)
         return false;
@@ -238,7 +239,7 @@ static bool has_its_start(const struct rt_synopsis *synopsis, int fd)
            first.sequence == synopsis->epochs[0].sequence && first.flags & RT_CHUNK_STARTS_PIECE;
 }
 
-static struct rt_synopsis *load(int fd, uint64_t offset)
+struct rt_synopsis *rt_synopsis_load(int fd, uint64_t offset)
 {
     struct rt_synopsis *synopsis = rt_allocate(1, sizeof *synopsis);
     struct rt_scanner scanner = {.fd = fd};
@@ -262,7 +263,7 @@ void rt_synopses_find(struct rt_synopses *synopses, int fd, uint64_t size)
         uint64_t offset =
             rt_header_find_last(fd, end - RT_MIN(end, LONGEST_SEARCH), end, RT_CHUNK_HAS_SYNOPSIS, &header);
         /* The first that is of no use ends the search, or false headers could each cost a payload's work. */
-        struct rt_synopsis *synopsis = offset < end ? load(fd, offset) : NULL;
+        struct rt_synopsis *synopsis = offset < end ? rt_synopsis_load(fd, offset) : NULL;
         if (!synopsis || synopsis->epochs[synopsis->epoch_count].offset > end ||
             RT_RESERVE(synopses->places, synopses->capacity, synopses->count + 1)) {
             rt_synopsis_free(synopsis);
@@ -294,7 +295,7 @@ struct rt_synopsis *rt_synopses_take(struct rt_synopses *synopses, uint64_t offs
         struct rt_synopsis *loaded = synopses->first;
         synopses->first = NULL;
         if (place.piece == offset)
-            return loaded ? loaded : load(synopses->fd, place.chunk);
+            return loaded ? loaded : rt_synopsis_load(synopses->fd, place.chunk);
         rt_synopsis_free(loaded);
     }
     return NULL;
@@ -311,11 +312,13 @@ struct rt_epoch_range rt_synopsis_select(const struct rt_synopsis *synopsis, uin
     for (size_t index = 0; index < synopsis->remark_count; index++)
         if (synopsis->remarks[index].was_on_thread && synopsis->stored[RT_EVENT_FIBER])
             range.first = RT_MIN(range.first, synopsis->remarks[index].epoch);
+    range.end = synopsis->epochs[range.after].offset;
     return range;
 }
 
+/* `*end` is where the last of its chunks that begins by `until` ends, or else the first. */
 static bool check_epoch(const struct rt_synopsis *synopsis, const struct rt_synopsis_epoch *epoch,
-                        struct rt_scanner *scanner, struct rt_header *first)
+                        struct rt_scanner *scanner, uint64_t until, struct rt_header *first, uint64_t *end)
 {
     for (uint32_t sequence = epoch->sequence; sequence != epoch[1].sequence; sequence++) {
         struct rt_scanned chunk;
@@ -326,19 +329,36 @@ static bool check_epoch(const struct rt_synopsis *synopsis, const struct rt_syno
             return false;
         if (first && sequence == epoch->sequence)
             *first = chunk.header;
+        if (sequence == epoch->sequence || chunk.header.first_time <= until)
+            *end = scanner->offset;
     }
     return scanner->offset == epoch[1].offset;
 }
 
-bool rt_synopsis_check(const struct rt_synopsis *synopsis, int fd, struct rt_epoch_range range,
-                       struct rt_header *first)
+/* It tells of remarks and rows only by epoch, and no header covers the moment of an event that came late. */
+static bool may_leave_early(const struct rt_synopsis *synopsis, size_t epoch)
+{
+    for (enum rt_event_kind kind = 0; kind < RT_EVENT_UNKNOWN; kind++)
+        if (rt_event_may_be_late(kind) && synopsis->stored[kind])
+            return false;
+    for (size_t index = 0; index < synopsis->remark_count; index++)
+        if (synopsis->remarks[index].epoch == epoch)
+            return false;
+    return synopsis->epochs[epoch].first_thread == synopsis->epochs[epoch + 1].first_thread;
+}
+
+bool rt_synopsis_check(const struct rt_synopsis *synopsis, int fd, struct rt_epoch_range *range,
+                       uint64_t until, struct rt_header *first)
 {
     struct rt_scanner scanner = {.fd = fd};
-    rt_scanner_seek(&scanner, synopsis->epochs[range.first].offset);
-    size_t index = range.first;
-    while (index < range.after &&
-           check_epoch(synopsis, &synopsis->epochs[index], &scanner, index == range.first ? first : NULL))
+    rt_scanner_seek(&scanner, synopsis->epochs[range->first].offset);
+    size_t index = range->first;
+    uint64_t end = range->end;
+    while (index < range->after && check_epoch(synopsis, &synopsis->epochs[index], &scanner, until,
+                                               index == range->first ? first : NULL, &end))
         index++;
     rt_scanner_free(&scanner);
-    return index == range.after;
+    if (index == range->after && index > range->first && may_leave_early(synopsis, index - 1))
+        range->end = end;
+    return index == range->after;
 }

@@ -26,6 +26,7 @@ struct rt_synopsis_remark {
 struct rt_synopsis {
     struct rt_reader *tables; /* every string and method of the piece; the ids below are its */
     struct rt_header last;    /* of the piece's last chunk */
+    uint64_t offset;          /* likewise */
     const struct rt_run *run;
     uint64_t time_units;                    /* their bits together */
     uint64_t stored[RT_EVENT_UNKNOWN + 1];  /* events, by kind */
@@ -65,6 +66,8 @@ struct rt_synopsis *rt_synopses_take(struct rt_synopses *synopses, uint64_t offs
 /* The offset of the next piece that has one, or UINT64_MAX. */
 uint64_t rt_synopses_next(const struct rt_synopses *synopses);
 
+/* The synopsis in the chunk at this offset, or NULL. */
+struct rt_synopsis *rt_synopsis_load(int fd, uint64_t offset);
 void rt_synopsis_free(struct rt_synopsis *synopsis);
 
 /* Takes an event with the ids of `tables`, or NULL once those are complete. Not 0 ends the visit. */
@@ -78,13 +81,15 @@ int rt_synopsis_show_text(struct rt_reader *reader, rt_synopsis_visitor *visit, 
 struct rt_epoch_range {
     size_t first;
     size_t after;
+    uint64_t end; /* the offset up to which they have to be read */
 };
 
 /* The epochs that bear on the time from `since` to `until`. If none does, both are the place of that time. */
 struct rt_epoch_range rt_synopsis_select(const struct rt_synopsis *synopsis, uint64_t since, uint64_t until);
 /* Whether those epochs' chunks are where it says, and pass their checksums. If so, and there are any, gives
- * the first one's header. */
-bool rt_synopsis_check(const struct rt_synopsis *synopsis, int fd, struct rt_epoch_range range,
-                       struct rt_header *first);
+ * the first one's header. It draws the range's `end` back over last chunks that don't bear on the time up to
+ * `until`. */
+bool rt_synopsis_check(const struct rt_synopsis *synopsis, int fd, struct rt_epoch_range *range,
+                       uint64_t until, struct rt_header *first);
 
 #endif

@@ -106,7 +106,9 @@ static int add_frame(struct rt_tables *tables, uint32_t id, const uint64_t *row)
 
 static int add_stack(struct rt_tables *tables, uint32_t id, const uint64_t *row)
 {
-    if (!row[0] || row[0] > id || !row[1] || row[1] > tables->sizes[RT_TABLE_FRAMES])
+    if (!row[0])
+        return -ELOOP;
+    if (row[0] > id || !row[1] || row[1] > tables->sizes[RT_TABLE_FRAMES])
         return -EBADMSG;
     uint32_t parent = id - (uint32_t)row[0];
     tables->stacks[id] =

@@ -26,7 +26,7 @@ struct rt_tables {
 void rt_tables_free(struct rt_tables *tables);
 void rt_tables_clear(struct rt_tables *tables);
 
-/* These return 0, -EBADMSG, -E2BIG or -ENOMEM. */
+/* These return 0, -EBADMSG, -E2BIG, -ENOMEM, or -ELOOP for a stack that is its own parent. */
 int rt_tables_add_lost(struct rt_tables *tables, enum rt_table table, uint64_t count);
 int rt_tables_add_rows(struct rt_tables *tables, enum rt_table table, uint64_t count,
                        struct rt_span *columns);

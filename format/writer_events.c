@@ -185,8 +185,13 @@ static int add_any(struct rt_writer *writer, const struct rt_event *event)
 
 int rt_writer_event(struct rt_writer *writer, const struct rt_event *event)
 {
-    return rt_writing_make_room(writer) ? writer->failure
-                                        : rt_writing_check(writer, add_any(writer, event), "store an event");
+    if (rt_writing_make_room(writer))
+        return writer->failure;
+    int result = add_any(writer, event);
+    return rt_writing_check(writer, result,
+                            result == -E2BIG && event->kind == RT_EVENT_CALL
+                                ? "store a call more than 131,072 frames deep"
+                                : "store an event");
 }
 
 size_t rt_writing_room_for_calls(const struct rt_writer *writer)

@@ -168,7 +168,7 @@ int rt_run_diff(struct rt_frontend *frontend, const struct rt_diff_settings *set
         struct rt_report report = {comparison->matching.merged, &output, limit};
         int result = json ? write_json(&report, comparison)
                           : rt_write_diff_report(&report, comparison, settings->markdown);
-        if (rt_frontend_finish(&output, "standard output", result) == RT_STATUS_DONE)
+        if (rt_frontend_finish(&output, NULL, result) == RT_STATUS_DONE)
             status = statuses[comparison->verdict];
     }
     rt_compared_free(&compared);

@@ -217,7 +217,7 @@ static int conclude(struct follower *follower, int result)
         result = analyze_window(follower);
     if (!result && follower->analysis && !follower->output.failure && (had_screen || (is_over && can_read)))
         draw(follower);
-    int status = rt_frontend_finish(&follower->output, "standard output", follower->output.failure);
+    int status = rt_frontend_finish(&follower->output, NULL, follower->output.failure);
     const char *trouble = rt_following_trouble(&follower->following);
     enum rt_profile_kind wanted = follower->frontend->selection.profile;
     if (result)

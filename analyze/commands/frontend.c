@@ -75,7 +75,7 @@ bool rt_frontend_start(struct rt_frontend *frontend, int argc, char **argv, int 
         printf("%s %s\n", frontend->program, RT_VERSION);
     }
     if (fflush(stdout) || ferror(stdout))
-        *status = rt_frontend_finish(&(struct rt_output){.fd = -1}, "standard output", rt_errno());
+        *status = rt_frontend_finish(&(struct rt_output){.fd = -1}, NULL, rt_errno());
     return !frontend->help && !frontend->version;
 }
 
@@ -514,20 +514,22 @@ struct rt_output rt_frontend_output(int fd)
     return (struct rt_output){.fd = fd, .progress = is_file ? show_writing : NULL};
 }
 
-int rt_frontend_finish(struct rt_output *output, const char *name, int result)
+int rt_frontend_finish(struct rt_output *output, const char *path, int result)
 {
     if (!result)
         result = rt_output_flush(output);
     rt_buffer_free(&output->buffer);
     rt_status_clear();
-    /* A reader that has had enough, such as head, is no error. */
-    if (!result || result == -EPIPE)
+    /* A reader that has had enough, such as head, is no error. But whoever names a file expects all of it. */
+    if (!result || (result == -EPIPE && !path))
         return RT_STATUS_DONE;
     if (result == -ENOMEM)
         say_out_of_memory();
     else
-        rt_say("can't write %s: %s%s", name, strerror(-result),
-               result == -ENOSPC || result == -EDQUOT || result == -EFBIG ? "; make room, or write elsewhere"
-                                                                          : "");
+        rt_say("can't write %s: %s%s", path ? path : "standard output", strerror(-result),
+               result == -EPIPE ? "; its reader left before the end"
+               : result == -ENOSPC || result == -EDQUOT || result == -EFBIG
+                   ? "; make room, or write elsewhere"
+                   : "");
     return RT_STATUS_ERROR;
 }

@@ -65,7 +65,8 @@ void rt_compared_free(struct rt_compared *compared);
 
 /* An output that shows progress. Finish it with rt_frontend_finish. */
 struct rt_output rt_frontend_output(int fd);
-/* Flushes and frees the output, whose writer returned `result`. Says what failed; returns an exit status. */
-int rt_frontend_finish(struct rt_output *output, const char *name, int result);
+/* Flushes and frees the output, whose writer returned `result`. Says what failed; returns an exit status.
+ * `path` is NULL for standard output. */
+int rt_frontend_finish(struct rt_output *output, const char *path, int result);
 
 #endif

@@ -101,7 +101,7 @@ static int run(const struct rt_command *command, struct rt_frontend *frontend,
     struct rt_output output = rt_frontend_output(STDOUT_FILENO);
     struct rt_report report = {analysis, &output, needs.limit, settings->full};
     int result = settings->json ? command->write_json(&report) : command->write_text(&report);
-    int status = rt_frontend_finish(&output, "standard output", result);
+    int status = rt_frontend_finish(&output, NULL, result);
     if (status == RT_STATUS_DONE && command->fails_on_damage && analysis->summary.damage_count)
         status = RT_STATUS_FAULT_FOUND;
     rt_analysis_free(analysis);

@@ -157,6 +157,8 @@ static int observe(const struct rt_observation *seen, void *observer)
     int result = take(streamer, seen);
     if (!result && streamer->has_changed)
         return -ESTALE;
+    if (streamer->line.is_too_deep)
+        return -ERANGE;
     return result ? result : streamer->line.names.failed ? -ENOMEM : rt_output_drain(streamer->output);
 }
 

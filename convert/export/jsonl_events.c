@@ -124,7 +124,8 @@ static struct rt_followed_call innermost(const struct rt_followed_fiber *fiber)
 /* `node` is a stack of just the method. */
 static bool enter(struct rt_line *line, struct rt_followed_fiber *fiber, uint32_t node, uint64_t time)
 {
-    if (!node || RT_RESERVE(fiber->calls, fiber->capacity, fiber->depth + 1))
+    line->is_too_deep |= fiber->depth == RT_MAX_DEPTH;
+    if (!node || line->is_too_deep || RT_RESERVE(fiber->calls, fiber->capacity, fiber->depth + 1))
         return fail(line);
     const struct rt_node *own = &line->stacks.nodes[node];
     struct rt_followed_call call = {time, own->location, own->marks | innermost(fiber).marks};

@@ -13,6 +13,7 @@ struct rt_line {
     struct rt_stacks stacks; /* of this epoch only */
     struct rt_resolver resolver;
     uint32_t gc, gvl_wait, unknown, lost; /* the locations "[gc]" and so on */
+    bool is_too_deep;                     /* a call was past RT_MAX_DEPTH */
 
     struct rt_interner quoted; /* labels, as JSON */
     uint32_t *quoted_ids;      /* by location */

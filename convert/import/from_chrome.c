@@ -39,7 +39,7 @@ struct event {
     int64_t length; /* of a sample, its weight */
     uint32_t thread;
     uint32_t name; /* of a sample, its node's key */
-    uint32_t file;
+    uint32_t file; /* of a sample without a thread so far, its tid */
     uint32_t order;
     char phase;
     bool is_stack; /* by the category that rtrace gives its own */
@@ -155,7 +155,10 @@ static void close_event(struct rt_import *import, struct state *state)
         } else if (event->phase == 'X' && event->is_stack) {
             restore_exact_times(state);
         }
-        event->thread = find_thread(import, state->ids);
+        if (event->phase == 'P' && !state->ids[0])
+            event->file = state->ids[1];
+        else
+            event->thread = find_thread(import, state->ids);
         event->order = (uint32_t)state->event_count;
         RT_IMPORT_APPEND(import, state, event, *event);
     }
@@ -223,6 +226,24 @@ static void take(struct rt_import *import, void *context, const struct rt_json_v
         state->has_phases |= value->id == EVENTS;
         take_node(import, state, value);
     }
+}
+
+/* The format gives an entry of `samples` no pid: it belongs to the thread that has its tid. */
+static void place_samples(struct rt_import *import, struct state *state)
+{
+    struct rt_map by_tid = {0};
+    for (uint32_t id = import->thread_keys.count; id && !import->failure; id--) {
+        uint32_t ids[2];
+        memcpy(ids, rt_interner_get(&import->thread_keys, id, NULL), sizeof ids);
+        if (ids[1])
+            rt_import_check(import, rt_map_put(&by_tid, ids[1], id));
+    }
+    for (size_t index = 0; index < state->event_count && !import->failure; index++) {
+        struct event *event = &state->events[index];
+        if (!event->thread && !(event->thread = rt_map_get(&by_tid, event->file)))
+            event->thread = find_thread(import, (uint32_t[]){0, event->file});
+    }
+    rt_map_free(&by_tid);
 }
 
 static int compare_events(const void *first, const void *second)
@@ -371,6 +392,7 @@ static void finish(struct rt_import *import, void *context, size_t open)
         rt_import_fail(import,
                        open ? "the file ends before its first event does, so it was cut short"
                             : "it is a list in JSON, but not of Chrome's trace events, which have a 'ph'");
+    place_samples(import, state);
     if (state->event_count)
         qsort(state->events, state->event_count, sizeof *state->events, compare_events);
     state->origin = INT64_MAX;

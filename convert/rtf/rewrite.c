@@ -265,19 +265,25 @@ static void pass_over(struct walk *walk, const struct rt_synopsis *synopsis, siz
 
 static int copy_piece(struct walk *walk, const struct rt_extent *piece, struct rt_error *error)
 {
-    const struct rt_synopsis *synopsis = piece->synopsis;
-    int result = 0;
+    struct rt_survey *survey = walk->copy.rewrite->survey;
     if (walk->has_chunk && piece->last_sequence <= walk->chunk.sequence)
         return 0;
+    int result = rt_survey_load_synopsis(survey, piece, error);
+    if (result)
+        return result;
+    const struct rt_synopsis *synopsis = survey->synopsis;
     pass_over(walk, synopsis, 0, piece->selected.first);
     for (size_t index = piece->selected.first;
          !result && !walk->copy.failure && index < piece->selected.after; index++) {
         const struct rt_synopsis_epoch *epoch = &synopsis->epochs[index];
         struct rt_extent extent = *piece;
         extent.offset = epoch->offset;
-        extent.size = epoch[1].offset - epoch->offset;
+        extent.size = RT_MIN(epoch[1].offset, piece->selected.end) - epoch->offset;
         extent.last_sequence = epoch[1].sequence - 1;
         result = copy_extent(walk, &extent, error);
+        /* The chunks that were left unread are not missing. */
+        if (piece->selected.end < epoch[1].offset)
+            walk->chunk.sequence = RT_MAX(walk->chunk.sequence, extent.last_sequence);
     }
     if (!result)
         pass_over(walk, synopsis, piece->selected.after, synopsis->epoch_count);
@@ -406,7 +412,7 @@ static int explain(const struct rt_copy *copy, struct rt_error *error)
     if (result)
         return result;
     if (copy->failure == -E2BIG)
-        return rt_fail(error, -E2BIG, "a thread's calls are nested deeper than the format allows");
+        return rt_fail(error, -E2BIG, RT_TOO_DEEP_MESSAGE);
     if (copy->failure == -EDOM)
         return rt_fail(error, -EINVAL, RT_UNTIMED_MESSAGE);
     return copy->failure || copy->translator->failed ? rt_fail_memory(error) : 0;
@@ -420,7 +426,7 @@ static int copy_run(struct walk *walk, struct rt_error *error)
     walk->flushed_at = copy->floor;
     walk->unknown_before = copy->rewrite->unknown_events;
     for (size_t index = 0; !result && !copy->failure && index < copy->run->extent_count; index++)
-        result = (extents[index].synopsis ? copy_piece : copy_extent)(walk, &extents[index], error);
+        result = (extents[index].has_synopsis ? copy_piece : copy_extent)(walk, &extents[index], error);
     if (!result && !copy->failure && !copy->translator->failed)
         finish(walk);
     if (!result)

@@ -118,7 +118,7 @@ static int conclude(const struct rt_rewrite *rewrite, struct rt_output_file *des
         rt_say("wrote %s (%s, from %s). rt-analyze info shows what it holds.", name,
                rt_format_size(rewrite->bytes).text, rt_format_size(rewrite->survey->bytes).text);
     struct rt_output nothing = {.fd = -1};
-    return result ? rt_frontend_finish(&nothing, destination->is_stdout ? "standard output" : name, result)
+    return result ? rt_frontend_finish(&nothing, destination->is_stdout ? NULL : name, result)
                   : RT_STATUS_DONE;
 }
 

@@ -38,8 +38,7 @@ void rt_survey_free(struct rt_survey *survey)
         free_members(&survey->runs[index].processes);
         free_members(&survey->runs[index].threads);
     }
-    for (size_t index = 0; index < survey->extent_count; index++)
-        rt_synopsis_free(survey->extents[index].synopsis);
+    rt_synopsis_free(survey->synopsis);
     rt_free(survey->runs);
     rt_free(survey->extents);
     rt_interner_free(&survey->run_ids);
@@ -92,7 +91,7 @@ static int note_chunk(struct rt_survey *survey, struct cursor *cursor, const str
     struct rt_surveyed_run *run = cursor->run = &survey->runs[number - 1];
     survey->run_count = RT_MAX(survey->run_count, number);
     if (chunk->starts_run || chunk->starts_epoch || !cursor->extent ||
-        survey->extents[survey->extent_count - 1].synopsis) {
+        survey->extents[survey->extent_count - 1].has_synopsis) {
         uint64_t piece = chunk->starts_run || !cursor->extent
                              ? chunk->first_time
                              : survey->extents[survey->extent_count - 1].piece;
@@ -256,7 +255,11 @@ static int pass_piece(struct rt_survey *survey, struct cursor *cursor, const str
     }
     struct rt_surveyed_run *run = cursor->run;
     struct rt_extent *extent = cursor->extent;
-    extent->synopsis = synopsis;
+    rt_synopsis_free(survey->synopsis);
+    survey->synopsis = synopsis;
+    survey->synopsis_input = cursor->input;
+    extent->has_synopsis = true;
+    extent->synopsis_offset = synopsis->offset;
     extent->last_sequence = synopsis->last.sequence;
     extent->chunks = extent->last_sequence - extent->first_sequence + 1;
     extent->size = synopsis->epochs[synopsis->epoch_count].offset - extent->offset;
@@ -290,6 +293,26 @@ void rt_survey_close(int *fd, struct rt_reader **reader)
     rt_reader_free(*reader);
     *reader = NULL;
     rt_close(fd);
+}
+
+int rt_survey_load_synopsis(struct rt_survey *survey, const struct rt_extent *extent, struct rt_error *error)
+{
+    if (survey->synopsis && survey->synopsis_input == extent->input &&
+        survey->synopsis->offset == extent->synopsis_offset)
+        return 0;
+    const struct rt_input *input = &survey->inputs[extent->input];
+    struct rt_reader *reader;
+    int fd;
+    int result = rt_survey_open(input, 0, &fd, &reader, error);
+    rt_synopsis_free(survey->synopsis);
+    survey->synopsis = result ? NULL : rt_synopsis_load(fd, extent->synopsis_offset);
+    survey->synopsis_input = extent->input;
+    rt_survey_close(&fd, &reader);
+    if (result || (survey->synopsis && survey->synopsis->epoch_count >= extent->selected.after))
+        return result;
+    return rt_budget_exceeded() || rt_budget_starved()
+               ? rt_fail_memory(error)
+               : rt_fail(error, -ESTALE, "%s can't be read as it was a moment ago; try again", input->name);
 }
 
 static int read_events(struct rt_survey *survey, struct cursor *cursor, struct rt_error *error)
@@ -347,18 +370,21 @@ static int find_lists(struct cursor *cursor, uint64_t size, struct rt_error *err
  */
 static int select_epochs(struct rt_survey *survey, struct rt_extent *extent, struct rt_error *error)
 {
-    const struct rt_synopsis *synopsis = extent->synopsis;
+    int result = rt_survey_load_synopsis(survey, extent, error);
+    if (result)
+        return result;
+    const struct rt_synopsis *synopsis = survey->synopsis;
     const struct rt_selection *selection = &survey->selection;
     struct cursor cursor = {extent->input, .run = &survey->runs[extent->run], .extent = extent};
     uint64_t start = cursor.run->run.start;
+    uint64_t until = selection->until ? rt_add_capped(start, selection->until) : UINT64_MAX;
     extent->selected =
-        rt_synopsis_select(synopsis, selection->since ? rt_add_capped(start, selection->since) : 0,
-                           selection->until ? rt_add_capped(start, selection->until) : UINT64_MAX);
+        rt_synopsis_select(synopsis, selection->since ? rt_add_capped(start, selection->since) : 0, until);
     uint64_t offset = synopsis->epochs[extent->selected.first].offset;
-    uint64_t size = synopsis->epochs[extent->selected.after].offset - offset;
+    uint64_t size = extent->selected.end - offset;
     int fd;
-    int result = rt_survey_open(&survey->inputs[extent->input], offset, &fd, &cursor.reader, error);
-    if (!result && !rt_synopsis_check(synopsis, fd, extent->selected, NULL))
+    result = rt_survey_open(&survey->inputs[extent->input], offset, &fd, &cursor.reader, error);
+    if (!result && !rt_synopsis_check(synopsis, fd, &extent->selected, until, NULL))
         result = -EAGAIN;
     if (!result && size && (synopsis->stored[RT_EVENT_RETAINED] || synopsis->stored[RT_EVENT_LEAKED]))
         result = find_lists(&cursor, size, error);
@@ -383,7 +409,7 @@ static int read_inputs(struct rt_survey *survey, size_t count, bool uses_synopse
     if (!result)
         sort_extents(survey);
     for (size_t index = 0; !result && index < survey->extent_count; index++)
-        if (survey->extents[index].synopsis)
+        if (survey->extents[index].has_synopsis)
             result = select_epochs(survey, &survey->extents[index], error);
     return result;
 }

@@ -18,7 +18,8 @@ struct rt_extent {
     uint32_t chunks;
     uint64_t size;
     bool restates; /* its first chunk survives */
-    struct rt_synopsis *synopsis;
+    bool has_synopsis;
+    uint64_t synopsis_offset;
     struct rt_epoch_range selected; /* those of its epochs that the cut needs, which are intact */
 };
 
@@ -83,6 +84,8 @@ struct rt_survey {
     size_t run_count, run_capacity;
     struct rt_extent *extents;
     size_t extent_count, extent_capacity;
+    struct rt_synopsis *synopsis; /* the one that was used last, which is in this input */
+    uint32_t synopsis_input;
     struct rt_interner run_ids;
     struct rt_interner texts; /* each its encoding, a NUL and its bytes */
     struct rt_buffer scratch;
@@ -99,6 +102,9 @@ void rt_survey_free(struct rt_survey *survey);
 int rt_survey_open(const struct rt_input *input, uint64_t offset, int *fd, struct rt_reader **reader,
                    struct rt_error *error);
 void rt_survey_close(int *fd, struct rt_reader **reader);
+
+/* Makes the survey's `synopsis` that of this extent. Only one is held, because there may be thousands. */
+int rt_survey_load_synopsis(struct rt_survey *survey, const struct rt_extent *extent, struct rt_error *error);
 
 struct rt_text rt_survey_text(const struct rt_survey *survey, uint32_t id);
 /* The id of a copy of the text; 0 when out of memory. */

@@ -169,6 +169,14 @@ class ImportFormatsTest < ImportTest
     assert_refuses(/'x', which isn't in stackFrames/, trace.merge("stackFrames" => {}))
   end
 
+  def test_a_chrome_sample_has_no_pid_and_belongs_to_the_thread_with_its_tid
+    name = { "ph" => "M", "pid" => 7, "tid" => 8, "name" => "thread_name", "args" => { "name" => "io" } }
+    trace = { "samples" => [8, 8, 9].map { |tid| { "ts" => 1, "tid" => tid, "sf" => 1 } },
+              "stackFrames" => { "1" => { "name" => "main" } }, "traceEvents" => [name] }
+    assert_imports({ "main" => 2 }, trace, "--pid", "7", "--thread", "io")
+    assert_imports({ "main" => 1 }, trace, "--thread", "9")
+  end
+
   def test_perf_in_the_wild
     assert_imports times(MS), PERF, "--profile", "cpu"
     assert_imports STACKS, "# ========\n# cmdline : perf 1.5: x\n#\n#{PERF}"

@@ -32,6 +32,17 @@ class LimitsTest < OfflineTest
     each_bomb(Bombs::CAPTURES) { |bomb| commands(bomb).each { |command| assert_refused(bomb, command) } }
   end
 
+  def test_open_calls
+    followers = Bombs::FOLLOWERS.select { |command| THOROUGH || (command & %w[top jsonl rtf rt-view]).any? }
+    each_bomb(Bombs::CALLS) { |bomb| followers.each { |command| assert_refused(bomb, command) } }
+  end
+
+  def test_open_calls_at_the_limit_are_read
+    File.binwrite(path("deep"), Bombs.sealed(Bombs.one_frame, Bombs.one_thread, Bombs.calls(131_072)))
+    assert_match(/"total": 131072,/, tool!(*%w[rt-analyze top --json --profile call-count deep]).out)
+    %w[jsonl rtf].each { |format| tool!("rt-convert", "deep", "--to", format, "-o", "out.#{format}") }
+  end
+
   def test_a_chunk_that_breaks_a_rule_is_damage
     each_bomb(Bombs::MALFORMED) do |bomb|
       result = tool("rt-analyze", "verify", "bomb")

@@ -94,6 +94,20 @@ class OutputFaultsTest < OfflineTest
     end
   end
 
+  # Each output is more than the pipe holds, so it is still being written when the reader leaves.
+  def test_a_named_pipe_that_is_closed_is_an_error
+    large_capture
+    File.mkfifo(path("pipe"))
+    EVERY_FORMAT.each do |format|
+      reader = File.open(path("pipe"), File::RDWR)
+      reader.fcntl(SET_PIPE_SIZE, 4096)
+      leaver = Thread.new { reader.sysread(1).then { reader.close } }
+      assert_equal [2, "rt-convert: can't write pipe: Broken pipe; its reader left before the end\n"],
+                   run_into(File::NULL, "rt-convert", "app.rtf", "--to", format, "-o", "pipe"), format
+      leaver.join
+    end
+  end
+
   # A pipe of one page that doesn't block takes part of each write, or refuses it for now.
   def test_slow_output_loses_nothing
     large_capture(300)

@@ -10,6 +10,7 @@ module Bombs
   extend ProtobufWire
 
   MIB = 1 << 20
+  FIBER = 3 # the kind of event
   # `message` is what refuses it. A heavy one takes a good part of a second to make or to refuse.
   Bomb = Struct.new(:name, :message, :is_heavy, :maker) do
     def bytes
@@ -40,6 +41,11 @@ module Bombs
 
     def events(count, values)
       sized(10, numbers(1, 1, 1, count, 0) + columns(values))
+    end
+
+    # Of the first method.
+    def calls(count)
+      events(count, 0 => "@" * count, 1 => ones(count))
     end
 
     def chunk(frame, size, sequence: 0)
@@ -124,9 +130,26 @@ module Bombs
     end
   ].freeze
 
+  # These only count a thread's calls. The other commands keep those that are open.
+  COUNTERS = (ANALYSES - %w[top tree]).freeze
+  FOLLOWERS = COMMANDS.reject { |_, name| COUNTERS.include?(name) }.freeze
+  CALLS = [
+    bomb("one open call too many", DEEP) { sealed(one_frame, one_thread, calls(131_073)) },
+    bomb("calls that never return, in turns of two fibers", DEEP) do
+      turns = "#{'@' * 999}#{FIBER.chr}" * 300
+      columns = { 0 => turns, 1 => ones(turns.size), FIBER * 16 => "\1\0" * 150 }
+      sealed(one_frame, one_thread, events(turns.size, columns))
+    end,
+    bomb("30 million calls that never return", DEEP, heavy: true) do
+      sealed(one_frame, one_thread, calls(30_000_000))
+    end
+  ].freeze
+
   # The reader drops such a chunk as damage, and reads on.
   MALFORMED = [
-    bomb("a cyclic stack", /malformed/) { sealed(one_frame, rows(5, 1, 0 => "\0", 1 => "\1")) },
+    bomb("a cyclic stack", /malformed \(a stack is its own caller\)/) do
+      sealed(one_frame, rows(5, 1, 0 => "\0", 1 => "\1"))
+    end,
     bomb("2^60 events", /malformed/) { sealed(one_frame, one_thread, events(2**60, 0 => "@", 1 => "\1")) },
     bomb("64 million lost entries", /malformed/) do
       sealed(one_thread) + sealed(sizes: [2**24] * 4, sequence: 2)

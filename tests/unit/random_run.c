@@ -21,6 +21,7 @@ struct author {
     bool samples;
     bool traces;
     bool loses;
+    bool has_syscalls;
     uint32_t process;
     struct actor actors[THREADS];
 };
@@ -77,7 +78,7 @@ static void act(struct author *author, const struct actor *actor, uint64_t time,
         emit(author, EVENT(key, time, GC, .gc = {time - since, .reason = string, .stack = stack}));
     else if (choice < 7)
         emit(author, EVENT(key, time, ALLOC, .alloc = {1 + number, string, stack}));
-    else if (choice < 10)
+    else if (choice < 10 && author->has_syscalls)
         emit(author,
              EVENT(key, time, SYSCALL, .syscall = {number ? 0 : time / 8, .name = string, .stack = stack}));
     else if (choice < 11)
@@ -156,8 +157,11 @@ static void play_chunk(struct author *author, struct actor *actor, uint64_t begi
 
 void append_random_run(struct rt_buffer *file, struct random_run run)
 {
-    struct author author = {
-        .seed = run.seed, .samples = run.seed % 4 != 3, .traces = run.seed % 2, .loses = run.seed % 3 == 0};
+    struct author author = {.seed = run.seed,
+                            .samples = run.seed % 4 != 3,
+                            .traces = run.seed % 2,
+                            .loses = run.seed % 3 == 0,
+                            .has_syscalls = run.seed % 7 < 3};
     struct rt_writer_options options = {sizeof options,
                                         .write = append_to_buffer,
                                         .context = file,

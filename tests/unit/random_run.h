@@ -10,7 +10,8 @@ enum {
 };
 
 struct random_run {
-    uint64_t seed; /* also chooses whether there are samples, calls, losses and several pieces */
+    uint64_t
+        seed; /* also chooses whether there are samples, calls, losses, system calls and several pieces */
     unsigned chunks;
     unsigned most_events; /* of a thread in a chunk */
     bool has_synopses;    /* changes nothing else */

@@ -125,13 +125,13 @@ static void describe_warnings(const struct rt_analysis *analysis, struct rt_buff
                          run->pieces, run->edits, text(analysis, run->end_reason));
 }
 
-/* A string that only some epochs leave unused is "other" text to a full reading alone. */
+/* A public text that only some epochs leave unused is "other" text to a full reading alone. */
 static void describe_private_text(const struct rt_inventory *inventory, struct rt_buffer *out)
 {
     for (size_t topic = 0; topic < RT_TOPIC_COUNT; topic++) {
         for (uint32_t id = 1; id <= inventory->found[topic].count; id++) {
             const char *found = rt_interner_get(&inventory->found[topic], id, NULL);
-            if (topic != RT_TOPIC_OTHER || strncmp(found, "orphan", 6) == 0)
+            if (topic != RT_TOPIC_OTHER || strncmp(found, "Text", 4) != 0)
                 rt_buffer_printf(out, "private %zu %s\n", topic, found);
         }
     }
@@ -401,7 +401,7 @@ static FILE *cut(FILE *file, struct rt_selection selection, bool has_synopses)
     if (rt_survey_read(&survey, &input, 1, &error) ||
         rt_rewrite(&(struct rt_rewrite){&survey, {1}, fileno(out)}, &error))
         fail_msg("%s", error.message);
-    assert_int_equal(survey.extents[0].synopsis != NULL, has_synopses);
+    assert_int_equal(survey.extents[0].has_synopsis, has_synopses);
     rt_survey_free(&survey);
     return out;
 }

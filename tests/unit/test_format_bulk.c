@@ -1,13 +1,17 @@
 /* Calls and returns in bulk, which must be written and read exactly as they are one at a time. */
 #include "format_support.h"
+#include "io.h"
+#include "splice.h"
 
 #include <stdio.h>
+#include <unistd.h>
 
 enum {
     MOST_CALLS = 3000, /* in one burst */
 };
 
-/* Two writers that are told the same, the first an event at a time and the second in bulk. */
+/* Two writers that are told the same, the first an event at a time and the second in bulk, and with another
+ * thread to compress. */
 static struct rt_writer *writers[2];
 static struct rt_buffer files[2];
 static uint64_t seed;
@@ -36,7 +40,9 @@ static void start(uint32_t unit, uint32_t methods)
                                             .context = &files[index],
                                             .id = {1},
                                             .time_unit = unit,
-                                            .epoch_events = 2000};
+                                            .epoch_events = 2000,
+                                            .synopsis_from = 1,
+                                            .jobs = 1 + index};
         assert_int_equal(rt_writer_new(&options, &(struct rt_run){0}, &writers[index], NULL), 0);
         struct rt_thread thread = {.process = rt_writer_process(writers[index], &(struct rt_process){0})};
         rt_writer_thread(writers[index], &thread);
@@ -160,6 +166,58 @@ static void bulk_and_single_agree(void **state)
     }
 }
 
+/* Copies the calls before `until` and what bears on them, with the methods' ids reversed. Only the second
+ * writer gets them spliced, and it returns how many. */
+static size_t copy_calls(const struct rt_buffer *file, size_t side, uint32_t methods, uint64_t until)
+{
+    FILE *stored = tmpfile();
+    struct rt_reader *reader;
+    struct rt_splice splice = {0};
+    size_t spliced = 0;
+    assert_int_equal(rt_write_all(fileno(stored), file->bytes, file->size), 0);
+    lseek(fileno(stored), 0, SEEK_SET);
+    assert_int_equal(rt_reader_new(fileno(stored), &reader, NULL), 0);
+    for (struct rt_event event; rt_reader_next(reader, &event, NULL) > 0;) {
+        if (event.kind == RT_EVENT_CALL) {
+            uint32_t original = event.call.method;
+            event.call.method = methods + 1 - RT_MIN(original, methods);
+            assert_int_equal(rt_splice_learn(&splice, original, event.call.method), 0);
+        } else if (event.kind != RT_EVENT_RETURN && event.kind != RT_EVENT_FIBER &&
+                   event.kind != RT_EVENT_MARK) {
+            continue;
+        }
+        if (event.time >= until)
+            continue;
+        assert_int_equal(rt_writer_event(writers[side], &event), 0);
+        spliced += side ? rt_splice_calls(&splice, reader, writers[side], event.thread, until) : 0;
+    }
+    /* The next epoch shows which calls the writer takes to be open. */
+    assert_int_equal(rt_writer_end_epoch(writers[side], 0), 0);
+    rt_splice_free(&splice);
+    rt_reader_free(reader);
+    fclose(stored);
+    return spliced;
+}
+
+static void spliced_and_single_agree(void **state)
+{
+    (void)state;
+    for (uint64_t round = 0; round < 12; round++) {
+        uint32_t unit = round % 2 ? 10 : 16;
+        uint32_t methods = round < 2 ? 17000 : 200;
+        bool has_same_unit = round != 2;
+        seed = round;
+        struct rt_buffer file = tell(unit, methods, 20, MOST_CALLS);
+        uint64_t until = round % 3 ? UINT64_MAX : (2000000 + pick(2000000)) * unit;
+        start(has_same_unit ? unit : 1, methods);
+        copy_calls(&file, 0, methods, until);
+        assert_int_equal(copy_calls(&file, 1, methods, until) > 100, has_same_unit);
+        rt_buffer_free(&file);
+        file = finish();
+        rt_buffer_free(&file);
+    }
+}
+
 static void bulk_reading_stops_at_the_same_fault(void **state)
 {
     (void)state;
@@ -233,6 +291,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(bulk_and_single_agree),
+        cmocka_unit_test(spliced_and_single_agree),
         cmocka_unit_test(bulk_reading_stops_at_the_same_fault),
         cmocka_unit_test(bulk_writing_refuses_the_same),
         cmocka_unit_test(more_calls_than_a_chunk_holds_are_split_alike),
