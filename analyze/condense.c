@@ -1,4 +1,4 @@
-/* A long trace keeps finding new stacks, but a list of functions needs only their sums. */
+/* A long capture keeps finding new stacks, but a list of functions needs only their sums. */
 #include "budget.h"
 #include "ranking.h"
 #include "replay.h"
@@ -20,27 +20,29 @@ static void visit_open_stacks(struct rt_replay *replay, uint32_t *ids, bool repl
     }
 }
 
+/* In place: a node's new id is never above its old one. */
 static int keep_open_stacks(struct rt_replay *replay, uint32_t *ids)
 {
     struct rt_stacks *stacks = &replay->analysis->stacks;
-    struct rt_stacks kept;
-    int result = rt_stacks_init(&kept);
+    uint32_t count = stacks->count;
     visit_open_stacks(replay, ids, false);
-    for (uint32_t node = stacks->count - 1; node; node--)
+    for (uint32_t node = count - 1; node; node--)
         ids[stacks->nodes[node].parent] |= ids[node];
     ids[0] = 0;
-    for (uint32_t node = 1; !result && node < stacks->count; node++) {
+    stacks->count = 1;
+    rt_map_clear(&stacks->later_children);
+    int result = 0;
+    for (uint32_t node = 1; node < count; node++) {
         if (!ids[node])
             continue;
-        ids[node] = rt_stacks_push(&kept, ids[stacks->nodes[node].parent], stacks->nodes[node].location);
-        kept.nodes[ids[node]].marks = stacks->nodes[node].marks;
-        result = ids[node] ? 0 : -ENOMEM;
+        struct rt_node old = stacks->nodes[node];
+        ids[node] = rt_stacks_push(stacks, ids[old.parent], old.location);
+        if (ids[node])
+            stacks->nodes[ids[node]].marks = old.marks;
+        else
+            result = -ENOMEM;
     }
-    rt_stacks_free(result ? &kept : stacks);
-    if (!result) {
-        *stacks = kept;
-        visit_open_stacks(replay, ids, true);
-    }
+    visit_open_stacks(replay, ids, true);
     return result;
 }
 
@@ -48,7 +50,8 @@ void rt_condense(struct rt_replay *replay)
 {
     struct rt_analysis *analysis = replay->analysis;
     struct rt_profile *profile = &analysis->profile;
-    if (!replay->needs.costs_only || replay->origin != RT_FROM_CALLS || profile->by_thread ||
+    bool is_sampled = profile->kind == RT_PROFILE_CPU || profile->kind == RT_PROFILE_WALL;
+    if (!replay->needs.costs_only || (replay->origin != RT_FROM_CALLS && !is_sampled) || profile->by_thread ||
         replay->failure || analysis->stacks.count < FEWEST_NODES + 2 * (uint64_t)replay->nodes_kept)
         return;
     uint32_t *ids = rt_allocate(analysis->stacks.count, sizeof *ids);
@@ -57,9 +60,8 @@ void rt_condense(struct rt_replay *replay)
                      : -ENOMEM;
     if (!result)
         result = rt_add_costs(analysis, analysis->condensed);
-    struct rt_profile emptied = {.kind = profile->kind, .total = profile->total, .count = profile->count};
-    rt_profile_free(profile);
-    *profile = emptied;
+    for (; profile->row_count; profile->row_count--)
+        profile->recent_rows[profile->rows[profile->row_count - 1].stack] = 0;
     rt_replay_check(replay, result ? result : keep_open_stacks(replay, ids));
     replay->nodes_kept = analysis->stacks.count;
     rt_free(ids);

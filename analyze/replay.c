@@ -198,8 +198,12 @@ void rt_replay_offer(struct rt_replay *replay, enum rt_profile_kind kind)
         ((origin != RT_FROM_SAMPLES && origin != RT_FROM_CALLS) &&
          (awaits_samples || replay->needs.timeline == RT_TIMELINE_ALL)))
         return;
-    if (origin != RT_FROM_SAMPLES || profile->kind != RT_PROFILE_DEFAULT)
+    if (origin != RT_FROM_SAMPLES || profile->kind != RT_PROFILE_DEFAULT) {
         rt_profile_clear(profile);
+        rt_free(replay->analysis->condensed);
+        replay->analysis->condensed = NULL;
+        replay->analysis->condensed_capacity = 0;
+    }
     profile->kind = kind;
     prepare_profile(replay);
 }

@@ -81,6 +81,15 @@ void rt_map_free(struct rt_map *map)
     *map = (struct rt_map){0};
 }
 
+void rt_map_clear(struct rt_map *map)
+{
+    if (map->count < map->capacity / 8)
+        rt_map_free(map);
+    if (map->count)
+        memset(map->slots, 0, map->capacity * sizeof *map->slots);
+    map->count = 0;
+}
+
 uint32_t rt_map_get(const struct rt_map *map, uint64_t key)
 {
     return map->count ? find(map, key)->value : 0;

@@ -19,6 +19,8 @@ static inline uint64_t rt_pair(uint32_t high, uint32_t low)
 }
 
 void rt_map_free(struct rt_map *map);
+/* Empties it, and keeps its room if that was well used. */
+void rt_map_clear(struct rt_map *map);
 /* 0 if the key is absent. */
 uint32_t rt_map_get(const struct rt_map *map, uint64_t key);
 /* Adds or replaces. Returns 0 or -ENOMEM. */

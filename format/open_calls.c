@@ -23,6 +23,27 @@ int rt_open_calls_push(struct rt_open_fiber *fiber, uint32_t method)
     return 0;
 }
 
+int rt_open_calls_follow(struct rt_open_fiber *fiber, const struct rt_call *calls, size_t count)
+{
+    int result = 0;
+    for (size_t done = 0; !result && done < count; done++) {
+        /* While there is room, no branch depends on which of the two an event is. */
+        const size_t room = RT_MIN(fiber->capacity, RT_MAX_DEPTH - fiber->is_partial);
+        size_t depth = fiber->depth;
+        for (; done + 1 < count && depth < room; done++) {
+            fiber->methods[depth] = calls[done].method;
+            depth += 2 * (size_t)(calls[done].method != 0);
+            depth -= depth > 0;
+        }
+        fiber->depth = depth;
+        if (calls[done].method)
+            result = rt_open_calls_push(fiber, calls[done].method);
+        else
+            fiber->depth -= depth > 0;
+    }
+    return result;
+}
+
 /* Forgets the fibers that have been suspended longest. Most will never run again. */
 static int drop_older_half(struct rt_open_calls *calls)
 {

@@ -31,6 +31,7 @@ void rt_open_calls_free(struct rt_open_calls *calls);
 
 /* These return 0, -ENOMEM, or -E2BIG past RT_MAX_DEPTH. */
 int rt_open_calls_push(struct rt_open_fiber *fiber, uint32_t method);
+int rt_open_calls_follow(struct rt_open_fiber *fiber, const struct rt_call *calls, size_t count);
 int rt_open_calls_switch(struct rt_open_calls *calls, uint64_t fiber);
 int rt_open_calls_replace(struct rt_open_calls *calls, uint64_t fiber, const struct rt_dictionary *dictionary,
                           uint32_t stack);

@@ -89,10 +89,9 @@ struct rt_copied_thread *rt_copy_find_thread(struct rt_copy *copy, uint32_t key)
 void rt_copy_event(struct rt_copy *copy, struct rt_reader *reader, struct rt_event *event);
 /* Writes an event whose ids are the reader's, unless its kind is dropped. `thread` may be NULL. */
 void rt_copy_put(struct rt_copy *copy, struct rt_copied_thread *thread, struct rt_event event);
-/* These keep up with what is in force, and return 0 or a negative errno. */
+/* Keeps up with what is in force. Returns 0 or a negative errno. */
 int rt_copy_follow(struct rt_copied_thread *thread, const struct rt_reader *reader,
                    const struct rt_event *event);
-int rt_copy_follow_call(struct rt_copied_thread *thread, bool is_call, uint32_t method);
 void rt_copy_join(struct rt_copy *copy, struct rt_copied_thread *thread);
 void rt_copy_join_all(struct rt_copy *copy);
 /* Nothing is known of any thread from `begin` to `end`, nor what is in force afterwards. */

@@ -1,18 +1,13 @@
 /* Cuts a run's events to the selection, as analyze/replay.c would, and writes what is left. */
 #include "budget.h"
 #include "copy.h"
+#include "parts.h"
 
 #include <errno.h>
 
 #define CALLS_AT_ONCE 512
 /* Enough to get past what has stopped a splice. */
 #define CALLS_BETWEEN_SPLICES 4
-
-/* How many of the samples fall before `time`, as analyze/states.c shares them. */
-static uint32_t samples_before(uint64_t begin, uint64_t end, uint32_t count, uint64_t time)
-{
-    return time >= end ? count : (uint32_t)((double)(time - begin) / (double)(end - begin) * count);
-}
 
 static void copy_sample(struct rt_copy *copy, struct rt_copied_thread *thread, struct rt_event event)
 {
@@ -23,8 +18,9 @@ static void copy_sample(struct rt_copy *copy, struct rt_copied_thread *thread, s
     uint32_t count = event.sample.count;
     event.sample.begin = RT_MAX(begin, copy->since);
     event.sample.weight = RT_MIN(end, copy->until) - event.sample.begin;
-    event.sample.count = samples_before(begin, end, count, copy->until) -
-                         (begin < copy->since ? samples_before(begin, end, count, copy->since) : 0);
+    event.sample.count =
+        (uint32_t)(rt_samples_before(begin, end, count, copy->until) -
+                   (begin < copy->since ? rt_samples_before(begin, end, count, copy->since) : 0));
     event.time = rt_copy_clamp(copy, event.time);
     rt_copy_put(copy, thread, event);
 }
@@ -152,14 +148,14 @@ static void copy_calls(struct rt_copy *copy, struct rt_reader *reader, struct rt
                 most = CALLS_BETWEEN_SPLICES;
             continue;
         }
-        for (const struct rt_call *call = calls; call < calls + count; call++) {
-            if (!thread->is_joined && call->time < copy->since)
-                rt_copy_check(copy, rt_copy_follow_call(thread, call->method, call->method));
-            else
-                copy_instant(copy, thread,
-                             (struct rt_event){call->method ? RT_EVENT_CALL : RT_EVENT_RETURN,
-                                               .time = call->time, .call.method = call->method});
-        }
+        size_t early = !thread->is_joined && calls[0].time < copy->since ? count : 0;
+        while (early && calls[early - 1].time >= copy->since)
+            early--;
+        rt_copy_check(copy, rt_open_calls_follow(&thread->calls.current, calls, early));
+        for (const struct rt_call *call = calls + early; call < calls + count; call++)
+            copy_instant(copy, thread,
+                         (struct rt_event){call->method ? RT_EVENT_CALL : RT_EVENT_RETURN, .time = call->time,
+                                           .call.method = call->method});
     }
 }
 

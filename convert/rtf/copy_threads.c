@@ -227,21 +227,14 @@ static int replace_calls(struct rt_open_calls *calls, const struct rt_reader *re
     return result;
 }
 
-int rt_copy_follow_call(struct rt_copied_thread *thread, bool is_call, uint32_t method)
-{
-    if (is_call)
-        return rt_open_calls_push(&thread->calls.current, method);
-    thread->calls.current.depth -= thread->calls.current.depth > 0;
-    return 0;
-}
-
 static int follow_calls(struct rt_copied_thread *thread, const struct rt_reader *reader,
                         const struct rt_event *event)
 {
     switch (event->kind) {
     case RT_EVENT_CALL:
+        return rt_open_calls_push(&thread->calls.current, event->call.method);
     case RT_EVENT_RETURN:
-        return rt_copy_follow_call(thread, event->kind == RT_EVENT_CALL, event->call.method);
+        return rt_open_calls_follow(&thread->calls.current, &(struct rt_call){0}, 1);
     case RT_EVENT_CALL_STACK:
         thread->follows_gap &= event->call_stack.fiber != thread->calls.current.key.id;
         return replace_calls(&thread->calls, reader, event->call_stack.fiber, event->call_stack.stack);

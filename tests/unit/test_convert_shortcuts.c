@@ -298,6 +298,43 @@ static void condensed_costs_are_joined(void **state)
     fclose(file);
 }
 
+/* Each epoch has 20,000 stacks of its own. */
+static FILE *store_many_samples(bool ends_with_a_call)
+{
+    struct rt_buffer bytes = {0};
+    struct rt_writer *writer = start_capture(&bytes);
+    uint64_t seed = 1;
+    for (uint64_t time = 0; time < 8000; time++) {
+        uint32_t stack = 0;
+        for (int depth = 0; depth < 20; depth++)
+            stack = push_frame(writer, stack, (char[]){(char)('a' + random_below(&seed, 26)), 0}, 0);
+        rt_writer_event(writer, EVENT(1, time + 1, SAMPLE, .sample = {time, 1, stack, RT_STATE_CPU, 1}));
+        if (time % 500 == 499)
+            rt_writer_flush(writer, time + 1);
+    }
+    if (ends_with_a_call)
+        rt_writer_event(writer, EVENT(1, 8000, CALL, .call = {named_method(writer, "a")}));
+    assert_int_equal(rt_writer_finish(writer, 8010, "done"), 0);
+    rt_writer_free(writer);
+    return store(&bytes);
+}
+
+/* A call makes the default profile another, of which the samples are no part. */
+static void condensed_samples_cost_the_same(void **state)
+{
+    (void)state;
+    for (int has_call = 0; has_call < 2; has_call++) {
+        FILE *file = store_many_samples(has_call);
+        struct rt_analysis *condensed = analyze(file, requests[1]);
+        struct rt_analysis *whole = analyze(file, (struct rt_request){0});
+        assert_int_equal(condensed->profile.total, has_call ? 10 : 8000);
+        assert_true(condensed->stacks.count < whole->stacks.count / 2);
+        assert_alike(whole, condensed, COSTS, 0, 1);
+        assert_true(compare_jobs(file, requests[1], 0, 1) > 0 || has_call);
+        fclose(file);
+    }
+}
+
 static void other_threads_need_no_larger_budget(void **state)
 {
     (void)state;
@@ -465,6 +502,7 @@ int main(void)
         cmocka_unit_test(other_threads_change_nothing),
         cmocka_unit_test(other_threads_change_nothing_in_damaged_and_joined_files),
         cmocka_unit_test(condensed_costs_are_joined),
+        cmocka_unit_test(condensed_samples_cost_the_same),
         cmocka_unit_test(other_threads_need_no_larger_budget),
         cmocka_unit_test(a_synopsis_gives_the_summary),
         cmocka_unit_test(text_in_a_chunk_without_events_is_listed),
