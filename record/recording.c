@@ -5,6 +5,7 @@
 #include "fail.h"
 #include "io.h"
 #include "launch.h"
+#include "native/guard.h"
 #include "outlet.h"
 #include "privileges.h"
 #include "report.h"
@@ -415,6 +416,11 @@ static bool should_repeat(const struct recording *recording)
 static void conclude(struct recording *recording)
 {
     const struct rt_settings *settings = recording->settings;
+    if (rt_guard_has_given_up())
+        rt_journal_notice(
+            &recording->journal,
+            "a file's DWARF or unwind information was faulty or took more memory than there was for it, "
+            "so some native frames may lack their lines, inlined functions or callers");
     if (settings->pids.count && !recording->tree.recorded && strcmp(recording->end_reason, "exit") == 0)
         rt_journal_notice(&recording->journal, "process %d exited before any of it could be recorded",
                           settings->pids.list[0]);

@@ -27,6 +27,7 @@ static _Thread_local sigjmp_buf *way_out;
 static struct sigaction usual_on_fault;
 static struct sigaction usual_on_abort;
 static Dwarf_OOM usual_on_no_memory;
+static bool has_given_up;
 
 /* The private memory that RLIMIT_DATA counts, less the budget's. 0 if it can't be read. */
 static uint64_t measure(void)
@@ -109,9 +110,16 @@ bool rt_guard_run(enum rt_guard_purpose purpose, void (*work)(void *argument), v
     catch_signals();
     const struct rlimit *usual = lower_limit(purpose);
     bool is_done = attempt(work, argument);
+    bool is_short = errno == ENOMEM;
     if (usual)
         setrlimit(RLIMIT_DATA, usual);
+    has_given_up |= !is_done || is_short;
     return is_done;
+}
+
+bool rt_guard_has_given_up(void)
+{
+    return has_given_up;
 }
 
 void rt_guard_adopt(Dwarf *dwarf)

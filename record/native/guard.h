@@ -15,6 +15,8 @@ enum rt_guard_purpose {
 /* Calls `work` with a limit on memory. False if it had to be left at some point inside libdw. For one thread
  * only, and never from within such work. */
 bool rt_guard_run(enum rt_guard_purpose purpose, void (*work)(void *argument), void *argument);
+/* Whether any work so far was left, or refused memory. */
+bool rt_guard_has_given_up(void);
 /* Every Dwarf that is read in that way needs this first. */
 void rt_guard_adopt(Dwarf *dwarf);
 

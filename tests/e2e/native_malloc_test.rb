@@ -84,6 +84,21 @@ class NativeMallocTest < RecordingTest
     assert_equal([1, 0], %w[malloc leaked].map { |profile| bytes(profile, %w[by_exception]).size })
   end
 
+  def test_unwind_information_that_asks_for_gigabytes_is_warned_of
+    File.write(path("app.c"), <<~C)
+      #include <stdlib.h>
+      void enter(void (*callback)(void));
+      static void *volatile kept;
+      static void allocate(void) { kept = malloc(77); }
+      int main(void) { enter(allocate); }
+    C
+    library = build(File.join(ROOT, "tests/programs/native/unwind_library.c"), "-shared", "-fPIC", "-DGREEDY")
+    result = execute({ "ASAN_OPTIONS" => "allocator_may_return_null=1:log_path=asan" },
+                     *recorder(*%w[-o app.rtf -r 0 --trace malloc --], build(path("app.c"), library)))
+    assert_match(/unwind information was faulty or took more memory/, result.err)
+    assert_equal({ "allocate" => 77 }, bytes("leaked", %w[allocate]))
+  end
+
   def test_constructors_and_a_dlsym_that_allocates
     library = build("early.c", "-shared", "-fPIC")
     trace(build("family.c", "-Wl,--no-as-needed", library))
