@@ -25,12 +25,12 @@ class FailedAllocationTest < ImportTest
   end
 
   def failing(first, last)
-    { "LD_PRELOAD" => program("failing_malloc.so"), "ASAN_OPTIONS" => "verify_asan_link_order=0",
-      "RT_FAIL_FIRST" => first.to_s, "RT_FAIL_LAST" => last.to_s }
+    { "LD_PRELOAD" => program("faults.so"), "ASAN_OPTIONS" => "verify_asan_link_order=0",
+      "FAULT" => "numbered", "FAULT_FIRST" => first.to_s, "FAULT_LAST" => last.to_s }
   end
 
   def counting
-    failing(0, 0).merge("RT_FAIL_COUNT" => path("count"))
+    failing(0, 0).merge("FAULT_COUNT" => path("count"))
   end
 
   def chosen_failures
