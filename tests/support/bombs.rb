@@ -136,8 +136,8 @@ module Bombs
   CALLS = [
     bomb("one open call too many", DEEP) { sealed(one_frame, one_thread, calls(131_073)) },
     bomb("calls that never return, in turns of two fibers", DEEP) do
-      turns = "#{'@' * 999}#{FIBER.chr}" * 300
-      columns = { 0 => turns, 1 => ones(turns.size), FIBER * 16 => "\1\0" * 150 }
+      turns = "#{'@' * 50_000}#{FIBER.chr}" * 6
+      columns = { 0 => turns, 1 => ones(turns.size), FIBER * 16 => "\1\0" * 3 }
       sealed(one_frame, one_thread, events(turns.size, columns))
     end,
     bomb("30 million calls that never return", DEEP, heavy: true) do
