@@ -160,13 +160,15 @@ static void remove_unfinished_file(int signal_number)
     size_t start = !isatty(STDERR_FILENO);
     if (unfinished_file && unlink(unfinished_file) == 0)
         rt_write_all(STDERR_FILENO, message + start, sizeof message - 1 - start);
+    /* Not SA_RESETHAND, with which a second signal, such as timeout sends, could come before the unlink. */
+    signal(signal_number, SIG_DFL);
     raise(signal_number);
 }
 
 static void clean_up_on_signals(const char *path)
 {
     static const int signals[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGALRM, SIGXCPU, SIGUSR1, SIGUSR2};
-    struct sigaction action = {.sa_handler = remove_unfinished_file, .sa_flags = SA_RESETHAND};
+    struct sigaction action = {.sa_handler = remove_unfinished_file};
     unfinished_file = path;
     for (size_t index = 0; index < RT_COUNT(signals); index++) {
         struct sigaction old;
