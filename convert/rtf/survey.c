@@ -305,12 +305,14 @@ int rt_survey_load_synopsis(struct rt_survey *survey, const struct rt_extent *ex
     int fd;
     int result = rt_survey_open(input, 0, &fd, &reader, error);
     rt_synopsis_free(survey->synopsis);
+    errno = 0;
     survey->synopsis = result ? NULL : rt_synopsis_load(fd, extent->synopsis_offset);
+    bool lacks_memory = errno == ENOMEM || rt_budget_exceeded();
     survey->synopsis_input = extent->input;
     rt_survey_close(&fd, &reader);
     if (result || (survey->synopsis && survey->synopsis->epoch_count >= extent->selected.after))
         return result;
-    return rt_budget_exceeded() || rt_budget_starved()
+    return lacks_memory
                ? rt_fail_memory(error)
                : rt_fail(error, -ESTALE, "%s can't be read as it was a moment ago; try again", input->name);
 }

@@ -147,10 +147,10 @@ static enum MHD_Result answer(const struct rt_server *server, struct MHD_Connect
     if (!result)
         result = routes[route].answer(server->view, &question, &body, &error);
     if (result == -ENOMEM || (!result && body.failed))
-        result = rt_fail(&error, -ENOMEM, "%s",
-                         rt_budget_starved()
-                             ? "rt-view is out of memory"
-                             : "this needs more memory than rt-view may use; see its --max-memory");
+        result =
+            rt_fail(&error, -ENOMEM, "%s",
+                    rt_budget_exceeded() ? "this needs more memory than rt-view may use; see its --max-memory"
+                                         : "rt-view is out of memory");
     unsigned status = result == -EINVAL ? MHD_HTTP_BAD_REQUEST : MHD_HTTP_INTERNAL_SERVER_ERROR;
     enum MHD_Result sent = result ? refuse(server, connection, status, error.message)
                                   : respond(server, connection, MHD_HTTP_OK, "application/json", &body);
