@@ -193,6 +193,8 @@ static int writing_error(const struct recording *recording, struct rt_error *err
         return rt_fail_memory(error);
     if (result && *recording->outlet.write_failure.message)
         *error = recording->outlet.write_failure;
+    else if (result && rt_budget_starved()) /* it has refused something that a source couldn't finish */
+        return rt_fail_memory(error);
     return result;
 }
 

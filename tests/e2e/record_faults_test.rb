@@ -100,9 +100,6 @@ class RecordFaultsTest < MishapTest
     never_ran = mode.launches && outcome.status == 125 && outcome.target_output.empty?
     assert_unharmed outcome unless never_ran
     are_finished = captures.map { |capture| assert_readable(capture) }.all?
-    # As the manual says, libdw ends the process by itself.
-    return if outcome.messages.match?(/^fault at .*libdw/)
-
     assert_includes [0, 125], outcome.status
     is_whole = outcome.status.zero? && are_finished && (captures.any? || INSPECTIONS.value?(mode))
     assert_match OUT_OF_MEMORY, outcome.messages + File.read(path("stdout"), mode: "a+") unless is_whole
