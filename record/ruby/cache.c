@@ -1,6 +1,7 @@
 #include "ruby/cache.h"
 
 #include "budget.h"
+#include "units.h"
 
 enum {
     CACHE_BYTES = 6 << 20,
@@ -10,6 +11,9 @@ enum {
     CHECKS_TO_SETTLE = 8,
     TRUSTED_GENERATIONS = 32
 };
+
+/* Code that was freed or moved is never asked for again, and nothing else tells it apart. */
+static const uint64_t sweep_interval = 60 * RT_SECOND;
 
 void rt_cache_free(struct rt_cache *cache)
 {
@@ -25,22 +29,6 @@ static bool is_marking(struct rt_gc_state state)
     return (state.flags & GC_MODE_MASK) == GC_MODE_MARKING;
 }
 
-void rt_cache_begin(struct rt_cache *cache, struct rt_gc_state state)
-{
-    while (cache->doubted_count)
-        cache->doubted[--cache->doubted_count]->is_being_checked = false;
-    if (cache->bytes > CACHE_BYTES)
-        rt_cache_free(cache);
-    cache->gc_count = state.count;
-    if (!cache->ruby->gc_flags) {
-        cache->generation++;
-        return;
-    }
-    /* A cycle is counted when it starts. What is seen before its marking and moving are over may yet go. */
-    bool is_settled = !rt_ruby_is_collecting(cache->ruby, state) && !is_marking(state);
-    cache->generation = (state.count + 1) * 2 + is_settled;
-}
-
 static uint64_t key_of(uint64_t iseq, uint64_t entry)
 {
     return iseq ^ entry * 0x9e3779b97f4a7c15;
@@ -51,6 +39,48 @@ static struct rt_code *look_up(const struct rt_cache *cache, uint64_t iseq, uint
     uint32_t slot = rt_map_get(&cache->slots, key_of(iseq, entry));
     struct rt_code *code = slot ? cache->codes[slot - 1] : NULL;
     return code && code->iseq == iseq && code->entry == entry ? code : NULL;
+}
+
+/* Frees what hasn't been asked for since the last time. */
+static void sweep(struct rt_cache *cache)
+{
+    size_t kept = 0;
+    for (size_t index = 0; index < cache->count; index++) {
+        struct rt_code *code = cache->codes[index];
+        uint64_t key = key_of(code->iseq, code->entry);
+        bool is_listed = rt_map_get(&cache->slots, key) == index + 1;
+        if (is_listed && code->is_used && !rt_map_put(&cache->slots, key, (uint32_t)kept + 1)) {
+            code->is_used = false;
+            cache->codes[kept++] = code;
+            continue;
+        }
+        if (is_listed)
+            rt_map_remove(&cache->slots, key);
+        cache->bytes -= code->size;
+        rt_code_free(code);
+    }
+    cache->count = kept;
+}
+
+void rt_cache_begin(struct rt_cache *cache, struct rt_gc_state state)
+{
+    while (cache->doubted_count)
+        cache->doubted[--cache->doubted_count]->is_being_checked = false;
+    if (cache->bytes > CACHE_BYTES)
+        rt_cache_free(cache);
+    uint64_t now = rt_read_clock(CLOCK_MONOTONIC_COARSE);
+    if (now >= cache->next_sweep) {
+        cache->next_sweep = now + sweep_interval;
+        sweep(cache);
+    }
+    cache->gc_count = state.count;
+    if (!cache->ruby->gc_flags) {
+        cache->generation++;
+        return;
+    }
+    /* A cycle is counted when it starts. What is seen before its marking and moving are over may yet go. */
+    bool is_settled = !rt_ruby_is_collecting(cache->ruby, state) && !is_marking(state);
+    cache->generation = (state.count + 1) * 2 + is_settled;
 }
 
 void rt_cache_forget_provisional(struct rt_cache *cache)
@@ -128,6 +158,8 @@ bool rt_cache_expect(struct rt_cache *cache, uint64_t iseq, uint64_t entry)
 struct rt_code *rt_cache_find(struct rt_cache *cache, uint64_t iseq, uint64_t entry)
 {
     struct rt_code *code = look_up(cache, iseq, entry);
+    if (code)
+        code->is_used = true;
     if (code && !holds(cache, code)) {
         rt_cache_expect(cache, iseq, entry);
         check_doubted(cache);
@@ -146,6 +178,7 @@ struct rt_code *rt_cache_get(struct rt_cache *cache, uint64_t iseq, uint64_t ent
     /* What it replaces stays in `codes`, because this sample's frames may point to it. */
     cache->codes[cache->count++] = code;
     cache->bytes += code->size;
+    code->is_used = true;
     if (rt_map_put(&cache->slots, key_of(iseq, entry), (uint32_t)cache->count))
         return NULL;
 

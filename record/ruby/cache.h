@@ -16,6 +16,7 @@ struct rt_cache {
     size_t count;
     size_t capacity;
     size_t bytes;
+    uint64_t next_sweep; /* by the coarse monotonic clock */
 
     uint64_t gc_count; /* of the sample */
     uint64_t generation;

@@ -51,6 +51,7 @@ struct rt_code {
     uint64_t last_generation;
     unsigned checks_passed;
     bool is_being_checked;
+    bool is_used; /* since the last sweep */
 
     /* For whoever interns it. */
     uint32_t method_id;
