@@ -18,6 +18,7 @@ FUNCTION(_begins_with_a_call, "syscall");
 
 SEMAPHORE(first_semaphore);
 
+void noted(unsigned count);
 __attribute__((noipa)) void noted(unsigned count)
 {
     PROBE(first, first_semaphore, "4@%0", "r"(count));
