@@ -2,6 +2,7 @@
 
 #include "budget.h"
 #include "console.h"
+#include "native/frame_cache.h"
 #include "units.h"
 
 #include <stdio.h>
@@ -41,6 +42,7 @@ const struct rt_loss_reason rt_loss_reasons[RT_LOSS_COUNT] = {
 void rt_journal_free(struct rt_journal *journal)
 {
     rt_writer_free(journal->writer);
+    rt_frame_cache_end_writer();
     rt_interner_free(&journal->notices);
 }
 

@@ -8,6 +8,13 @@ enum {
     FRAME_LIMIT = 1 << 20
 };
 
+static uint64_t writers_ended;
+
+void rt_frame_cache_end_writer(void)
+{
+    writers_ended++;
+}
+
 void rt_frame_cache_free(struct rt_frame_cache *cache)
 {
     rt_map_free(&cache->starts);
@@ -19,9 +26,11 @@ const uint32_t *rt_frame_cache_get(struct rt_frame_cache *cache, const struct rt
                                    uint64_t address)
 {
     uint32_t epoch = rt_writer_epoch(writer);
-    if (cache->writer != writer || cache->epoch != epoch || cache->count > FRAME_LIMIT) {
+    if (cache->writer != writer || cache->writers_ended != writers_ended || cache->epoch != epoch ||
+        cache->count > FRAME_LIMIT) {
         rt_frame_cache_free(cache);
         cache->writer = writer;
+        cache->writers_ended = writers_ended;
         cache->epoch = epoch;
     }
     uint32_t start = rt_map_get(&cache->starts, address);

@@ -8,6 +8,7 @@
 
 struct rt_frame_cache {
     const struct rt_writer *writer;
+    uint64_t writers_ended;
     uint32_t epoch;
     struct rt_map starts; /* in `frames`, plus 1 */
     uint32_t *frames;
@@ -15,6 +16,8 @@ struct rt_frame_cache {
     size_t capacity;
 };
 
+/* When a writer is freed. An image may outlive it, and the next writer have its address and its epoch. */
+void rt_frame_cache_end_writer(void);
 void rt_frame_cache_free(struct rt_frame_cache *cache);
 /* The frames, ending with 0; or NULL. Valid until the next call. */
 const uint32_t *rt_frame_cache_get(struct rt_frame_cache *cache, const struct rt_writer *writer,

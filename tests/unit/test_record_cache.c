@@ -1,7 +1,9 @@
-/* How long the cache of Ruby's code keeps what it has read. */
+/* How long the caches of Ruby's code and of native frames keep what they have. */
 #include "ruby/cache.h"
 
 #include "budget.h"
+#include "journal.h"
+#include "native/frame_cache.h"
 
 #include <setjmp.h>
 #include <stdarg.h>
@@ -47,8 +49,26 @@ static void what_is_replaced_or_no_longer_asked_for_goes(void **state)
     rt_cache_free(&cache);
 }
 
+static void frames_end_with_their_recording(void **state)
+{
+    (void)state;
+    struct rt_writer *writer;
+    struct rt_writer_options options = {sizeof options, .fd = -1};
+    assert_int_equal(rt_writer_new(&options, &(struct rt_run){0}, &writer, NULL), 0);
+    struct rt_frame_cache cache = {0};
+    assert_null(rt_frame_cache_get(&cache, writer, 64));
+    rt_frame_cache_put(&cache, 64, (const uint32_t[]){7, 0});
+    assert_int_equal(*rt_frame_cache_get(&cache, writer, 64), 7);
+    /* The same writer stands for a new one at the same address. */
+    rt_journal_free(&(struct rt_journal){0});
+    assert_null(rt_frame_cache_get(&cache, writer, 64));
+    rt_frame_cache_free(&cache);
+    rt_writer_free(writer);
+}
+
 int main(void)
 {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(what_is_replaced_or_no_longer_asked_for_goes)};
+    const struct CMUnitTest tests[] = {cmocka_unit_test(what_is_replaced_or_no_longer_asked_for_goes),
+                                       cmocka_unit_test(frames_end_with_their_recording)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
