@@ -19,7 +19,7 @@ FUNCTION(_begins_with_a_call, "syscall");
 SEMAPHORE(first_semaphore);
 
 void noted(unsigned count);
-__attribute__((noipa)) void noted(unsigned count)
+__attribute__((noinline)) void noted(unsigned count)
 {
     PROBE(first, first_semaphore, "4@%0", "r"(count));
 }
@@ -30,11 +30,12 @@ int main(void)
         _begins_plainly, _begins_locked, _begins_by_swapping, _begins_with_flags, _begins_by_repeating};
     long to = 0;
     const long from = 0;
+    const volatile unsigned largest = -1U; /* so that no copy of the function is made for it */
     long sum = 0;
     for (int round = 0; round < 3; round++) {
         for (size_t index = 0; index < sizeof functions / sizeof *functions; index++)
             sum += functions[index](&to, &from, 0, sizeof from, 1000);
-        noted(-1);
+        noted(largest);
     }
     PROBE_AT(".byte 0x0f, 0x1f, 0x44, 0, 0", wide, 0, "", "i"(0));
     printf("%ld\n", sum);
