@@ -74,7 +74,8 @@ check-sanitized:
 SLOWEST := $(patsubst %,tests/e2e/%_test.rb,consumers record_time record_ptrace record_rails record_command \
 	record_rubies record_tree record_inspect record_containers record_stacks trace_attach trace_runtime \
 	viewer fleet failed_allocation convert_html_large convert_perfetto diff_noise import_real install limits manual \
-	native_unwind record_output_faults record_probes_reach stack_shapes)
+	native_unwind record_output_faults record_probes_reach stack_shapes record_native record_series record_probes \
+	record_syscalls record_births native_symbols)
 .PHONY: check-sanitized-quick
 check-sanitized-quick:
 	@$(MAKE) --no-print-directory check-sanitized END_TO_END='$(filter-out $(SLOWEST),$(END_TO_END))'
