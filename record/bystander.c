@@ -22,15 +22,17 @@ void rt_bystander_start(struct rt_bystander *bystander)
     sigset_t all;
     sigfillset(&all);
     posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_adddup2(&actions, ends[0], STDIN_FILENO);
-    posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
-    posix_spawn_file_actions_adddup2(&actions, STDOUT_FILENO, STDERR_FILENO);
+    /* Without the first of these, it would read what is meant for the command. */
+    bool is_ready = !posix_spawn_file_actions_adddup2(&actions, ends[0], STDIN_FILENO) &&
+                    !posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, "/dev/null", O_WRONLY, 0) &&
+                    !posix_spawn_file_actions_adddup2(&actions, STDOUT_FILENO, STDERR_FILENO);
     posix_spawnattr_init(&attributes);
     posix_spawnattr_setsigmask(&attributes, &all);
     posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
     /* Another program, so that `pkill rt-record` doesn't reach it. */
     pid_t pid;
-    if (posix_spawn(&pid, "/bin/cat", &actions, &attributes, (char *[]){"cat", NULL}, (char *[]){NULL}) == 0)
+    if (is_ready &&
+        posix_spawn(&pid, "/bin/cat", &actions, &attributes, (char *[]){"cat", NULL}, (char *[]){NULL}) == 0)
         *bystander = (struct rt_bystander){pid, ends[1]};
     else
         close(ends[1]);

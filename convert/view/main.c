@@ -217,10 +217,10 @@ static void open_browser(char *url)
     posix_spawn_file_actions_t actions;
     int code = posix_spawn_file_actions_init(&actions);
     if (!code) {
-        posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-        posix_spawn_file_actions_adddup2(&actions, STDERR_FILENO, STDOUT_FILENO);
+        code = posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+        code = code ? code : posix_spawn_file_actions_adddup2(&actions, STDERR_FILENO, STDOUT_FILENO);
         signal(SIGCHLD, SIG_IGN);
-        code = ENOENT;
+        code = code ? code : ENOENT;
         for (size_t index = 0; code == ENOENT && index < RT_COUNT(openers); index++)
             code = spawn_apart((char *[]){openers[index], url, NULL}, &actions);
         posix_spawn_file_actions_destroy(&actions);
