@@ -33,7 +33,7 @@ class RecordFaultsTest < MishapTest
   end
 
   test_each_mode(:no_memory_in_the_middle, quick: %i[launched_tracing last]) do |mode|
-    outcome = record_with_fault("allocations", mode, path("faults"), after: path("now")) do
+    outcome = record_with_fault("allocations", mode, path("faults"), "-d", "5m", after: path("now")) do
       wait_until("it records") { mode.options.include?("--last") ? recorder_log.include?("USR1") : samples? }
       File.write(path("now"), "")
       wait_until("it has noticed") { recorder_log.match?(OUT_OF_MEMORY) }

@@ -222,8 +222,11 @@ class RecordNativeTest < NativeTracingTest
                "Array#map", "block (2 levels) in Object#outer", "Object#inner",
                "Extension.spin", "spin", "spin_in_c"]
       found = folded("app.rtf").select { |stack, _| stack.last == "spin_in_c" }
-      assert_equal [["<main>", *below], ["block in <main>", *below]], found.keys.sort
-      assert_operator found.values.sum.fdiv(SECOND), :>, 0.75
+      # Now and then a stack can't be had whole, and says so.
+      cut, whole = found.partition { |stack, _| stack.include?("[truncated]") }.map(&:to_h)
+      assert_equal [["<main>", *below], ["block in <main>", *below]], whole.keys.sort
+      assert_operator whole.values.sum.fdiv(SECOND), :>, 0.75
+      assert_operator cut.values.sum, :<=, 0.01 * found.values.sum
       assert_stack(["<main>", "Object#nap", *around, "block in Object#nap", "Extension.nap", "nap"],
                    "--profile", "wall")
     end

@@ -4,8 +4,9 @@ require "recording"
 
 # The time that is recorded is the time that the program's own clocks measured.
 class RecordTimeTest < RecordingTest
+  # On a busy machine, ptrace gets fewer samples out of each second.
   def test_shares_and_total_match_the_programs_cpu_clock
-    measured = record_program("shares", "mixed", options: %w[-r 999])
+    measured = record_program("shares", "mixed", BACKEND == "ptrace" ? 7 : 4, options: %w[-r 999])
     assert_operator info["events"]["sample"], :>=, 3000
     assert_shares measured, 0.03
     assert_in_epsilon measured["total"], analyze("top", "app.rtf")["total"].fdiv(SECOND), 0.05

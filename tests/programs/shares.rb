@@ -18,7 +18,7 @@ end
 
 case ARGV[0]
 when "mixed"
-  until process_clock > 4
+  until process_clock > Float(ARGV[1] || 4)
     alpha { burn(RANDOM.rand(0.012)) }
     beta { burn(RANDOM.rand(0.006)) }
     gamma { burn(RANDOM.rand(0.002)) }
