@@ -3,7 +3,8 @@
 #include "budget.h"
 
 enum {
-    PAGE_PLACES = 64
+    PAGE_PLACES = 64,
+    FEW_ORIGINS = 1024,
 };
 
 /* Places are given out in order, but those of dropped or unwanted objects are never seen here. So any place
@@ -44,8 +45,39 @@ static void vacate(struct rt_retained *retained, uint32_t *origin)
     }
 }
 
+/* Each new thread makes new origins, so those with no object left must go. */
+static bool drop_empty_origins(struct rt_retained *retained)
+{
+    struct rt_interner kept = {0};
+    uint32_t *new_ids = rt_allocate((size_t)retained->origins.count + 1, sizeof *new_ids);
+    bool is_done = new_ids;
+    for (uint32_t id = 1; is_done && id <= retained->origins.count; id++)
+        if (retained->counts[id])
+            is_done = (new_ids[id] = rt_interner_add(&kept, rt_interner_get(&retained->origins, id, NULL),
+                                                     sizeof(struct rt_origin))) != 0;
+    for (uint32_t id = 1; is_done && id <= retained->origins.count; id++) {
+        uint64_t count = retained->counts[id];
+        retained->counts[id] = 0;
+        retained->counts[new_ids[id]] = count;
+    }
+    for (size_t page = 0; is_done && page < retained->page_numbers.count; page++)
+        for (uint32_t *id = retained->pages[page].origins; id < retained->pages[page].origins + PAGE_PLACES;
+             id++)
+            *id = new_ids[*id];
+    rt_interner_free(is_done ? &retained->origins : &kept);
+    if (is_done)
+        retained->origins = kept;
+    retained->kept_origins = retained->origins.count;
+    rt_free(new_ids);
+    return is_done;
+}
+
 bool rt_retained_add(struct rt_retained *retained, uint32_t place, struct rt_origin origin)
 {
+    /* Seldom enough that the work is little for each new origin. */
+    if (retained->origins.count > FEW_ORIGINS + 2 * retained->kept_origins + retained->page_numbers.count &&
+        !drop_empty_origins(retained))
+        return false;
     uint32_t *slot = origin_at(retained, place);
     slot = slot ? slot : add_page(retained, place);
     if (!slot || RT_RESERVE(retained->counts, retained->count_capacity, (size_t)retained->origins.count + 2))

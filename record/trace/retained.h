@@ -13,7 +13,8 @@ struct rt_origin {
 /* Zeroed is empty. */
 struct rt_retained {
     struct rt_interner origins;
-    uint64_t *counts; /* by origin */
+    size_t kept_origins; /* when the empty ones were last dropped */
+    uint64_t *counts;    /* by origin */
     size_t count_capacity;
     struct rt_map page_numbers; /* by a place's page: an index plus 1 */
     struct rt_place_page *pages;

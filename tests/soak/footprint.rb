@@ -34,14 +34,19 @@ class Footprint
     late - early
   end
 
+  # The same over the last seven eighths, had each grown as the median one did: a step or two doesn't count.
+  def steady_growth(what)
+    steps = eighths(what).drop(1).each_cons(2).map { |before, after| after - before }.sort
+    (steps[(steps.size - 1) / 2] + steps[steps.size / 2]) * steps.size / 2
+  end
+
   # [["map", id], ["prog", id], ...]
   def bpf_ids
     descriptor_details.flat_map { |text| text.scan(/^(map|prog|link)_id:\s*(\d+)/) }.uniq
   end
 
   def to_s
-    eighths = @readings.each_slice(@readings.size.fdiv(8).ceil)
-    memory = eighths.map { |part| part.map { |each| each[:memory] }.min / KIB }.join(" ")
+    memory = eighths(:memory).map { |bytes| bytes / KIB }.join(" ")
     counts = %i[descriptors mappings bpf_objects].map do |what|
       "#{levels(what).join(' -> ')} #{what.to_s.tr('_', ' ')}"
     end
@@ -49,6 +54,10 @@ class Footprint
   end
 
   private
+
+  def eighths(what)
+    @readings.each_slice(@readings.size.fdiv(8).ceil).map { |part| part.map { |each| each.fetch(what) }.min }
+  end
 
   def descriptor_details
     Dir.glob("/proc/#{@pid}/fdinfo/*").map do |file|

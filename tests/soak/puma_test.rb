@@ -82,8 +82,12 @@ class PumaSoakTest < RecordingTest
     assert_equal 0, finish(@recorder), recorder_log
     report
 
-    assert_empty RECORDER_SLACK.select { |what, slack| footprint.growth(what) > slack }.keys,
-                 "these have grown in the recorder"
+    growth = RECORDER_SLACK.keys.to_h { |what| [what, footprint.growth(what)] }
+    # A library's symbols and DWARF are loaded when a sample first falls there, however late that is.
+    growth[:memory] = footprint.steady_growth(:memory) if options.include?("--native")
+    assert_empty growth.select { |what, amount|
+                   amount > RECORDER_SLACK[what]
+                 }, "these have grown in the recorder"
     wait_until("the recorder's BPF objects are gone") { bpf_ids.none? { |kind, id| bpf_object?(kind, id) } }
     assert_server_grew_as_if_unrecorded
     stop_server

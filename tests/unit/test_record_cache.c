@@ -1,12 +1,14 @@
-/* How long the caches of Ruby's code and of native frames keep what they have. */
+/* How long the recorder keeps Ruby's code, native frames, and the origins of objects. */
 #include "ruby/cache.h"
 
 #include "budget.h"
 #include "journal.h"
 #include "native/frame_cache.h"
+#include "trace/retained.h"
 
 #include <setjmp.h>
 #include <stdarg.h>
+#include <string.h>
 
 #include <cmocka.h>
 
@@ -66,9 +68,35 @@ static void frames_end_with_their_recording(void **state)
     rt_writer_free(writer);
 }
 
+static void origins_go_with_their_last_object(void **state)
+{
+    (void)state;
+    struct rt_retained retained = {0};
+    /* Of each thread's two objects, only those of every thousandth stay. */
+    for (uint32_t thread = 1; thread <= 50000; thread++) {
+        uint32_t place = thread % 1000 ? 0 : thread / 1000 * 2;
+        for (uint32_t each = 0; each < 2; each++)
+            assert_true(rt_retained_add(&retained, place + each, (struct rt_origin){thread, 1, 1}));
+    }
+    assert_in_range(retained.origins.count, 51, 1200);
+    /* The first two places, and those of the threads up to 25,000. */
+    for (uint32_t place = 0; place < 52; place++)
+        rt_retained_remove(&retained, place);
+    uint64_t expected = 26000;
+    for (uint32_t id = 1; id <= retained.origins.count; id++) {
+        struct rt_origin origin;
+        memcpy(&origin, rt_interner_get(&retained.origins, id, NULL), sizeof origin);
+        assert_int_equal(retained.counts[id], origin.thread == expected ? 2 : 0);
+        expected += origin.thread == expected ? 1000 : 0;
+    }
+    assert_int_equal(expected, 51000);
+    rt_retained_free(&retained);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {cmocka_unit_test(what_is_replaced_or_no_longer_asked_for_goes),
-                                       cmocka_unit_test(frames_end_with_their_recording)};
+                                       cmocka_unit_test(frames_end_with_their_recording),
+                                       cmocka_unit_test(origins_go_with_their_last_object)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
