@@ -85,9 +85,8 @@ class PumaSoakTest < RecordingTest
     growth = RECORDER_SLACK.keys.to_h { |what| [what, footprint.growth(what)] }
     # A library's symbols and DWARF are loaded when a sample first falls there, however late that is.
     growth[:memory] = footprint.steady_growth(:memory) if options.include?("--native")
-    assert_empty growth.select { |what, amount|
-                   amount > RECORDER_SLACK[what]
-                 }, "these have grown in the recorder"
+    grown = growth.select { |what, amount| amount > RECORDER_SLACK[what] }
+    assert_empty grown, "these have grown in the recorder"
     wait_until("the recorder's BPF objects are gone") { bpf_ids.none? { |kind, id| bpf_object?(kind, id) } }
     assert_server_grew_as_if_unrecorded
     stop_server
