@@ -130,7 +130,9 @@ class RecordSyscallsTest < NativeTracingTest
   def test_similar_stacks_are_told_apart
     twins = [RUBY, "--disable-gems", File.join(SOURCES, "twins.rb")]
     record_to_the_end(twins, "--syscalls", "write,getpriority")
-    writes = calls.select { |call| call[:name] == "write" && call.stack.last.name != "[native]" }
+    # From 3.3, Ruby makes a write of its own as it exits.
+    writes = calls.take_while { |call| call[:name] == "write" }
+    writes.reject! { |call| call.stack.last.name == "[native]" }
     named, unnamed = writes.partition { |call| call.stack.none? { |frame| frame.name == "[unknown]" } }
     makers = { 1 => "Left#emit", 2 => "Right#emit", 3 => "Object#deep_left", 4 => "Object#deep_right" }
     named.each do |call|
