@@ -40,7 +40,9 @@ class PumaSoakTest < RecordingTest
 
   def test_sampling_into_one_file
     soak
-    assert_equal @workers.sort, (info["processes"].map { |process| process["pid"] } & @workers).sort
+    # Pids wrap around, so two workers may have had the same.
+    recorded = info["processes"].map { |process| process["pid"] }.tally
+    assert_empty(@workers.tally.select { |pid, count| recorded.fetch(pid, 0) < count })
     late = folded("app.rtf", "--pid", @workers.first, "--since", SECONDS * 0.75)
     assert_operator seconds_in(late, "GC.compact"), :>, 0
   end
