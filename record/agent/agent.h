@@ -184,6 +184,8 @@ void rt_heap_follow_moves(void);
 
 void rt_turns_hook(void);
 void rt_turns_unhook(void);
+/* For a thread that has the GVL and is about to run its block. */
+void rt_turns_begin_thread(void);
 /* False if a thread may still be writing to the channel. */
 bool rt_turns_are_quiet(void);
 void rt_turns_follow_fork(void);

@@ -100,7 +100,8 @@ static void on_thread(VALUE data, struct ruby_event *event)
     if (!rt_event_is_understood(event))
         return;
     if (event->kind == RUBY_EVENT_THREAD_BEGIN) {
-        rt_context_enter(event->context, RT_CONTEXT_NEW_THREAD | RT_CONTEXT_NEW_FIBER);
+        if (rt_context_enter(event->context, RT_CONTEXT_NEW_THREAD | RT_CONTEXT_NEW_FIBER))
+            rt_turns_begin_thread();
     } else if (event->kind == RUBY_EVENT_FIBER_SWITCH) {
         rt_context_enter_calls(event->context, event->frame,
                                rt_frames_are_empty(event->context) ? RT_CONTEXT_NEW_FIBER : 0);

@@ -91,6 +91,7 @@ RUBY_API void rb_define_singleton_method(VALUE object, const char *name, void (*
 RUBY_API VALUE rb_obj_as_string(VALUE object);
 RUBY_API VALUE rb_rescue(VALUE (*body)(VALUE), VALUE argument, VALUE (*handler)(VALUE, VALUE), VALUE data);
 RUBY_API VALUE rb_str_new_cstr(const char *text);
+RUBY_API int ruby_native_thread_p(void);
 RUBY_API int ruby_stack_check(void);
 RUBY_API double rb_num2dbl(VALUE number);
 

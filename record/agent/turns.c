@@ -74,9 +74,18 @@ static void put_turn(struct rt_channel *channel, enum rt_turn turn, const VALUE 
         atomic_store_explicit(known_slot(*thread), *thread, memory_order_relaxed);
 }
 
+/* Ruby 3.2 tells the kernel thread which thread it runs only after that one's first turn has begun. Until
+ * then, one that is being reused still has the context of the last, which may have been freed. */
+static bool is_before_first_turn(uint32_t kind)
+{
+    return !names_its_thread && (kind & (RUBY_THREAD_READY | RUBY_THREAD_RESUMED)) && !ruby_native_thread_p();
+}
+
 static void on_turn(uint32_t kind, const VALUE *thread, void *data)
 {
     (void)data;
+    if (is_before_first_turn(kind))
+        return;
     rt_live.side_users++;
     struct rt_channel *channel = rt_live.side_channel;
     if (channel && !channel->should_stop)
@@ -92,6 +101,12 @@ static void on_turn(uint32_t kind, const VALUE *thread, void *data)
                                           (int64_t)(rt_now() - channel->heartbeat) > (int64_t)RT_SECOND))))
         rt_connection_ask_for_check();
     rt_live.side_users--;
+}
+
+void rt_turns_begin_thread(void)
+{
+    if (!names_its_thread && rt_live.side_channel)
+        put_turn(rt_live.side_channel, RT_TURN_RESUMED, NULL);
 }
 
 void rt_turns_hook(void)

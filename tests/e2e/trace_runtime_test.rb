@@ -177,6 +177,26 @@ class TraceRuntimeTest < TracingTest
     assert_equal 3, info["threads"].size
   end
 
+  if VERSION >= Gem::Version.new("3.2")
+    # Ruby 3.2 runs them all on one kernel thread.
+    def test_counts_in_a_threaded_program_that_reuses_a_kernel_thread
+      record!("--trace", "gvl", "-r", 0, "--", *script(<<~RUBY))
+        20.times do |index|
+          Thread.new { Thread.current.name = "w\#{index}"; sleep 0.001 }.join
+          sleep 0.002
+          GC.start if index.odd?
+        end
+      RUBY
+      names = Array.new(20) { |index| "w#{index}" }
+      assert_equal ["main", *names].sort, info["threads"].map { |thread| thread["name"].to_s }.sort
+      turns = events(:thread_state).group_by { |event| event.thread.name }
+      names.each do |name|
+        states = turns.fetch(name).map { |event| event[:state] }
+        assert_includes states.each_cons(4).to_a, %i[cpu blocked gvl_wait cpu], name
+      end
+    end
+  end
+
   if VERSION >= Gem::Version.new("3.3")
     def test_turns_at_the_gvl_touch_no_page_that_is_being_compacted
       result = record!("--trace", "gvl", "-r", 0, "--", RUBY, "--disable-gems", fixture("compacting_threads"))
