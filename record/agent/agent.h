@@ -48,6 +48,12 @@ static inline uint64_t rt_word(uint64_t address)
     return *(const uint64_t *)address;
 }
 
+static inline bool rt_has_other_ractors(const struct rt_ruby *ruby)
+{
+    return rt_has(ruby->layout.vm_ractors) &&
+           rt_word(ruby->main_ractor + ruby->layout.ractor_node) != ruby->vm + ruby->layout.vm_ractors;
+}
+
 static inline uint64_t rt_stamp(void)
 {
     return rt_agent.orders.uses_ticks ? rt_machine_ticks() : rt_now();

@@ -205,7 +205,8 @@ bool rt_connection_pause(bool is_paused)
     return true;
 }
 
-/* Where a Thread object keeps the address of its struct, or 0. */
+/* Where a Thread object keeps the address of its struct, or 0. It is 0 in any Ractor but the main one, since
+ * each has a main thread of its own. */
 static size_t find_thread_data(const struct rt_ruby *ruby)
 {
     uint64_t main_thread = rt_word(ruby->vm + ruby->layout.vm_main_thread);
@@ -277,16 +278,15 @@ static void set_up(void)
     rt_api_define();
 }
 
-/* A postponed job, which any Ractor may run. Hooks are the Ractor's that adds them. */
+/* A postponed job, which any Ractor may run. Hooks are the Ractor's that adds them, so any other leaves the
+ * orders alone, and the recorder asks again. */
 static void attach(void *fd)
 {
     int saved_errno = errno;
     struct rt_channel *channel = rt_channel_map((int)(intptr_t)fd);
     if (channel && channel->stage >= RT_STAGE_ORDERED && channel->orders.size == sizeof *channel) {
         const struct rt_ruby *ruby = &channel->orders.ruby;
-        size_t offset = find_thread_data(ruby);
-        if (!offset || rt_word(rt_word(rb_thread_current() + offset) + ruby->layout.thread_ractor) ==
-                           ruby->main_ractor) {
+        if (find_thread_data(ruby) || !rt_has_other_ractors(ruby)) {
             set_up();
             rt_connection_take((int)(intptr_t)fd, false);
         }

@@ -196,9 +196,7 @@ static void back_off(enum rt_remark why)
 
 void rt_heap_check_for_ractors(void)
 {
-    const struct rt_ruby *ruby = RT_RUBY;
-    if (rt_has(ruby->layout.vm_ractors) &&
-        rt_word(ruby->main_ractor + ruby->layout.ractor_node) != ruby->vm + ruby->layout.vm_ractors)
+    if (rt_has_other_ractors(RT_RUBY))
         back_off(RT_REMARK_MET_RACTOR);
 }
 

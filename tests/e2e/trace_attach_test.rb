@@ -55,6 +55,30 @@ class TraceAttachTest < TracingTest
     assert_equal 0, finish(pid)
   end
 
+  if VERSION >= Gem::Version.new("3.0")
+    # Ruby finalizes a File in a postponed job, and whoever runs one job runs them all.
+    def test_the_main_ractor_is_traced_though_another_loads_the_agent
+      input, writer = IO.pipe
+      pid, = start(*script(<<~RUBY), in: input)
+        def marked; end
+        Ractor.new { loop { File.new("/dev/null"); GC.start; sleep 0.005 } }
+        puts
+        $stdin.gets
+        deadline = wall_clock + 20
+        count_to(1000) until Object.const_defined?(:RtraceAgent) || wall_clock > deadline
+        3.times { marked }
+        exit!(0)
+      RUBY
+      wait_until("it reads") { File.read("/proc/#{pid}/syscall").match?(/\A(0|7|271) /) }
+      recorder = start_recorder("--trace", "calls", "--only", "Object#marked", "--pid", pid)
+      wait_until("the agent is loaded") { File.read("/proc/#{pid}/maps").match?(/ 0+ .*memfd:rtrace-agent/) }
+      writer.puts
+      assert_equal [0, 0], [finish(pid), finish(recorder)]
+      refute_match(/doesn't understand/, recorder_log)
+      assert_equal 3, totals["Object#marked"]
+    end
+  end
+
   def test_forks_and_new_programs_are_traced
     pid, = start(*script(<<~RUBY))
       def forked; end
