@@ -8,6 +8,9 @@ enum {
     ENCODING_LIMIT = 64
 };
 
+/* Room for the way from a stack towards its root. */
+static uint32_t path[RT_SITE_LIMIT];
+
 static uint64_t total_of(const uint32_t sizes[4])
 {
     return (uint64_t)sizes[0] + sizes[1] + sizes[2] + sizes[3];
@@ -168,6 +171,35 @@ bool rt_catalog_define(struct rt_catalog *catalog, uint32_t agent_id, const char
     return true;
 }
 
+static uint32_t add_stack(struct rt_catalog *catalog, uint32_t parent, uint32_t name, int32_t line)
+{
+    const uint32_t key[] = {parent, name, (uint32_t)line};
+    uint32_t count = catalog->stack_keys.count;
+    uint32_t stack = RT_RESERVE(catalog->stacks, catalog->stack_capacity, (size_t)count + 2)
+                         ? 0
+                         : rt_interner_add(&catalog->stack_keys, key, sizeof key);
+    catalog->failed |= !stack;
+    if (stack > count)
+        catalog->stacks[stack] = (struct rt_known_stack){parent, name, line,
+                                                         .is_wanted = catalog->stacks[parent].is_wanted ||
+                                                                      catalog->names[name].is_wanted};
+    return stack;
+}
+
+uint32_t rt_catalog_copy_stack(struct rt_catalog *catalog, const struct rt_catalog *from, uint32_t stack,
+                               uint32_t *copies)
+{
+    size_t count = 0;
+    for (uint32_t each = stack; each && !copies[each]; each = from->stacks[each].parent)
+        path[count++] = each;
+    while (count--) {
+        const struct rt_known_stack *known = &from->stacks[path[count]];
+        copies[path[count]] = add_stack(catalog, copies[known->parent],
+                                        rt_catalog_copy_name(catalog, from, known->name), known->line);
+    }
+    return copies[stack];
+}
+
 static uint32_t push(struct rt_catalog *catalog, uint32_t parent, uint32_t name, int32_t line)
 {
     if (parent) {
@@ -180,17 +212,7 @@ static uint32_t push(struct rt_catalog *catalog, uint32_t parent, uint32_t name,
         if (joining == RT_JOIN_REPLACES)
             parent = catalog->stacks[parent].parent;
     }
-    const uint32_t key[] = {parent, name, (uint32_t)line};
-    uint32_t count = catalog->stack_keys.count;
-    uint32_t stack = RT_RESERVE(catalog->stacks, catalog->stack_capacity, (size_t)count + 2)
-                         ? 0
-                         : rt_interner_add(&catalog->stack_keys, key, sizeof key);
-    catalog->failed |= !stack;
-    if (stack > count)
-        catalog->stacks[stack] = (struct rt_known_stack){parent, name, line,
-                                                         .is_wanted = catalog->stacks[parent].is_wanted ||
-                                                                      catalog->names[name].is_wanted};
-    return stack;
+    return add_stack(catalog, parent, name, line);
 }
 
 static void resolve_sites(struct rt_catalog *catalog, size_t from)
@@ -240,7 +262,6 @@ uint32_t rt_catalog_string(struct rt_catalog *catalog, uint32_t name)
 
 uint32_t rt_catalog_stack(struct rt_catalog *catalog, uint32_t stack)
 {
-    static uint32_t path[RT_SITE_LIMIT];
     struct rt_writer *writer = catalog->journal->writer;
     struct rt_known_stack *stacks = catalog->stacks;
     size_t count = 0;

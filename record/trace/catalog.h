@@ -62,6 +62,10 @@ uint32_t rt_catalog_add(struct rt_catalog *catalog, const struct rt_method *meth
 struct rt_text rt_catalog_text(const struct rt_catalog *catalog, uint32_t name);
 /* Takes a name from another catalog. */
 uint32_t rt_catalog_copy_name(struct rt_catalog *catalog, const struct rt_catalog *from, uint32_t name);
+/* The same of a stack. `copies` has an item for each of the other's stacks, which is 0 until that is taken.
+ */
+uint32_t rt_catalog_copy_stack(struct rt_catalog *catalog, const struct rt_catalog *from, uint32_t stack,
+                               uint32_t *copies);
 
 /* These take the agent's records, and return false for one that makes no sense. */
 bool rt_catalog_define(struct rt_catalog *catalog, uint32_t agent_id, const char *payload, size_t size);

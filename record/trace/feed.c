@@ -8,8 +8,15 @@
 
 enum {
     SLOTS_PER_STEP = 16 << 10, /* between two reports of progress to the agent */
-    MANY_NAMES = 1 << 16,
+    FEW_NAMES_AND_STACKS = 1024,
 };
+
+static void free_catalog(struct rt_catalog *catalog)
+{
+    if (catalog)
+        rt_catalog_close(catalog);
+    rt_free(catalog);
+}
 
 static struct rt_catalog *new_catalog(struct rt_feed *feed, bool *matched)
 {
@@ -18,9 +25,7 @@ static struct rt_catalog *new_catalog(struct rt_feed *feed, bool *matched)
         rt_catalog_open(catalog, feed->journal, &feed->settings->only, matched);
     if (catalog && !catalog->failed)
         return catalog;
-    if (catalog)
-        rt_catalog_close(catalog);
-    rt_free(catalog);
+    free_catalog(catalog);
     feed->is_spoiled = feed->journal->is_out_of_memory = true;
     return NULL;
 }
@@ -179,20 +184,32 @@ void rt_feed_end_retained(struct rt_feed *feed, uint64_t time)
     rt_retained_free(&feed->retained);
 }
 
-/* The agent's ids restart, which is the moment to let go of names that no code has any more. */
+static size_t size_of(const struct rt_catalog *catalog)
+{
+    return (size_t)catalog->records.count + catalog->stack_keys.count;
+}
+
+/* The agent's ids restart, which is the moment to let go of the names and stacks that no open call or live
+ * object has. That is done seldom enough that the work is little for each new one. */
 static bool forget_names(struct rt_feed *feed)
 {
     struct rt_catalog *old = feed->catalog;
     old->agent_id_count = old->depth = 0;
-    if (old->records.count < MANY_NAMES || (feed->settings->trace & RT_TRACE_RETAINED))
+    if (size_of(old) < feed->next_renewal)
         return true;
     struct rt_catalog *catalog = new_catalog(feed, old->matched);
     if (!catalog)
         return false;
+    if (!rt_retained_move(&feed->retained, old, catalog)) {
+        free_catalog(catalog);
+        feed->journal->is_out_of_memory = true;
+        return false;
+    }
     rt_fibers_rename(&feed->fibers, catalog);
     feed->catalog = catalog;
-    rt_catalog_close(old);
-    rt_free(old);
+    free_catalog(old);
+    feed->next_renewal = size_of(catalog) * 5 / 4 + FEW_NAMES_AND_STACKS + feed->fibers.count +
+                         feed->retained.page_numbers.count;
     return true;
 }
 
@@ -363,8 +380,6 @@ void rt_feed_close(struct rt_feed *feed, uint64_t time)
     rt_fibers_free(&feed->fibers);
     rt_traced_free(&feed->threads);
     rt_retained_free(&feed->retained);
-    if (feed->catalog)
-        rt_catalog_close(feed->catalog);
-    rt_free(feed->catalog);
+    free_catalog(feed->catalog);
     rt_buffer_free(&feed->payload);
 }

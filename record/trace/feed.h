@@ -28,6 +28,7 @@ struct rt_feed {
     uint64_t unseen;
     struct rt_buffer payload;
 
+    size_t next_renewal; /* the catalog's size from which it is made anew */
     struct rt_catalog *catalog;
     struct rt_traced_threads threads;
     struct rt_traced_thread *thread; /* of the last context, or NULL */

@@ -45,16 +45,38 @@ static void vacate(struct rt_retained *retained, uint32_t *origin)
     }
 }
 
-/* Each new thread makes new origins, so those with no object left must go. */
-static bool drop_empty_origins(struct rt_retained *retained)
+struct move {
+    const struct rt_catalog *from;
+    struct rt_catalog *to;
+    uint32_t *stack_copies;
+};
+
+static struct rt_origin origin_of(const struct rt_retained *retained, uint32_t id)
+{
+    struct rt_origin origin;
+    memcpy(&origin, rt_interner_get(&retained->origins, id, NULL), sizeof origin);
+    return origin;
+}
+
+/* Returns its new id, or 0 if memory ran out. */
+static uint32_t keep(struct rt_interner *kept, struct rt_origin origin, const struct move *move)
+{
+    if (move) {
+        origin.stack = rt_catalog_copy_stack(move->to, move->from, origin.stack, move->stack_copies);
+        origin.class_name = rt_catalog_copy_name(move->to, move->from, origin.class_name);
+    }
+    return move && move->to->failed ? 0 : rt_interner_add(kept, &origin, sizeof origin);
+}
+
+/* Each new thread makes new origins, so those with no object left must go. `move` may be NULL. */
+static bool drop_empty_origins(struct rt_retained *retained, const struct move *move)
 {
     struct rt_interner kept = {0};
     uint32_t *new_ids = rt_allocate((size_t)retained->origins.count + 1, sizeof *new_ids);
     bool is_done = new_ids;
     for (uint32_t id = 1; is_done && id <= retained->origins.count; id++)
         if (retained->counts[id])
-            is_done = (new_ids[id] = rt_interner_add(&kept, rt_interner_get(&retained->origins, id, NULL),
-                                                     sizeof(struct rt_origin))) != 0;
+            is_done = (new_ids[id] = keep(&kept, origin_of(retained, id), move)) != 0;
     for (uint32_t id = 1; is_done && id <= retained->origins.count; id++) {
         uint64_t count = retained->counts[id];
         retained->counts[id] = 0;
@@ -72,11 +94,19 @@ static bool drop_empty_origins(struct rt_retained *retained)
     return is_done;
 }
 
+bool rt_retained_move(struct rt_retained *retained, const struct rt_catalog *from, struct rt_catalog *to)
+{
+    struct move move = {from, to, rt_allocate((size_t)from->stack_keys.count + 1, sizeof *move.stack_copies)};
+    bool is_done = move.stack_copies && drop_empty_origins(retained, &move);
+    rt_free(move.stack_copies);
+    return is_done;
+}
+
 bool rt_retained_add(struct rt_retained *retained, uint32_t place, struct rt_origin origin)
 {
     /* Seldom enough that the work is little for each new origin. */
     if (retained->origins.count > FEW_ORIGINS + 2 * retained->kept_origins + retained->page_numbers.count &&
-        !drop_empty_origins(retained))
+        !drop_empty_origins(retained, NULL))
         return false;
     uint32_t *slot = origin_at(retained, place);
     slot = slot ? slot : add_page(retained, place);
@@ -100,8 +130,7 @@ uint64_t rt_retained_write(const struct rt_retained *retained, struct rt_catalog
     for (uint32_t id = 1; id <= retained->origins.count; id++) {
         if (!retained->counts[id])
             continue;
-        struct rt_origin origin;
-        memcpy(&origin, rt_interner_get(&retained->origins, id, NULL), sizeof origin);
+        struct rt_origin origin = origin_of(retained, id);
         struct rt_event each = *event;
         each.retained.weight = RT_MIN(each.retained.weight * retained->counts[id], RT_MAX_TIME);
         each.retained.class_name = rt_catalog_string(catalog, origin.class_name);

@@ -25,6 +25,9 @@ void rt_retained_free(struct rt_retained *retained);
 /* False if memory ran out. */
 bool rt_retained_add(struct rt_retained *retained, uint32_t place, struct rt_origin origin);
 void rt_retained_remove(struct rt_retained *retained, uint32_t place);
+/* Takes the stacks and names of the objects that are left to another catalog. False if memory ran out, and
+ * then they are still those of the first. */
+bool rt_retained_move(struct rt_retained *retained, const struct rt_catalog *from, struct rt_catalog *to);
 /* Writes an event for each origin that has objects left, which `event` is the model for. Returns how many. */
 uint64_t rt_retained_write(const struct rt_retained *retained, struct rt_catalog *catalog,
                            const struct rt_event *event);

@@ -70,6 +70,27 @@ class TraceRuntimeTest < TracingTest
     assert_operator retained["[Gone]"], :<=, 5
   end
 
+  # A pause makes the agent start its names again, and the recorder then keeps only those that it needs.
+  def test_retained_objects_keep_their_stacks_while_other_names_come_and_go
+    record!("--trace", "retained", "--", *ruby_with(<<~'RUBY'))
+      class Kept; end
+      def outer; inner; end
+      def inner; $kept << Kept.new; end
+      $kept = []
+      3.times do |round|
+        1000.times { |each| eval("Object.new", nil, "gone#{round}-#{each}.rb") }
+        10.times { outer }
+        inner
+        GC.start
+        Rtrace.stop
+        Rtrace.start
+      end
+    RUBY
+    kept = counts("--lines", "--classes", profile: "retained").select { |stack, _| stack.end_with?("[Kept]") }
+    assert_equal({ "Object#outer (-e:2);Object#inner (-e:3)" => 30, "Object#inner (-e:3)" => 3 },
+                 kept.transform_keys { |stack| stack.split(";").grep(/Object#/).join(";") })
+  end
+
   def test_one_object_in_n_stands_for_n
     trace_source("alloc", "class A; end; class B; end; 50_000.times { A.new; B.new }", "--alloc-every", 50)
     allocated = totals("--classes", profile: "alloc")
