@@ -15,6 +15,7 @@
 #include "target/task.h"
 #include "units.h"
 
+#include <malloc.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -33,6 +34,7 @@ static const uint64_t longest_sleep = 50 * RT_MILLISECOND;
 /* After a signal to stop, how long a pipe's reader may take nothing; after a second one, how long it has in
  * all. */
 static const uint64_t grace_for_reader = 3 * RT_SECOND;
+static const uint64_t trim_interval = 10 * RT_SECOND;
 
 struct recording {
     const struct rt_settings *settings;
@@ -54,6 +56,7 @@ struct recording {
     bool has_failed;
     bool missed_a_file; /* and went on */
     unsigned flushes_after_exit;
+    uint64_t trimmed_at;
 };
 
 #define FOR_EACH_SOURCE(recording, call, ...)                                                           \
@@ -352,6 +355,17 @@ static void tell_of_daemon(struct recording *recording)
                recording->settings->command[0]);
 }
 
+/* The C library keeps what is freed below the top of its heap, so the recorder would stay at its peak. */
+static void give_memory_back(struct recording *recording, uint64_t now)
+{
+    if (now < recording->trimmed_at + trim_interval)
+        return;
+    recording->trimmed_at = now;
+#ifdef __GLIBC__
+    malloc_trim(0);
+#endif
+}
+
 static void check_health(struct recording *recording)
 {
     struct rt_error error;
@@ -391,6 +405,7 @@ static void record(struct recording *recording)
         if (now >= next_flush || rt_writer_is_full(journal->writer)) {
             flush(recording);
             tell_of_daemon(recording);
+            give_memory_back(recording, now);
             next_flush = now + flush_interval;
         }
         check_health(recording);
