@@ -104,6 +104,11 @@ bool rt_handle_is_fork(const struct rt_handle *handle)
             (FLAG_NO_EXEC_YET | FLAG_EXITING)) == FLAG_NO_EXEC_YET;
 }
 
+bool rt_handle_is_exiting(const struct rt_handle *handle)
+{
+    return rt_procfs_stat_field(handle->directory, RT_STAT_FLAGS) & FLAG_EXITING;
+}
+
 int rt_handle_open(struct rt_handle *handle, pid_t pid, struct rt_error *error)
 {
     char path[32];

@@ -51,6 +51,8 @@ int rt_handle_check_access(const struct rt_handle *handle, struct rt_error *erro
 
 /* Whether it still runs the program that it was forked from. */
 bool rt_handle_is_fork(const struct rt_handle *handle);
+/* Whether its main thread has begun to exit. False once it has been reaped. */
+bool rt_handle_is_exiting(const struct rt_handle *handle);
 /* Whether its program's file has a name like ruby or ruby3.1. */
 bool rt_handle_is_named_ruby(const struct rt_handle *handle);
 /* Where its main thread's frames begin, or 0. */

@@ -1,6 +1,7 @@
 #include "trace/link.h"
 
 #include "budget.h"
+#include "ruby/threads.h"
 #include "target/mappings.h"
 #include "trace/doorbell.h"
 #include "units.h"
@@ -277,6 +278,14 @@ static void await_collection(struct rt_link *link)
     }
 }
 
+static bool has_ractors(const struct rt_ruby *ruby)
+{
+    struct rt_scheduler scheduler = {0};
+    bool has_several = rt_scheduler_read(&scheduler, ruby) && scheduler.ractor_count > 1;
+    rt_scheduler_free(&scheduler);
+    return has_several;
+}
+
 static void tell_why_untraced(struct rt_link *link, bool is_alive)
 {
     const struct rt_settings *settings = link->setup->settings;
@@ -287,8 +296,10 @@ static void tell_why_untraced(struct rt_link *link, bool is_alive)
         rt_journal_notice(journal, "%s", error.message);
     else if (settings->trace && !settings->command && (is_alive || link->target->is_root))
         rt_journal_notice(
-            journal, "process %d didn't get to run Ruby code with the agent, so nothing was traced in it",
-            pid);
+            journal, "process %d didn't get to run Ruby code with the agent, so nothing was traced in it%s",
+            pid,
+            is_alive && has_ractors(link->target->ruby) ? "; of its Ractors, only the main one is traced"
+                                                        : "");
     else if (settings->trace && settings->command &&
              (link->target->is_root || link->alive_at > link->found_at + time_to_start))
         rt_journal_notice(journal,
