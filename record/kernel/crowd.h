@@ -22,7 +22,7 @@ struct rt_crowd_thread {
     struct rt_visitor visitor; /* as of its latest stack */
     char name[RT_COMM_SIZE];
     uint64_t tenant; /* the latest Ruby thread to have it to itself */
-    bool has_events;
+    bool has_events; /* since the taps last finished with it */
 
     /* Until the roll settles. */
     struct rt_roll *roll;

@@ -93,6 +93,7 @@ static void finish_thread(struct rt_hits *hits, struct rt_crowd_thread *thread, 
         return;
     uint32_t key = rt_crowd_key(&hits->crowd, thread, time);
     FOR_EACH_TAP(hits, end_thread, thread->serial, key, time, is_whole);
+    thread->has_events = false;
 }
 
 static void take_end(struct rt_hits *hits, struct rt_crowd_thread *thread,
@@ -257,22 +258,34 @@ static void attach(void *source, struct rt_target *target)
     FOR_EACH_TAP((struct rt_hits *)source, attach, target);
 }
 
-static void pause_or_resume(void *source, struct rt_target *target)
+/* After catching up. */
+static void finish_threads_of(struct rt_hits *hits, const struct rt_target *target)
 {
-    struct rt_hits *hits = source;
-    catch_up(hits);
-    for (size_t index = 0; target->is_paused && index < hits->crowd.threads.count; index++) {
+    for (size_t index = 0; index < hits->crowd.threads.count; index++) {
         struct rt_crowd_thread *thread = hits->crowd.threads.items[index];
         if (thread->pid == target->handle.pid)
             finish_thread(hits, thread, hits->horizon, !hits->ring.state->dropped_endings);
     }
+}
+
+static void pause_or_resume(void *source, struct rt_target *target)
+{
+    struct rt_hits *hits = source;
+    catch_up(hits);
+    if (target->is_paused)
+        finish_threads_of(hits, target);
     rt_crowd_note_pause(&hits->crowd, target);
 }
 
 static void leave(void *source, struct rt_target *target)
 {
     struct rt_hits *hits = source;
+    /* An older kernel tells of a thread's end only once its memory is freed. By then its key would be gone,
+     * and it would come back as a new thread. */
+    bool is_exiting = hits->is_on && rt_handle_is_exiting(&target->handle);
     catch_up(hits);
+    if (is_exiting)
+        finish_threads_of(hits, target);
     FOR_EACH_TAP(hits, leave, target);
     rt_crowd_let_go(&hits->crowd, target);
 }

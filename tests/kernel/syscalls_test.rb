@@ -50,4 +50,14 @@ class SyscallsTest < KernelTest
       assert_includes wait.duration, calls[0][:duration]
     end
   end
+
+  # Small pages take long to free, and the recorder finds the program gone meanwhile.
+  guest "a thread that is slow to exit stays one thread", <<~'SH' do
+    rt-record -o app.rtf --syscalls exit_group -- \
+        ruby --disable-gems -e 'PR_SET_THP_DISABLE = 41; syscall(157, PR_SET_THP_DISABLE, 1, 0, 0, 0)' \
+        -e '$kept = "x" * (32 << 20); exit!(0)'
+  SH
+    assert_equal ["main"], (analyze("info", "app.rtf")["threads"].map { |thread| thread["name"] })
+    assert_equal ["main"], (capture.events(:syscall).map { |call| call.thread.name })
+  end
 end
