@@ -217,6 +217,14 @@ static void record_object(uint64_t context, uint64_t address, VALUE klass)
         note_free(address);
 }
 
+/* Up to 3.2, Ruby makes an Array for a thread before it says that the thread has begun. That would show as a
+ * thread of its own, or as the last one at that address. */
+static bool is_outside_threads_block(uint64_t context)
+{
+    return rt_frames_are_empty(context) &&
+           rt_word(context + RT_LAYOUT->context_thread) != rt_word(RT_RUBY->vm + RT_LAYOUT->vm_main_thread);
+}
+
 static void on_new(VALUE data, struct ruby_event *event)
 {
     (void)data;
@@ -236,7 +244,8 @@ static void on_new(VALUE data, struct ruby_event *event)
         rt_connection_check();
         back_off(is_ractor ? RT_REMARK_MET_RACTOR : RT_REMARK_NEAR_OVERFLOW);
     }
-    if (is_visible && (rt_agent.orders.kinds & RT_TRACE_OBJECTS) && !rt_agent.orders.is_paused && is_chosen())
+    if (is_visible && (rt_agent.orders.kinds & RT_TRACE_OBJECTS) && !rt_agent.orders.is_paused &&
+        !is_outside_threads_block(event->context) && is_chosen())
         record_object(event->context, address, klass);
 }
 

@@ -118,6 +118,15 @@ class TraceRuntimeTest < TracingTest
     assert_equal(1, deep.count { |frame| frame.name == "[truncated]" })
   end
 
+  def test_objects_make_no_threads_of_their_own
+    trace_source("alloc", <<~'RUBY')
+      class Mark; end
+      5.times { |index| Thread.new { Thread.current.name = "w#{index}"; Mark.new }.join }
+    RUBY
+    assert_equal %w[main w0 w1 w2 w3 w4], info["threads"].map { |thread| thread["name"].to_s }.sort
+    assert_equal 5, totals("--classes", profile: "alloc")["[Mark]"]
+  end
+
   def test_the_frame_that_loads_an_extension_is_hidden_as_in_a_backtrace
     trace_source("alloc", 'require "stringio.so"')
     assert_operator counts(profile: "alloc")["<main>;Kernel#require"], :>, 0
