@@ -58,7 +58,8 @@ static bool is_current(void)
 
 bool rt_session_is_open(void)
 {
-    return is_current() && !rt_session.is_over;
+    /* One that has met no recorder is current for a moment before it is over. */
+    return is_current() && !rt_session.is_over && rt_session.channel_count;
 }
 
 static void begin_generation(void)
