@@ -12,6 +12,9 @@ enum {
 /* A thread is still listed for a moment after its last event. */
 static const uint64_t afterlife = 5 * RT_MILLISECOND;
 
+/* Goes up whenever an entry of any roll gets another kernel thread, or another index. */
+static uint64_t arrangement = 1;
+
 static struct rt_roll_entry *find(const struct rt_roll *roll, uint64_t address)
 {
     uint32_t position = address ? rt_map_get(&roll->by_address, address) : 0;
@@ -208,6 +211,7 @@ void rt_roll_place(struct rt_roll_entry *entry, pid_t tid, pid_t namespace_tid)
         return;
     entry->tid = tid;
     entry->namespace_tid = namespace_tid;
+    arrangement++;
     entry->is_described = false;
 }
 
@@ -232,13 +236,31 @@ uint32_t rt_roll_key(struct rt_roll *roll, struct rt_roll_entry *entry)
     return entry->key;
 }
 
+static bool is_ruby_on(const struct rt_roll_entry *entry, const struct rt_roll_entry *task)
+{
+    return entry->namespace_tid == task->namespace_tid && rt_is_pointer(entry->address);
+}
+
+/* How many entries there are up to and with the latest Ruby thread on it. */
+static size_t reach_of(const struct rt_roll *roll, struct rt_roll_entry *task)
+{
+    if (task->arrangement != arrangement) {
+        task->arrangement = arrangement;
+        task->reach = roll->has_ruby ? roll->count : 0;
+        while (task->reach && !is_ruby_on(roll->entries[task->reach - 1], task))
+            task->reach--;
+    }
+    return task->reach;
+}
+
 /* The Ruby thread that lived on it then; or else the next to, which may have begun before it was seen. */
-static struct rt_roll_entry *find_ruby_on(const struct rt_roll *roll, pid_t namespace_tid, uint64_t time)
+static struct rt_roll_entry *find_ruby_on(const struct rt_roll *roll, struct rt_roll_entry *task,
+                                          uint64_t time)
 {
     struct rt_roll_entry *next = NULL;
-    for (size_t index = roll->has_ruby ? roll->count : 0; index--;) {
+    for (size_t index = reach_of(roll, task); index--;) {
         struct rt_roll_entry *entry = roll->entries[index];
-        if (entry->namespace_tid != namespace_tid || !rt_is_pointer(entry->address))
+        if (!is_ruby_on(entry, task))
             continue;
         bool is_done = entry->finished_at && time > entry->finished_at + afterlife;
         if (entry->start <= time)
@@ -250,7 +272,7 @@ static struct rt_roll_entry *find_ruby_on(const struct rt_roll *roll, pid_t name
 
 uint32_t rt_roll_key_on_task(struct rt_roll *roll, struct rt_roll_entry *task, uint64_t time)
 {
-    struct rt_roll_entry *entry = find_ruby_on(roll, task->namespace_tid, time);
+    struct rt_roll_entry *entry = find_ruby_on(roll, task, time);
     if (!task->key && task->has_lent)
         task->start = time;
     task->has_lent |= entry != NULL;
@@ -298,6 +320,7 @@ size_t rt_roll_take_attendance(struct rt_roll *roll, struct rt_ruby *ruby)
 void rt_roll_settle(struct rt_roll *roll, bool is_final)
 {
     rt_map_free(&roll->by_address);
+    arrangement++;
     size_t kept = 0;
     for (size_t index = 0; index < roll->count; index++) {
         struct rt_roll_entry *entry = roll->entries[index];

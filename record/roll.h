@@ -26,6 +26,8 @@ struct rt_roll_entry {
     uint64_t dead_by;       /* UINT64_MAX until it is known to be dead */
     uint64_t finished_at;   /* when it was done with Ruby code, or 0 if that isn't known */
     uint64_t sampled_until; /* before a pause */
+    size_t reach;           /* these two spare rt_roll_key_on_task a search for each event */
+    uint64_t arrangement;
 
     uint32_t key; /* 0 until something is written of it */
     pid_t tid;
