@@ -307,6 +307,7 @@ static bool read_rings(struct rt_native_link *link, enum extent extent)
     uint64_t horizon = extent == EVERYTHING ? UINT64_MAX
                        : link->ruby_stamp   ? link->ruby_stamp
                                             : rt_trace_stamp(&process->clock);
+    /* Ruby's feed may have just looked, but that was before the attendance that frees dead threads' rings. */
     rt_native_link_look(link);
     uint64_t slots = link->slots_read;
     link->slots_read = 0;
