@@ -158,6 +158,11 @@ bool rt_debug_info_try(struct rt_debug_info *info, void (*work)(void *argument),
     return !info->is_abandoned;
 }
 
+Dwarf *rt_debug_info_dwarf(struct rt_debug_info *info)
+{
+    return info->dwarf;
+}
+
 Dwarf_CFI *rt_debug_info_unwinding(struct rt_debug_info *info)
 {
     return info ? info->unwinding : NULL;

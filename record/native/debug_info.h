@@ -45,6 +45,8 @@ void rt_debug_info_functions(struct rt_debug_info *info, rt_function_visitor *vi
 bool rt_debug_info_try(struct rt_debug_info *info, void (*work)(void *argument), void *argument);
 /* The entry of the function that holds the address, whatever is inlined there. Only for such work. */
 bool rt_debug_info_entry(struct rt_debug_info *info, uint64_t address, Dwarf_Die *function);
+/* All of it. Only for such work. */
+Dwarf *rt_debug_info_dwarf(struct rt_debug_info *info);
 /* .debug_frame, or NULL. */
 Dwarf_CFI *rt_debug_info_unwinding(struct rt_debug_info *info);
 
