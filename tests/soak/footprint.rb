@@ -12,7 +12,8 @@ class Footprint
   def measure
     status = File.read("/proc/#{@pid}/status")
     details = descriptor_details
-    @readings << { memory: Integer(status[/^RssAnon:\s*(\d+)/, 1]) * KIB, descriptors: details.size,
+    @readings << { time: Time.now, memory: Integer(status[/^RssAnon:\s*(\d+)/, 1]) * KIB,
+                   descriptors: details.size,
                    mappings: File.foreach("/proc/#{@pid}/maps").count,
                    bpf_objects: details.grep(/^(map|prog|link)_id:/).size,
                    bpf_memory: details.sum { |text| text[/^memlock:\s*(\d+)/, 1].to_i } }
@@ -34,10 +35,12 @@ class Footprint
     late - early
   end
 
-  # The same over the last seven eighths, had each grown as the median one did: a step or two doesn't count.
-  def steady_growth(what)
-    steps = eighths(what).drop(1).each_cons(2).map { |before, after| after - before }.sort
-    (steps[(steps.size - 1) / 2] + steps[steps.size / 2]) * steps.size / 2
+  # The lasting rises of memory between those two levels, as { time => bytes }.
+  def rises
+    quarter = @readings.size / 4
+    floor = Float::INFINITY
+    floors = @readings.reverse.map { |each| [each[:time], floor = [floor, each[:memory]].min] }.reverse
+    floors[quarter..-quarter].each_cons(2).to_h { |(_, before), (time, after)| [time, after - before] }
   end
 
   # [["map", id], ["prog", id], ...]

@@ -3,11 +3,12 @@
 require "puma_cluster"
 require "recording"
 require "socket"
+require_relative "descriptors"
 require_relative "footprint"
 
 # Recordings that are left running. Each test has a puma cluster of its own under the same paced load, and all
 # run side by side for SOAK_MINUTES. One cluster isn't recorded, and shows how a server grows by itself.
-# A recorder loads symbols as it first meets each library, which a run of a few minutes may take for a leak.
+# A recorder's caches take two minutes to fill, which a run of a few minutes may take for a leak.
 class PumaSoakTest < RecordingTest
   include PumaCluster
 
@@ -16,9 +17,10 @@ class PumaSoakTest < RecordingTest
   # In rounds.
   EVERY = { child: 4, measure: 3, compact: 20, replace: 20, dump: 60 }.freeze
   MEBIBYTE = 1 << 20
-  # Puma's threads come and go, and each takes descriptors. A leak for each worker would be 45.
-  RECORDER_SLACK = { memory: MEBIBYTE, bpf_memory: 16_384, descriptors: 8, mappings: 4,
-                     bpf_objects: 0 }.freeze
+  ROTATION = 20
+  RECORDER_SLACK = { memory: MEBIBYTE, bpf_memory: 16_384, mappings: 4, bpf_objects: 0 }.freeze
+  # A leak raises memory by a few pages at a time.
+  SMALLEST_LOAD = 128 << 10
   # Ruby's heap and its cache of threads grow in steps, which two servers don't take together.
   SERVER_SLACK = { memory: 8 * MEBIBYTE, descriptors: 0, mappings: 24 }.freeze
   # bpf(2) on x86-64, and its commands that open an object by id.
@@ -48,13 +50,13 @@ class PumaSoakTest < RecordingTest
   end
 
   def test_sampling_native_frames_with_ptrace_and_rotation
-    soak "--backend", "ptrace", "--native", "--rotate", "20s"
-    assert_operator captures.size, :>=, SECONDS / 20
+    soak "--backend", "ptrace", "--native", "--rotate", ROTATION
+    assert_operator captures.size, :>=, SECONDS / ROTATION
     tool!("rt-analyze", "verify", *captures)
   end
 
   def test_tracing_with_rotation
-    soak "--trace", "gc,gvl,alloc,spans", "--alloc-every", 10, "--rotate", "20s"
+    soak "--trace", "gc,gvl,alloc,spans", "--alloc-every", 10, "--rotate", ROTATION
     spans = analyze("spans", *captures)["spans"].to_h { |span| span.values_at("name", "count") }
     assert_equal @requests["squares"], spans["GET /squares"]
   end
@@ -78,6 +80,7 @@ class PumaSoakTest < RecordingTest
     # A worker loads the agent when it next wakes.
     4.times { sleep(ROUND) && Array.new(4) { Thread.new { get("stock") } }.each(&:join) }
     footprint = @footprints[:recorder] = Footprint.new(@recorder)
+    @descriptors = Descriptors.new(@recorder)
     run_load(&each_round)
     bpf_ids = footprint.bpf_ids
     Process.kill("INT", @recorder)
@@ -85,15 +88,37 @@ class PumaSoakTest < RecordingTest
     report
 
     growth = RECORDER_SLACK.keys.to_h { |what| [what, footprint.growth(what)] }
-    # A library's symbols and DWARF are loaded when a sample first falls there, however late that is.
-    growth[:memory] = footprint.steady_growth(:memory) if options.include?("--native")
+    growth[:memory] -= loaded_for_new_code(footprint) if options.include?("--native")
     grown = growth.select { |what, amount| amount > RECORDER_SLACK[what] }
     assert_empty grown, "these have grown in the recorder"
+    assert_empty @descriptors.growth, "the recorder has more of these open"
     wait_until("the recorder's BPF objects are gone") { bpf_ids.none? { |kind, id| bpf_object?(kind, id) } }
     assert_server_grew_as_if_unrecorded
     stop_server
     captures.each { |capture| tool!("rt-analyze", "verify", capture) }
     assert_empty Dir.glob(path(".rt-record-*"))
+  end
+
+  # A library's symbols, or the DWARF of one of its source files, are loaded when a sample first falls there,
+  # however late that is. So a step in memory doesn't count if the capture of that time has such a new file.
+  def loaded_for_new_code(footprint)
+    news = new_native_files
+    footprint.rises.select { |_, bytes| bytes >= SMALLEST_LOAD }.sum do |time, bytes|
+      files = news.select { |ended, _| (ended - time).between?(-10, ROTATION + 10) }.flat_map(&:last)
+      puts "  #{name}: #{bytes / 1024} KiB more, with the first samples in #{files}"
+      files.empty? ? 0 : bytes
+    end
+  end
+
+  # For each capture, when it ended and the files of native code that no earlier one has.
+  def new_native_files
+    seen = []
+    captures.map do |capture|
+      functions = analyze("top", capture, "-n", 0, "--profile", "wall")["functions"]
+      fresh = functions.map { |function| function["file"].to_s }.uniq.grep(/\.(so[.\d]*|[chS])\z/) - seen
+      seen += fresh
+      [File.mtime(capture), fresh]
+    end
   end
 
   def captures
@@ -105,6 +130,7 @@ class PumaSoakTest < RecordingTest
     @workers = booted_workers(2)
     @footprints = { master: Footprint.new(@master), worker: Footprint.new(@workers.first) }
     @requests = Hash.new(0)
+    @descriptors = nil
   end
 
   def stop_server
@@ -130,11 +156,16 @@ class PumaSoakTest < RecordingTest
       requests << ["shipping"] if due?(:child, round)
       requests.map { |request| Thread.new { ask(*request) } }.each(&:join)
       4.times { ask("compact") == @workers.first && break } if due?(:compact, round)
-      @footprints.each_value(&:measure) if due?(:measure, round)
+      measure if due?(:measure, round)
       replace_worker(random.rand(2).zero? ? "TERM" : "KILL") if due?(:replace, round)
       yield round if block_given?
       sleep [began + ROUND - now, 0].max
     end
+  end
+
+  def measure
+    @footprints.each_value(&:measure)
+    @descriptors&.measure([@master, @workers.first, @workers.last])
   end
 
   def replace_worker(signal)
