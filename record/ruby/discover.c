@@ -2,6 +2,7 @@
 
 #include "budget.h"
 #include "fail.h"
+#include "io.h"
 #include "machine/machine.h"
 #include "ruby/layout_dwarf.h"
 #include "ruby/objects.h"
@@ -10,7 +11,6 @@
 
 #include <stdio.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 enum {
     CANDIDATE_LIMIT = 8,
@@ -250,11 +250,12 @@ static const struct rt_layout *own_layout(const struct search *search, struct rt
     int fd = rt_module_open(&search->module, search->process);
     bool is_open = fd >= 0 && fstat(fd, &file) == 0;
     if (is_open && !is_same_file(&file, &last.file)) {
+        int root = rt_root_open(search->process);
         last.file = file;
-        last.result = rt_layout_from_dwarf(fd, &last.layout, &last.cause);
+        last.result = rt_layout_from_target(fd, search->module.path, root, &last.layout, &last.cause);
+        rt_close(&root);
     }
-    if (fd >= 0)
-        close(fd);
+    rt_close(&fd);
     if (!is_open) {
         rt_error_set(cause, "it can't be opened");
         return NULL;

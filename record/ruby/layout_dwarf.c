@@ -3,6 +3,7 @@
 #include "budget.h"
 #include "fail.h"
 #include "interner.h"
+#include "native/debug_info.h"
 
 #include <dwarf.h>
 #include <elfutils/libdwfl.h>
@@ -143,7 +144,49 @@ static void fill(const struct index *index, struct rt_layout *layout)
     }
 }
 
-/* A file may name others to open. It could be hostile, so none is. */
+struct reading {
+    struct rt_debug_info *info;
+    struct index *index;
+    struct rt_layout *layout;
+};
+
+static void read_fields(void *argument)
+{
+    const struct reading *reading = argument;
+    index_units(reading->index, rt_debug_info_dwarf(reading->info));
+    fill(reading->index, reading->layout);
+}
+
+/* Closes `info`, which may be NULL. */
+static int read_layout(struct rt_debug_info *info, struct rt_layout *layout, struct rt_error *error)
+{
+    struct index index = {0};
+    int result;
+    rt_layout_clear(layout);
+    if (want_names(&index))
+        result = rt_fail_memory(error);
+    else if (info && rt_debug_info_try(info, read_fields, &(struct reading){info, &index, layout}) &&
+             rt_has(layout->frame_size))
+        result = rt_layout_check(layout, error);
+    else
+        result = rt_fail(error, -ENODATA, "it has no debug information on Ruby's structs");
+    rt_debug_info_close(info);
+    rt_interner_free(&index.names);
+    rt_free(index.definitions);
+    return result;
+}
+
+int rt_layout_from_target(int fd, const char *path, int root, struct rt_layout *layout,
+                          struct rt_error *error)
+{
+    struct rt_elf_file file;
+    bool is_elf = rt_elf_file_open(&file, fcntl(fd, F_DUPFD_CLOEXEC, 0));
+    int result = read_layout(is_elf ? rt_debug_info_open(&file, path, root) : NULL, layout, error);
+    rt_elf_file_close(&file);
+    return result;
+}
+
+/* libdwfl's own search would also ask the servers in DEBUGINFOD_URLS. */
 static int find_no_debug_file(Dwfl_Module *module, void **user_data, const char *name, Dwarf_Addr base,
                               const char *file, const char *link, GElf_Word checksum, char **found)
 {
@@ -157,29 +200,20 @@ int rt_layout_from_dwarf(int fd, struct rt_layout *layout, struct rt_error *erro
     /* libdwfl rather than libdw alone, because an object file's DWARF needs relocating. */
     static const Dwfl_Callbacks callbacks = {.find_debuginfo = find_no_debug_file,
                                              .section_address = dwfl_offline_section_address};
-    rt_layout_clear(layout);
-    struct index index = {0};
     int copy = fcntl(fd, F_DUPFD_CLOEXEC, 0);
     Dwfl *session = dwfl_begin(&callbacks);
     Dwfl_Module *module = session && copy >= 0 ? dwfl_report_offline(session, "ruby", "ruby", copy) : NULL;
-    int result = 0;
-    if (!module) {
+    int result;
+    if (module) {
+        Dwarf_Addr bias;
+        dwfl_report_end(session, NULL, NULL);
+        struct rt_debug_info *info = rt_debug_info_borrow(dwfl_module_getdwarf(module, &bias));
+        result = info ? read_layout(info, layout, error) : rt_fail_memory(error);
+    } else {
         result = rt_fail(error, -ENOEXEC, "can't read it as ELF: %s", dwfl_errmsg(-1));
         if (copy >= 0)
             close(copy);
-    } else if (want_names(&index)) {
-        result = rt_fail_memory(error);
-    } else {
-        Dwarf_Addr bias;
-        dwfl_report_end(session, NULL, NULL);
-        index_units(&index, dwfl_module_getdwarf(module, &bias));
-        fill(&index, layout);
-        result = rt_has(layout->frame_size)
-                     ? rt_layout_check(layout, error)
-                     : rt_fail(error, -ENODATA, "it has no debug information on Ruby's structs");
     }
     dwfl_end(session);
-    rt_interner_free(&index.names);
-    rt_free(index.definitions);
     return result;
 }

@@ -89,6 +89,19 @@ class RecordRubiesTest < RecordingTest
     assert_four_threads
   end
 
+  # Opening the pipe would never end.
+  def test_no_pipe_is_opened_because_a_rubys_debug_information_names_it
+    library = copy_ruby
+    disguise(library)
+    add_debug_information(library, compile_sharing(path("shared")))
+    File.delete(path("shared"))
+    File.mkfifo(path("shared"))
+    pid, = start(*with_copy(script("puts; sleep")))
+    result = execute("timeout", "-s", "KILL", "30", *recorder("-o", "app.rtf", "--pid", pid))
+    assert_equal 125, result.status
+    assert_match(/no layout for.*no debug information.*rt-layout/, result.err)
+  end
+
   if VERSION < Gem::Version.new("3.3")
     def test_an_unknown_version_is_read_from_the_debug_information_of_the_mapped_file
       library = copy_ruby

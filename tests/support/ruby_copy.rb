@@ -41,10 +41,19 @@ module RubyCopy
     path("headers.so")
   end
 
-  def add_debug_information(library)
-    headers = compile_headers
-    sections = execute!("readelf", "-SW", headers).scan(/\.debug_\w+/).uniq
-    execute!("objcopy", *sections.map { |name| "--dump-section=#{name}=section#{name}" }, headers)
+  # Returns an ELF file whose debug information has the name of a struct in `shared`.
+  def compile_sharing(shared)
+    { "one" => "int", "two" => "long" }.each do |name, type|
+      File.write(path("#{name}.c"), "#include <stdio.h>\nFILE *file; struct unlike { #{type} own; } it;\n")
+      execute!("cc", "-g", "-shared", "-fPIC", "#{name}.c", "-o", name)
+    end
+    execute!("dwz", "-m", shared, "one", "two")
+    path("one")
+  end
+
+  def add_debug_information(library, source = compile_headers)
+    sections = execute!("readelf", "-SW", source).scan(/\.debug_\w+|\.gnu_debugaltlink/).uniq
+    execute!("objcopy", *sections.map { |name| "--dump-section=#{name}=section#{name}" }, source)
     execute!("objcopy", "--strip-debug", library)
     execute!("objcopy", *sections.map { |name| "--add-section=#{name}=section#{name}" }, library)
   end
