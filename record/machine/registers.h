@@ -8,11 +8,14 @@
 /* Its pthread_t, or 0. */
 uint64_t rt_machine_thread_pointer(pid_t tid);
 
-/* Whether it is in, or on its way out of, a system call that does nothing but wait. */
-bool rt_machine_is_in_wait(pid_t tid);
-
-/* Whether it was running its own code, rather than making a system call. */
-bool rt_machine_was_interrupted(pid_t tid);
+/* Being on the way out of a system call counts as being in it. */
+enum rt_whereabouts {
+    RT_IN_OWN_CODE,
+    RT_IN_WAIT,           /* a system call that does nothing but wait */
+    RT_IN_SCHEDULER_CALL, /* a brief one, which has the kernel see whether the thread's slice is over */
+    RT_IN_OTHER_CALL
+};
+enum rt_whereabouts rt_machine_whereabouts(pid_t tid);
 
 /* If the halt has made a system call fail that the kernel wouldn't restart, has it restart after all. */
 void rt_machine_mend_interruption(pid_t tid);

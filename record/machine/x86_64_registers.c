@@ -14,11 +14,11 @@ uint64_t rt_machine_thread_pointer(pid_t tid)
     return ptrace(PTRACE_GETREGS, tid, NULL, &registers) ? 0 : registers.fs_base;
 }
 
-bool rt_machine_is_in_wait(pid_t tid)
+enum rt_whereabouts rt_machine_whereabouts(pid_t tid)
 {
     struct user_regs_struct registers;
     if (ptrace(PTRACE_GETREGS, tid, NULL, &registers))
-        return false;
+        return RT_IN_OTHER_CALL;
     switch (registers.orig_rax) {
     case SYS_futex:
     case SYS_poll:
@@ -31,16 +31,15 @@ bool rt_machine_is_in_wait(pid_t tid)
     case SYS_clock_nanosleep:
     case SYS_wait4:
     case SYS_waitid:
-        return true;
+        return RT_IN_WAIT;
+    case SYS_clock_gettime:
+    case SYS_getrusage:
+    case SYS_times:
+    case SYS_sched_yield:
+        return RT_IN_SCHEDULER_CALL;
     default:
-        return false;
+        return (int64_t)registers.orig_rax < 0 ? RT_IN_OWN_CODE : RT_IN_OTHER_CALL;
     }
-}
-
-bool rt_machine_was_interrupted(pid_t tid)
-{
-    struct user_regs_struct registers;
-    return ptrace(PTRACE_GETREGS, tid, NULL, &registers) == 0 && (int64_t)registers.orig_rax < 0;
 }
 
 void rt_machine_mend_interruption(pid_t tid)

@@ -34,8 +34,9 @@ struct rt_backend_type {
     void (*set_period)(void *backend, uint64_t period);
     /* Hands what its timers have caught to the watches. */
     void (*collect)(void *backend, const struct rt_watches *watches);
-    /* For one without. Called after the watch's tick, when a sample is due. */
-    void (*catch_running)(struct rt_watch *watch, uint64_t nominal);
+    /* For one without, when a sample is due: once, and then after each watch's tick. */
+    void (*begin_tick)(void *backend, uint64_t due, uint64_t now);
+    void (*catch_running)(void *backend, struct rt_watch *watch, uint64_t nominal);
 };
 
 extern const struct rt_backend_type rt_bpf_backend;

@@ -13,6 +13,7 @@ enum {
     UNSEEN_WAIT_TICKS = 4, /* time off the processor that may be brief waits which no look has hit yet */
     POOL_PERIODS = 20,     /* CPU time that may still find a short thread's sighting to stand for it */
     FINAL_POOL_PERIODS = 5,
+    MOST_EXCUSED = 15, /* for each sighting that is kept */
     MOST_UNSEEN_PEERS =
         4, /* times what chance would make it: ptrace often comes too late for a short thread */
 };
@@ -70,6 +71,11 @@ void rt_ledger_add(struct rt_ledger *ledger, struct rt_thread_account *thread, s
     }
 }
 
+uint64_t rt_ledger_covered(const struct rt_ledger *ledger, const struct rt_task_account *task)
+{
+    return task->claimed + RT_MIN(task->excused, MOST_EXCUSED * (task->claimed + ledger->period));
+}
+
 void rt_ledger_extend_wait(struct rt_ledger *ledger, struct rt_thread_account *thread, uint64_t time,
                            uint64_t nominal)
 {
@@ -105,7 +111,7 @@ static void price_task(struct rt_ledger *ledger, struct rt_task_account *task, u
     struct rt_thread_account *tenant = task->tenant;
     uint64_t owed = positive(task->cpu_owed);
     /* Past this, chance can't explain how few the sightings are, and they must not be inflated to make up. */
-    double seen = (double)task->claimed / (double)ledger->period;
+    double seen = (double)rt_ledger_covered(ledger, task) / (double)ledger->period;
     double believable =
         (ledger->lost_stack ? seen + 1 : seen * 1.25 + 4 * sqrt(seen) + 10) * (double)ledger->period +
         (double)clock_lag;
@@ -123,8 +129,10 @@ static void price_task(struct rt_ledger *ledger, struct rt_task_account *task, u
     task->scale = task->claimed ? (double)owed / (double)task->claimed : 0;
     if (!task->claimed && task->has_ended)
         ledger->pool += (int64_t)owed;
-    if (task->claimed || task->has_ended)
+    if (task->claimed || task->has_ended) {
         task->cpu_owed -= (int64_t)owed;
+        task->excused = 0;
+    }
     task->claimed = 0;
 }
 

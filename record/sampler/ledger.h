@@ -14,6 +14,7 @@ struct rt_task_account {
     int64_t cpu_owed;
     int64_t queued_owed;
     uint64_t claimed;                 /* the nominal time of this window's sightings on it */
+    uint64_t excused;                 /* and of those that were dropped as unfair */
     double scale;                     /* from nominal to measured time; set during a settlement */
     struct rt_thread_account *tenant; /* the thread that has it to itself, if any */
     bool has_ended;
@@ -72,6 +73,9 @@ struct rt_ledger {
 };
 
 void rt_ledger_add(struct rt_ledger *ledger, struct rt_thread_account *thread, struct rt_sighting sighting);
+
+/* The nominal time that the task's sightings in this window may stand for. */
+uint64_t rt_ledger_covered(const struct rt_ledger *ledger, const struct rt_task_account *task);
 
 /* Lets the thread's last sighting at rest stand for this much more. */
 void rt_ledger_extend_wait(struct rt_ledger *ledger, struct rt_thread_account *thread, uint64_t time,

@@ -5,18 +5,21 @@
 #include "budget.h"
 #include "fail.h"
 #include "machine/registers.h"
+#include "sampler/fairness.h"
 #include "target/halt.h"
-#include "units.h"
 
-/* From the recorder's getting a processor to its tick. */
-static const uint64_t wake_time = 100 * RT_MICROSECOND;
+struct halter {
+    struct rt_task self;
+    struct rt_task_clocks clocks;
+    struct rt_fairness fairness;
+};
 
 struct halting {
+    struct halter *halter;
     struct rt_watch *watch;
     struct rt_census_task *task;
-    uint64_t halted_at;
-    bool was_just_woken;
-    bool was_computing;
+    enum rt_verdict verdict;
+    enum rt_whereabouts whereabouts; /* known unless the verdict is RT_FAIR */
     struct rt_catch caught;
 };
 
@@ -25,15 +28,24 @@ static int open_backend(void **backend, const struct rt_settings *settings, stru
 {
     (void)settings;
     (void)journal;
-    (void)error;
-    *backend = NULL;
+    struct halter *halter = rt_allocate(1, sizeof *halter);
+    if (!halter)
+        return rt_fail_memory(error);
+    int result = rt_task_open_self(&halter->self);
+    if (result) {
+        rt_free(halter);
+        return rt_fail(error, result, "can't read the recorder's own clocks in /proc: %s", strerror(-result));
+    }
+    *backend = halter;
     return 0;
 }
 
 static void close_backend(void *backend)
 {
-    (void)backend;
+    struct halter *halter = backend;
     rt_halt_release_stragglers();
+    rt_task_close(&halter->self);
+    rt_free(halter);
 }
 
 static int add_watch(void *backend, struct rt_watch *watch, struct rt_error *error)
@@ -71,6 +83,36 @@ static void copy_ruby(struct halting *halting)
                         rt_memory_word(ruby->pid, thread.ractor + ruby->layout.ractor_gvl_owner) == address;
 }
 
+/* How long the recorder has waited for a processor since this was last asked. */
+static uint64_t take_own_wait(struct halter *halter)
+{
+    uint64_t before = halter->clocks.queued;
+    rt_task_read_clocks(&halter->self, &halter->clocks);
+    return halter->clocks.queued - before;
+}
+
+static void begin_tick(void *backend, uint64_t due, uint64_t now)
+{
+    struct halter *halter = backend;
+    uint64_t waited = take_own_wait(halter);
+    halter->fairness.called_at = now - RT_MIN(waited, now - due);
+}
+
+static void judge(struct halting *halting)
+{
+    const struct rt_task_clocks *before = &halting->task->clocks;
+    const struct rt_task_clocks *after = &halting->caught.clocks;
+    if (after->queued <= before->queued)
+        return;
+    /* It halted as soon as it had a processor again, and then the recorder may have had to wait for one.
+     * If it has had another turn since the tick, it left at some time after that. */
+    uint64_t now = rt_journal_now(halting->watch->census.journal);
+    uint64_t away = after->queued - before->queued + take_own_wait(halting->halter);
+    uint64_t left_at = after->turns > before->turns + 1 ? now : now - RT_MIN(away, now);
+    halting->whereabouts = rt_machine_whereabouts(halting->caught.tid);
+    halting->verdict = rt_fairness_judge(&halting->halter->fairness, left_at, halting->whereabouts);
+}
+
 static void copy_thread(void *context)
 {
     struct halting *halting = context;
@@ -78,12 +120,8 @@ static void copy_thread(void *context)
     struct rt_catch *caught = &halting->caught;
     /* At once, in case the recorder is killed before the halt's end. */
     rt_machine_mend_interruption(caught->tid);
-    halting->halted_at = rt_journal_now(stacker->journal);
     rt_task_read_clocks(&halting->task->task, &caught->clocks);
-    halting->was_just_woken =
-        caught->clocks.queued > halting->task->clocks.queued && rt_machine_is_in_wait(caught->tid);
-    halting->was_computing =
-        caught->clocks.queued > halting->task->clocks.queued && rt_machine_was_interrupted(caught->tid);
+    judge(halting);
     if (stacker->target->ruby)
         copy_ruby(halting);
     rt_stacker_copy_machine(stacker, caught->tid, &caught->glimpse);
@@ -95,12 +133,24 @@ static bool is_about_to_exec(struct rt_ruby *ruby, const struct rt_census_thread
     return tenant && rt_ruby_is_in_c_method(ruby, tenant->ruby.address, "exec");
 }
 
-static void catch_task(struct rt_watch *watch, struct rt_census_task *task, bool has_stack, uint64_t nominal)
+/* Halts set the rhythm of threads that share a processor, and one may run only between the ticks. Where the
+ * kernel's timer preempted it is then the best that there is for the time that nothing stands for yet. */
+static bool is_overlooked(const struct halting *halting)
+{
+    const struct rt_task_account *account = &halting->task->account;
+    uint64_t covered = rt_ledger_covered(&halting->watch->census.ledger, account);
+    return halting->whereabouts == RT_IN_OWN_CODE &&
+           account->cpu_owed >= (int64_t)(covered + 2 * halting->caught.nominal);
+}
+
+static void catch_task(struct halter *halter, struct rt_watch *watch, struct rt_census_task *task,
+                       uint64_t nominal)
 {
     struct rt_census *census = &watch->census;
-    struct halting halting = {watch, task,
+    struct halting halting = {halter, watch, task, RT_FAIR,
                               .caught = {rt_journal_now(census->journal), nominal, task->task.tid}};
-    uint64_t queued_before = task->clocks.queued;
+    /* A thread that isn't Ruby's needn't be halted, unless its native stack is wanted. */
+    bool has_stack = task->has_run_ruby || ruby_tenant(task) || watch->stacker.wants_native;
     if (has_stack && is_about_to_exec(census->target->ruby, ruby_tenant(task))) {
         /* Its stack holds still for that. */
         copy_thread(&halting);
@@ -115,21 +165,13 @@ static void catch_task(struct rt_watch *watch, struct rt_census_task *task, bool
             rt_journal_notice(census->journal, "%s", error.message);
         halting.caught.glimpse.is_unreadable = true;
     }
-    /* The kernel calls a thread running while it is only queued. If it has been since before this tick,
-     * or since it woke, rather than pushed aside by the recorder, then it is not where its CPU time goes. */
-    bool was_queued =
-        halting.halted_at &&
-        halting.caught.clocks.queued > queued_before + (halting.halted_at - watch->last_tick) + wake_time;
-    /* But halts set the rhythm of threads that share a processor, and one may run only between the ticks.
-     * Where it was preempted is then a fair sample of the CPU time that nothing stands for yet. */
-    bool is_overlooked =
-        halting.was_computing && task->account.cpu_owed >= (int64_t)(task->account.claimed + 2 * nominal);
-    if (halting.was_just_woken || (was_queued && !is_overlooked))
-        return;
-    rt_watch_add_catch(watch, &halting.caught);
+    if (halting.verdict == RT_UNFAIR)
+        task->account.excused += nominal;
+    else if (halting.verdict == RT_FAIR || is_overlooked(&halting))
+        rt_watch_add_catch(watch, &halting.caught);
 }
 
-static void catch_running(struct rt_watch *watch, uint64_t nominal)
+static void catch_running(void *backend, struct rt_watch *watch, uint64_t nominal)
 {
     struct rt_census *census = &watch->census;
     for (size_t index = 0; index < census->scheduler.ractor_count; index++) {
@@ -151,10 +193,8 @@ static void catch_running(struct rt_watch *watch, uint64_t nominal)
         if (!was_visited)
             task->is_running =
                 rt_census_read_clocks(census, task) && rt_task_read_state(&task->task, NULL) == 'R';
-        /* A thread that isn't Ruby's needn't be halted, unless its native stack is wanted. */
         if (task->is_running)
-            catch_task(watch, task, task->has_run_ruby || ruby_tenant(task) || watch->stacker.wants_native,
-                       nominal);
+            catch_task(backend, watch, task, nominal);
     }
 }
 
@@ -164,5 +204,6 @@ const struct rt_backend_type rt_ptrace_backend = {
     .close = close_backend,
     .admit = rt_halt_check,
     .add = add_watch,
+    .begin_tick = begin_tick,
     .catch_running = catch_running,
 };

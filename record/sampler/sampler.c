@@ -236,17 +236,20 @@ static uint64_t drain(void *source, uint64_t now)
 {
     struct sampler *sampler = source;
     struct rt_pace *pace = &sampler->pace;
-    if (!rt_pace_is_spent(pace) && now >= rt_pace_next_tick(pace)) {
+    uint64_t due = rt_pace_is_spent(pace) ? UINT64_MAX : rt_pace_next_tick(pace);
+    if (now >= due) {
         uint32_t count = rt_pace_take_tick(pace, now);
         if (count)
             note_sample(sampler, now, count);
+        if (count && sampler->main.type->begin_tick)
+            sampler->main.type->begin_tick(sampler->main.state, due, now);
         collect(sampler);
         for (size_t index = 0; index < sampler->watches.count; index++) {
             struct rt_watch *watch = sampler->watches.list[index];
-            const struct rt_backend_type *type = backend_of(sampler, watch->census.target)->type;
+            const struct backend *backend = backend_of(sampler, watch->census.target);
             rt_watch_tick(watch, count);
-            if (count && type->catch_running)
-                type->catch_running(watch, sampler->interval);
+            if (count && backend->type->catch_running)
+                backend->type->catch_running(backend->state, watch, sampler->interval);
         }
         if (sampler->main.type->catch_running)
             rt_pace_resume(pace, rt_journal_now(sampler->journal));

@@ -41,6 +41,13 @@ int rt_task_open(struct rt_task *task, const struct rt_handle *process, pid_t ti
     return result;
 }
 
+int rt_task_open_self(struct rt_task *task)
+{
+    *task = (struct rt_task){.directory = -1, .state_fd = -1};
+    task->clocks_fd = open("/proc/thread-self/schedstat", O_RDONLY | O_CLOEXEC);
+    return task->clocks_fd < 0 ? rt_errno() : 0;
+}
+
 void rt_task_close(struct rt_task *task)
 {
     rt_close(&task->clocks_fd);
@@ -106,10 +113,9 @@ void rt_task_read_kernel_stack(const struct rt_task *task, struct rt_buffer *tex
 
 int rt_task_check_kernel(struct rt_error *error)
 {
-    struct rt_task self = {
-        .directory = -1, .clocks_fd = open("/proc/self/schedstat", O_RDONLY | O_CLOEXEC), .state_fd = -1};
+    struct rt_task self;
     struct rt_task_clocks clocks;
-    bool is_kept = rt_task_read_clocks(&self, &clocks) && clocks.turns;
+    bool is_kept = rt_task_open_self(&self) == 0 && rt_task_read_clocks(&self, &clocks) && clocks.turns;
     rt_task_close(&self);
     if (!is_kept)
         return rt_fail(error, -ENOTSUP,

@@ -22,6 +22,8 @@ struct rt_task {
 
 /* Returns 0 or a negative errno: -ENOENT or -ESRCH if the task is gone. Close the task even then. */
 int rt_task_open(struct rt_task *task, const struct rt_handle *process, pid_t tid);
+/* The calling thread, of which only the clocks can be read. */
+int rt_task_open_self(struct rt_task *task);
 void rt_task_close(struct rt_task *task);
 
 /* False once the task is gone. */

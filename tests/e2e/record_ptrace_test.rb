@@ -31,19 +31,26 @@ class RecordPtraceTest < RecordingTest
   def test_a_thread_that_has_only_just_woken_gets_no_cpu_time_for_its_sleep
     source = "totals = {}; 2500.times { burn(0.001); measure(totals, :sleep) { sleep 0.0005 } }; " \
              "report(share: totals[:sleep] / process_clock)"
-    processor = File.read("/proc/self/status")[/Cpus_allowed_list:\s*(\d+)/, 1]
-    result = execute("taskset", "-c", processor, *recorder("-o", "app.rtf", "-r", 999, "--", *script(source)))
+    result = execute(*pinned, *recorder("-o", "app.rtf", "-r", 999, "--", *script(source)))
     stacks = folded("app.rtf")
     assert_operator seconds_in(stacks, "Kernel#sleep") / seconds_in(stacks), :<,
                     JSON.parse(result.out)["share"] + 0.005
   end
 
+  # The kernel notices there that a slice is over. One call a millisecond takes under 1% of the time.
+  def test_reading_a_cpu_clock_on_a_crowded_processor_is_not_where_the_time_goes
+    start(*pinned, *ruby("states"))
+    source = "count_to(100_000) while thread_clock < 1.5"
+    execute(*pinned, *recorder("-o", "app.rtf", "-r", 999, "--", *script(source)))
+    stacks = folded("app.rtf")
+    assert_operator seconds_in(stacks, "Process.clock_gettime"), :<,
+                    0.08 * seconds_in(stacks, "Object#count_to")
+  end
+
   # Halts decide who runs next, and can keep one of them off the processor at every tick.
   def test_busy_threads_that_share_a_processor_are_both_seen
     need since?("3.0"), "Ractors"
-    processor = File.read("/proc/self/status")[/Cpus_allowed_list:\s*(\d+)/, 1]
-    execute("taskset", "-c", processor,
-            *recorder("-o", "app.rtf", "-r", 499, "--", *ruby("schedulers", "ractors")))
+    execute(*pinned, *recorder("-o", "app.rtf", "-r", 499, "--", *ruby("schedulers", "ractors")))
     %w[light heavy].each do |name|
       own = folded("app.rtf", "--thread", name)
       assert_operator seconds_in(own, "Object##{name}"), :>, 0.9 * seconds_in(own)

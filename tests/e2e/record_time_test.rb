@@ -73,8 +73,7 @@ class RecordTimeTest < RecordingTest
   end
 
   def test_a_thread_that_shares_a_processor_is_runnable_half_the_time
-    processor = File.read("/proc/self/status")[/Cpus_allowed_list:\s*(\d+)/, 1]
-    pid, = Array.new(2) { start("taskset", "-c", processor, *ruby("states")) }.first
+    pid, = Array.new(2) { start(*pinned, *ruby("states")) }.first
     record!("--pid", pid, "-d", 1.5)
     main = threads["main"]
     assert_operator part(main, "runnable_ns"), :>, 0.4

@@ -44,6 +44,11 @@ class RecordingTest < ToolTest
     [RUBY, "--disable-gems", "-W0", "-r", fixture("common"), "-e", source]
   end
 
+  # A prefix that keeps a command on one processor, always the same.
+  def pinned
+    ["taskset", "-c", File.read("/proc/self/status")[/Cpus_allowed_list:\s*(\d+)/, 1]]
+  end
+
   def recorder(*arguments)
     [program("rt-record"), "--backend", BACKEND, *arguments.map(&:to_s)]
   end

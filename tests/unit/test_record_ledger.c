@@ -142,6 +142,24 @@ static void dropped_sightings_do_not_inflate_the_rest(void **state)
     assert_near(books->by_stack[0][STACK_LOST], 800 * MS);
 }
 
+static void fair_sightings_stand_for_the_unfair_ones_up_to_a_point(void **state)
+{
+    struct books *books = *state;
+    see(books, 0, 20, STACK_A, RT_STATE_CPU);
+    books->tasks[0].excused = 800 * MS;
+    books->tasks[0].cpu_owed = 1000 * MS;
+    settle(books, 1000 * MS, false);
+    assert_near(books->by_stack[0][STACK_A], 1000 * MS);
+    assert_int_equal(books->ledger.missed, 0);
+
+    see(books, 0, 1, STACK_B, RT_STATE_CPU);
+    books->tasks[0].excused += 990 * MS;
+    books->tasks[0].cpu_owed += 1000 * MS;
+    settle(books, 2000 * MS, true);
+    assert_near(books->by_stack[0][STACK_B], 10 * MS);
+    assert_int_equal(books->ledger.missed, 99);
+}
+
 static void a_short_thread_stands_for_its_unseen_peers(void **state)
 {
     struct books *books = *state;
@@ -209,6 +227,7 @@ int main(void)
         TEST(cpu_that_is_never_seen_has_no_stack),
         TEST(time_in_the_queue_and_stolen_time_are_runnable),
         TEST(dropped_sightings_do_not_inflate_the_rest),
+        TEST(fair_sightings_stand_for_the_unfair_ones_up_to_a_point),
         TEST(a_short_thread_stands_for_its_unseen_peers),
         TEST(nothing_of_a_thread_is_dated_after_its_end),
         TEST(cpu_that_no_thread_can_stand_for_is_counted),
