@@ -20,6 +20,8 @@ const struct rt_loss_reason rt_loss_reasons[RT_LOSS_COUNT] = {
          "their time shows as [lost]"},
     [RT_LOSS_SHORT_THREADS] = {"short_threads",
                                "threads used that much CPU time and ended without being sampled"},
+    [RT_LOSS_SHORT_PROCESSES] = {"short_processes",
+                                 "children used at least that much CPU time and ended without being sampled"},
     [RT_LOSS_TRACE_FULL] =
         {"trace_ring_full",
          "the recorder fell behind and the agent dropped that many events; their time shows as [lost]"},

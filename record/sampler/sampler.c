@@ -8,6 +8,7 @@
 #include "program_file.h"
 #include "sampler/backend.h"
 #include "sampler/pace.h"
+#include "sampler/reaped.h"
 #include "units.h"
 
 #include <unistd.h>
@@ -31,6 +32,7 @@ struct sampler {
     struct rt_warm_up warm_up;
     struct rt_pace pace;
     struct rt_watches watches;
+    struct rt_reaped reaped;
     uint64_t last_sample;
     uint64_t interval; /* between samples, of late: longer than the period if the recorder can't keep up */
     uint32_t last_id;
@@ -109,7 +111,7 @@ static int open_sampler(void **opened, const struct rt_settings *settings, struc
     struct sampler *sampler = rt_allocate(1, sizeof *sampler);
     if (!sampler)
         return rt_fail_memory(error);
-    *sampler = (struct sampler){journal, settings};
+    *sampler = (struct sampler){journal, settings, .reaped.is_off = settings->no_children};
     rt_pace_open(&sampler->pace, rt_settings_period(settings), rt_now());
     int result = open_backends(sampler, error);
     if (result)
@@ -175,6 +177,7 @@ static void attach(void *source, struct rt_target *target)
 {
     struct sampler *sampler = source;
     struct rt_watches *watches = &sampler->watches;
+    sampler->reaped.is_off |= target->is_paused;
     if (target->is_paused || !target->space)
         return;
     struct rt_watch *watch = RT_RESERVE(watches->list, watches->capacity, watches->count + 1)
@@ -194,6 +197,7 @@ static void attach(void *source, struct rt_target *target)
             rt_journal_notice(sampler->journal, "%s", error.message);
         free_watch(watch);
     } else {
+        rt_reaped_begin_watch(watch);
         watches->list[watches->count++] = watch;
     }
 }
@@ -211,6 +215,8 @@ static void detach(void *source, struct rt_target *target)
         const struct backend *backend = backend_of(sampler, target);
         if (backend->type->remove)
             backend->type->remove(backend->state, watch);
+        sampler->reaped.is_off |= target->is_paused;
+        rt_reaped_end_watch(&sampler->reaped, watch);
         rt_watch_settle(watch, true);
         free_watch(watch);
         watches->list[index] = watches->list[--watches->count];
@@ -254,6 +260,8 @@ static uint64_t drain(void *source, uint64_t now)
         if (sampler->main.type->catch_running)
             rt_pace_resume(pace, rt_journal_now(sampler->journal));
     }
+    sampler->journal->lost[RT_LOSS_SHORT_PROCESSES] +=
+        rt_reaped_update(&sampler->reaped, &sampler->watches, now) / pace->nominal_period;
     if (rt_pace_is_spent(pace)) {
         uint64_t period = rt_pace_choose_period(pace);
         if (sampler->main.type->set_period)

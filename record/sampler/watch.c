@@ -268,9 +268,9 @@ static uint64_t estimate_end(struct rt_watch *watch, uint64_t now)
 }
 
 /* The process's clock goes with it. What only its tasks' clocks have shown is missing from the pool. */
-static uint64_t cpu_used(const struct rt_census *census)
+uint64_t rt_watch_process_cpu(const struct rt_watch *watch)
 {
-    return census->process_cpu - census->first_process_cpu + (uint64_t)RT_MAX(-census->ledger.pool, 0);
+    return watch->census.process_cpu + (uint64_t)RT_MAX(-watch->census.ledger.pool, 0);
 }
 
 void rt_watch_settle(struct rt_watch *watch, bool is_final)
@@ -289,7 +289,8 @@ void rt_watch_settle(struct rt_watch *watch, bool is_final)
     rt_census_take_stock(census, now);
     const char *marker = watch->had_drops ? "[lost]" : watch->unseen;
     ledger->lost_stack = marker ? rt_journal_marker(journal, marker) : 0;
-    if (*watch->why_blind.message && cpu_used(census) > cpu_worth_telling)
+    if (*watch->why_blind.message &&
+        rt_watch_process_cpu(watch) - census->first_process_cpu > cpu_worth_telling)
         rt_journal_notice(journal, "the CPU time of native code shows as [unknown], because %s",
                           watch->why_blind.message);
     rt_ledger_settle(ledger, now, is_final, write_sample, watch);
@@ -305,6 +306,8 @@ void rt_watch_settle(struct rt_watch *watch, bool is_final)
 void rt_watch_begin_epoch(struct rt_watch *watch)
 {
     watch->stacker.interned_depth = 0;
+    /* One deep stack makes this large. */
+    rt_buffer_free(&watch->stacker.pages);
     for (size_t index = 0; index < watch->census.ledger.thread_count; index++) {
         struct rt_census_thread *thread = rt_census_thread(&watch->census, index);
         uint32_t *stacks[] = {&thread->resting_stack, &thread->account.last_stack,

@@ -28,8 +28,9 @@ struct rt_watch {
     uint64_t ticks;
     uint64_t last_tick;
     uint64_t last_catch;
-    size_t next_visit; /* an index of the census's threads */
-    bool had_drops;    /* a back end lost some of this window's catches, maybe of this process */
+    uint64_t reaped_cpu; /* of its children, as last read */
+    size_t next_visit;   /* an index of the census's threads */
+    bool had_drops;      /* a back end lost some of this window's catches, maybe of this process */
 };
 
 /* After its stacker has been opened. */
@@ -42,5 +43,8 @@ void rt_watch_tick(struct rt_watch *watch, uint32_t count);
 /* Writes all that was seen. With `is_final`, the threads' recorded lives end here. */
 void rt_watch_settle(struct rt_watch *watch, bool is_final);
 void rt_watch_begin_epoch(struct rt_watch *watch);
+
+/* Since the process was born, as far as is known. */
+uint64_t rt_watch_process_cpu(const struct rt_watch *watch);
 
 #endif

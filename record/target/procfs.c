@@ -59,16 +59,25 @@ int rt_procfs_status(int at, const char *path, struct rt_status *status)
     return result ? result : status->process ? 0 : -ESRCH;
 }
 
-uint64_t rt_procfs_stat_field(int directory, enum rt_stat_field wanted)
+void rt_procfs_stat_fields(int directory, enum rt_stat_field first, uint64_t *values, size_t count)
 {
     struct rt_buffer file = {0};
     rt_read_file(directory, "stat", 4096, &file);
     /* The name, which may hold anything, is the second field. */
     const char *field = strrchr(rt_buffer_string(&file), ')');
-    for (int number = 2; field && number < (int)wanted; number++)
+    for (int number = 2; field && number < (int)first; number++)
         field = strchr(field + 1, ' ');
-    uint64_t value = field ? strtoull(field, NULL, 10) : 0;
+    for (size_t index = 0; index < count; index++) {
+        values[index] = field ? strtoull(field, NULL, 10) : 0;
+        field = field ? strchr(field + 1, ' ') : NULL;
+    }
     rt_buffer_free(&file);
+}
+
+uint64_t rt_procfs_stat_field(int directory, enum rt_stat_field wanted)
+{
+    uint64_t value;
+    rt_procfs_stat_fields(directory, wanted, &value, 1);
     return value;
 }
 

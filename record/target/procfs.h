@@ -24,12 +24,14 @@ struct rt_status {
 /* As proc(5) numbers them. */
 enum rt_stat_field {
     RT_STAT_FLAGS = 9,
-    RT_STAT_START_TIME = 22, /* in clock ticks since the boot */
+    RT_STAT_REAPED_TIMES = 16, /* user, then system, in clock ticks */
+    RT_STAT_START_TIME = 22,   /* in clock ticks since the boot */
     RT_STAT_STACK_TOP = 28,
 };
 
 /* From the `stat` file in that directory; 0 if it can't be read. */
 uint64_t rt_procfs_stat_field(int directory, enum rt_stat_field wanted);
+void rt_procfs_stat_fields(int directory, enum rt_stat_field first, uint64_t *values, size_t count);
 /* Reads a `status` file. Returns 0 or a negative errno. */
 int rt_procfs_status(int at, const char *path, struct rt_status *status);
 /* The number that a file such as a sysctl holds, or `fallback`. */

@@ -19,6 +19,16 @@ class RecordTreeTest < RecordingTest
                           end)
   end
 
+  def test_the_cpu_time_of_children_too_brief_to_see_is_counted
+    source = "def reaped; Process.times.to_a.last(2).sum; end; " \
+             "Process.wait(fork { burn(0.5) }); long = reaped; " \
+             "system('true') while reaped < long + 0.6; report(brief: reaped - long); sleep 0.6"
+    brief = JSON.parse(record!("--", *script(source)).out)["brief"]
+    assert_in_delta 0.5, seconds("Object#burn"), 0.1
+    # Some of them are seen, and the last tenth of a second isn't told.
+    assert_includes (brief / 4)..(brief + 0.1), info["lost"].fetch("short_processes") / 99.0
+  end
+
   def test_a_shell_script_with_children_of_all_kinds
     first = script("def first; burn(0.3); end; first; system('sleep 0.1'); first").shelljoin
     last = script("def last; burn(0.3); end; last; exit 5").shelljoin
