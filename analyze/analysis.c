@@ -93,6 +93,7 @@ static int read_descriptor(struct rt_reading *reading, int fd, struct rt_error *
     rt_reader_stop_at(reading->reader, input->size);
     if (shortcuts.size) {
         rt_reader_seek(reading->reader, 0, NULL);
+        rt_crew_assist(reading);
         rt_passing_start(&shortcuts.passing, reading, fd, shortcuts.size);
     }
     result = read_events(reading, &shortcuts, error);

@@ -34,6 +34,15 @@ struct rt_worker {
     int result;            /* as rt_reader_next's */
 };
 
+void rt_crew_assist(struct rt_reading *reading)
+{
+    const struct rt_request *request = reading->request;
+    if (request->jobs < 2 || !request->selection.until)
+        return;
+    rt_reader_unpack_ahead(reading->reader);
+    reading->has_shared_memory = true;
+}
+
 static int start(struct rt_worker *worker)
 {
     struct rt_reading *reading = &worker->reading;
@@ -47,6 +56,7 @@ static int start(struct rt_worker *worker)
     if (worker->kind)
         rt_replay_suggest(&reading->replay, worker->kind);
     rt_reader_seek_epoch(reading->reader, worker->offset, &worker->header);
+    rt_crew_assist(reading);
     return 0;
 }
 

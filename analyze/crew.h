@@ -19,6 +19,9 @@ struct rt_crew {
 /* Stops the workers that are left. */
 void rt_crew_free(struct rt_crew *crew);
 
+/* A selected time may have too few epochs to share out evenly. Then a processor that is left over still helps
+ * by decompressing. Call it for each reader of a regular file. */
+void rt_crew_assist(struct rt_reading *reading);
 /* If no worker is left, shares out what lies between the chunk that `reading` has just begun and `end`. */
 void rt_crew_plan(struct rt_crew *crew, const struct rt_reading *reading, const struct rt_chunk *chunk,
                   uint64_t end);

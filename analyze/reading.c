@@ -213,6 +213,7 @@ static int take_calls(struct rt_reading *reading)
     while (!rt_reading_failure(reading, 0) &&
            (count = rt_reader_calls(reading->reader, run, RT_COUNT(run)))) {
         size_t returns = 0;
+#pragma GCC unroll 8
         for (size_t index = 0; index < count; index++)
             returns += !run[index].method;
         events[RT_EVENT_RETURN] += returns;

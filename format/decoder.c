@@ -3,13 +3,10 @@
 #include "budget.h"
 
 #include <errno.h>
-#include <zstd.h>
-#include <zstd_errors.h>
 
 void rt_decoder_free(struct rt_decoder *decoder)
 {
-    ZSTD_freeDCtx(decoder->context);
-    rt_buffer_free(&decoder->payload);
+    rt_unpacker_free(&decoder->unpacker);
     rt_tables_free(&decoder->tables);
     rt_free(decoder->meta);
 }
@@ -34,26 +31,11 @@ int rt_decoder_open(struct rt_decoder *decoder, const struct rt_header *header, 
     decoder->run.meta_count = 0;
     decoder->may_have_gap = follows_gap && !(header->flags & RT_CHUNK_STARTS_EPOCH);
     decoder->bytes_read += header->packed_size;
-    if (!decoder->context)
-        decoder->context = ZSTD_createDCtx();
-
-    /* libzstd would also take several frames, or hand one of its obsolete formats to a less tested decoder.
-     */
-    if (header->packed_size < 4 || memcmp(packed, "\x28\xb5\x2f\xfd", 4) != 0 ||
-        ZSTD_findFrameCompressedSize(packed, header->packed_size) != header->packed_size)
-        return -EBADMSG;
-
-    struct rt_buffer *payload = &decoder->payload;
-    rt_buffer_clear(payload);
-    if (!decoder->context || !rt_buffer_reserve(payload, header->payload_size))
-        return -ENOMEM;
-    size_t size = ZSTD_decompressDCtx(decoder->context, payload->bytes, header->payload_size, packed,
-                                      header->packed_size);
-    if (ZSTD_getErrorCode(size) == ZSTD_error_memory_allocation)
-        return -ENOMEM;
-    if (!size || size != header->payload_size || header->first_time > header->last_time)
-        return -EBADMSG;
-    decoder->blocks = (struct rt_span){(uint8_t *)payload->bytes, (uint8_t *)payload->bytes + size};
+    int result = packed ? rt_unpacker_unpack(&decoder->unpacker, header, packed) : 0;
+    if (result || header->first_time > header->last_time)
+        return result ? result : -EBADMSG;
+    const uint8_t *payload = (const uint8_t *)decoder->unpacker.payload.bytes;
+    decoder->blocks = (struct rt_span){payload, payload + header->payload_size};
     return 0;
 }
 

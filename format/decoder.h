@@ -5,12 +5,12 @@
 
 #include "lanes.h"
 #include "tables.h"
+#include "unpacker.h"
 
 /* Zeroed is ready to use. */
 struct rt_decoder {
-    struct ZSTD_DCtx_s *context;
+    struct rt_unpacker unpacker;
     struct rt_header header;
-    struct rt_buffer payload;
     struct rt_span blocks; /* those not read yet */
     uint64_t block_type;   /* of the last known block */
     bool may_have_gap;
@@ -34,7 +34,8 @@ void rt_decoder_free(struct rt_decoder *decoder);
 /* No more events come of the open chunk. */
 void rt_decoder_drop_chunk(struct rt_decoder *decoder);
 
-/* Both fail as rt_tables_add_rows does, after which the rest of the chunk is dropped. */
+/* Both fail as rt_tables_add_rows does, after which the rest of the chunk is dropped. `packed` is NULL if
+ * `unpacker` has the payload already. */
 int rt_decoder_open(struct rt_decoder *decoder, const struct rt_header *header, const uint8_t *packed,
                     bool starts_epoch, bool follows_gap);
 /* Reads ahead to the end of the open chunk's tables. A failure waits for rt_decoder_next. */

@@ -4,6 +4,12 @@
 
 #include <errno.h>
 
+enum {
+    SHORT_METHODS = (1 << 14) - 1 - RT_CALL_CODE_BASE, /* the last whose code takes one or two bytes */
+    GROUP_BYTES = 16,
+    MOST_SPLIT_BYTES = 512,
+};
+
 /* Moves a lane's time on to its next event. */
 static inline bool step(const struct rt_lanes *lanes, struct rt_lane_cursor *lane)
 {
@@ -144,35 +150,91 @@ int rt_lanes_next(struct rt_lanes *lanes, struct rt_event *event)
     return is_valid && step(lanes, lane) ? 1 : -EBADMSG;
 }
 
+size_t rt_lane_plain_steps(const struct rt_lane_cursor *lane, size_t most, uint64_t end)
+{
+    const uint8_t *deltas = lane->columns[RT_COLUMN_DELTAS].at;
+    size_t count = 0;
+    if (most && lane->time + most * RT_LONG_DELTA < end) {
+        const uint8_t *first_long = memchr(deltas, RT_LONG_DELTA, most);
+        return first_long ? (size_t)(first_long - deltas) : most;
+    }
+    for (uint64_t time = lane->time; count < most && deltas[count] != RT_LONG_DELTA; count++)
+        if ((time += deltas[count]) >= end)
+            break;
+    return count;
+}
+
+/* Reads two bytes. Gives 0 for a return, and over SHORT_METHODS for a longer code or another kind of event.
+ * No branch depends on which it is, because a processor can't predict that. */
+static inline uint16_t method_at(const uint8_t *bytes)
+{
+    uint8_t high = bytes[1] & -(bytes[0] >> 7);
+    uint16_t code = (uint16_t)((bytes[0] & 0x7f) | high << 7);
+    uint16_t method = (uint16_t)(code - RT_CALL_CODE_BASE) | (uint16_t) - (code == RT_CALL_CODE_BASE);
+    return method & (uint16_t) - (code != 0);
+}
+
+/* Gives `calls` the methods of the codes that begin in `*size` bytes, which are whole groups, and returns how
+ * many. `*size` becomes theirs. Where a code begins depends on the one before, so each byte is decoded as if
+ * it began one, which a compiler does for a group at once, and then those that don't are overwritten. */
+static size_t split_codes(const uint8_t *restrict bytes, size_t *size, struct rt_call *restrict calls)
+{
+    const size_t end = *size;
+    uint16_t methods[MOST_SPLIT_BYTES];
+    uint8_t advances[MOST_SPLIT_BYTES]; /* in `calls`, in bytes, at the byte after this one */
+    for (size_t group = 0; group < end; group += GROUP_BYTES)
+        for (size_t at = 0; at < GROUP_BYTES; at++) {
+            methods[group + at] = method_at(bytes + group + at);
+            advances[group + at] = bytes[group + at] < 0x80 ? sizeof *calls : 0;
+        }
+    struct rt_call *call = calls;
+    size_t advance = sizeof *calls;
+    for (size_t group = 0; group < end; group += GROUP_BYTES)
+#pragma GCC unroll 16
+        for (size_t at = 0; at < GROUP_BYTES; at++) {
+            call->method = methods[group + at];
+            call = (void *)((char *)call + advance);
+            advance = advances[group + at];
+        }
+    *size += !advance;
+    return (size_t)(call - calls);
+}
+
 /* Takes calls and returns from the current lane for as long as nothing is unusual: a code of one or two
- * bytes, and a valid step of one byte to the next event. No branch depends on which of the two an event is,
- * because a processor can't predict that. */
+ * bytes, and a valid step of one byte to the next event. It may stop sooner. */
 static size_t take_plain_calls(struct rt_lanes *lanes, struct rt_call *calls, size_t most)
 {
     struct rt_lane_cursor *lane = lanes->current;
-    const uint8_t *codes = lane->columns[RT_COLUMN_CODES].at;
+    struct rt_span *codes = &lane->columns[RT_COLUMN_CODES];
+    const uint32_t methods = RT_MIN(lanes->table_sizes[RT_TABLE_METHODS], SHORT_METHODS);
+    most = RT_MIN(RT_MIN(most, lanes->look_ahead), RT_MIN(lane->remaining, rt_span_size(codes) / 2));
+    most = rt_lane_plain_steps(lane, most, RT_MIN(lanes->turn_ends, lanes->last_unit + 1));
+    size_t size = most - most % GROUP_BYTES;
+    if (size)
+        most = split_codes(codes->at, &size, calls);
+    else
+        for (size_t index = 0; index < most; index++, size += 1 + (codes->at[size] >> 7))
+            calls[index].method = method_at(codes->at + size);
+
     const uint8_t *deltas = lane->columns[RT_COLUMN_DELTAS].at;
-    const uint32_t methods = lanes->table_sizes[RT_TABLE_METHODS];
     const uint64_t unit = lanes->unit;
-    const uint64_t end = RT_MIN(lanes->turn_ends, lanes->last_unit + 1);
     uint64_t time = lane->time;
-    most = RT_MIN(most, RT_MIN(lane->remaining, rt_span_size(&lane->columns[RT_COLUMN_CODES]) / 2));
     size_t count = 0;
+#pragma GCC unroll 8
     for (; count < most; count++) {
-        uint32_t is_long = codes[0] >> 7;
-        uint32_t high = codes[1] & -is_long;
-        uint32_t code = (codes[0] & 0x7f) | high << 7;
-        uint32_t method = (code - RT_CALL_CODE_BASE) & -(uint32_t)(code != 0);
-        uint64_t next = time + deltas[count];
-        if (high >= 0x80 || method > methods || code == RT_CALL_CODE_BASE || deltas[count] == RT_LONG_DELTA ||
-            next >= end)
+        if (calls[count].method > methods)
             break;
         calls[count].time = time * unit;
-        calls[count].method = method;
-        codes += 1 + is_long;
-        time = next;
+        time += deltas[count];
     }
-    lane->columns[RT_COLUMN_CODES].at = codes;
+    /* Where other events are frequent, little is decoded in vain. */
+    lanes->look_ahead = count < most ? count + 1 : RT_MIN(2 * lanes->look_ahead + 1, MOST_SPLIT_BYTES);
+    if (!count)
+        return 0;
+    if (count == most)
+        codes->at += size;
+    for (size_t index = 0; count < most && index < count; index++)
+        codes->at += 1 + (*codes->at >> 7);
     lane->columns[RT_COLUMN_DELTAS].at += count;
     lane->remaining -= count;
     lane->time = time;
@@ -206,7 +268,10 @@ size_t rt_lanes_calls(struct rt_lanes *lanes, struct rt_call *calls, size_t most
 {
     size_t count = 0;
     while (count < most && lanes->thread && has_event(lanes)) {
-        count += take_plain_calls(lanes, calls + count, most - count);
+        size_t taken = take_plain_calls(lanes, calls + count, most - count);
+        count += taken;
+        if (taken >= GROUP_BYTES / 2)
+            continue;
         if (count == most || !take_any_call(lanes, &calls[count]))
             break;
         count++;

@@ -22,6 +22,7 @@ struct rt_lanes {
     size_t count;
     struct rt_lane_cursor *current;
     uint64_t turn_ends; /* `current` stays first while its time is below this */
+    size_t look_ahead;  /* how many calls are decoded at once */
     struct rt_lane_cursor lanes[RT_MAX_LANES];
 };
 
@@ -33,5 +34,8 @@ void rt_lanes_close(struct rt_lanes *lanes);
 int rt_lanes_next(struct rt_lanes *lanes, struct rt_event *event);
 /* Takes the calls and returns that rt_lanes_next would give next, up to `most`, and returns how many. */
 size_t rt_lanes_calls(struct rt_lanes *lanes, struct rt_call *calls, size_t most);
+/* How many of the lane's next events, up to `most`, have a step of one byte to an event before `end`. `most`
+ * is no more than `remaining`. */
+size_t rt_lane_plain_steps(const struct rt_lane_cursor *lane, size_t most, uint64_t end);
 
 #endif

@@ -40,6 +40,10 @@ struct rt_reader {
     bool gap_pending;
     struct rt_damage damage;
     uint64_t first_packed; /* of the first chunk after a seek */
+
+    bool unpacks_ahead;
+    struct rt_unpacking unpacking; /* it reads the scanner's window */
+    bool is_unpacked;              /* there: the scanned chunk */
 };
 
 int rt_reader_new(int fd, struct rt_reader **reader, struct rt_error *error)
@@ -55,6 +59,7 @@ void rt_reader_free(struct rt_reader *reader)
 {
     if (!reader)
         return;
+    rt_unpacking_free(&reader->unpacking);
     rt_scanner_free(&reader->scanner);
     rt_decoder_free(&reader->decoder);
     rt_free(reader);
@@ -71,8 +76,14 @@ void rt_reader_stop_at(struct rt_reader *reader, uint64_t offset)
     reader->stop = offset;
 }
 
+void rt_reader_unpack_ahead(struct rt_reader *reader)
+{
+    reader->unpacks_ahead = true;
+}
+
 void rt_reader_seek(struct rt_reader *reader, uint64_t offset, const struct rt_header *previous)
 {
+    rt_unpacking_finish(&reader->unpacking);
     rt_scanner_seek(&reader->scanner, offset);
     rt_decoder_drop_chunk(&reader->decoder);
     if (!previous)
@@ -217,6 +228,31 @@ static int decoder_failed(struct rt_reader *reader, struct rt_event *event, int 
     return rt_fail_memory(&reader->error);
 }
 
+static bool is_stopped(const struct rt_reader *reader)
+{
+    return reader->stop && reader->scanner.offset >= reader->stop;
+}
+
+static int open_payload(struct rt_reader *reader, const struct rt_chunk *chunk)
+{
+    struct rt_decoder *decoder = &reader->decoder;
+    if (reader->is_unpacked) {
+        struct rt_unpacker spare = decoder->unpacker;
+        decoder->unpacker = reader->unpacking.unpacker;
+        reader->unpacking.unpacker = spare;
+    }
+    int result =
+        rt_decoder_open(decoder, &reader->scanned.header, reader->is_unpacked ? NULL : reader->scanned.packed,
+                        chunk->starts_epoch, chunk->follows_gap);
+    if (result || !reader->unpacks_ahead || is_stopped(reader))
+        return result;
+    struct rt_header header;
+    const uint8_t *packed = rt_scanner_peek(&reader->scanner, rt_unpacking_suits, &header);
+    if (packed)
+        rt_unpacking_start(&reader->unpacking, &header, packed);
+    return 0;
+}
+
 static int open_chunk(struct rt_reader *reader, struct rt_event *event)
 {
     const struct rt_header *header = &reader->scanned.header;
@@ -235,8 +271,7 @@ static int open_chunk(struct rt_reader *reader, struct rt_event *event)
         .follows_gap = reader->gap_pending,
     };
     memcpy(chunk.id, header->id, sizeof chunk.id);
-    int result = rt_decoder_open(&reader->decoder, header, reader->scanned.packed, chunk.starts_epoch,
-                                 chunk.follows_gap);
+    int result = open_payload(reader, &chunk);
     if (result)
         return decoder_failed(reader, event, result);
     reader->chunk = chunk;
@@ -267,8 +302,9 @@ static int report_content(struct rt_reader *reader, struct rt_event *event)
 
 static int scan(struct rt_reader *reader)
 {
-    bool is_stopped = reader->stop && reader->scanner.offset >= reader->stop;
-    int result = is_stopped ? 0 : rt_scanner_next(&reader->scanner, &reader->scanned, &reader->error);
+    /* The chunk that was peeked at is the next, whether or not it passes its checks. */
+    reader->is_unpacked = rt_unpacking_finish(&reader->unpacking);
+    int result = is_stopped(reader) ? 0 : rt_scanner_next(&reader->scanner, &reader->scanned, &reader->error);
     reader->at_end = result == 0;
     if (reader->at_end && !reader->has_chunk) {
         if (!reader->scanner.offset)

@@ -216,3 +216,12 @@ int rt_scanner_next(struct rt_scanner *scanner, struct rt_scanned *scanned, stru
     scanned->size = scanner->offset - scanned->offset;
     return result;
 }
+
+const uint8_t *rt_scanner_peek(struct rt_scanner *scanner, bool (*suits)(const struct rt_header *),
+                               struct rt_header *header)
+{
+    size_t size = read_header(scanner, header);
+    if (!size || !suits(header) || fill(scanner, size + header->packed_size) < size + header->packed_size)
+        return NULL;
+    return here(scanner) + size;
+}

@@ -43,5 +43,9 @@ void rt_scanner_free(struct rt_scanner *scanner);
 void rt_scanner_seek(struct rt_scanner *scanner, uint64_t offset);
 /* Returns 1, 0 at the end, or a negative errno as rt_reader_next does. */
 int rt_scanner_next(struct rt_scanner *scanner, struct rt_scanned *scanned, struct rt_error *error);
+/* If the next chunk is whole and `suits`, reads it without moving on or checking it, and returns its zstd
+ * frame. That stays where it is until the scanner moves past it, or seeks. */
+const uint8_t *rt_scanner_peek(struct rt_scanner *scanner, bool (*suits)(const struct rt_header *),
+                               struct rt_header *header);
 
 #endif

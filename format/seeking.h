@@ -20,6 +20,9 @@ uint64_t rt_header_find(int fd, uint64_t offset, uint64_t end, struct rt_header 
  */
 uint64_t rt_header_find_last(int fd, uint64_t floor, uint64_t end, uint32_t flag, struct rt_header *header);
 
+/* From now on, each large chunk is decompressed on another thread while the one before it is read. */
+void rt_reader_unpack_ahead(struct rt_reader *reader);
+
 /* Drops the chunk being read, and goes on at `offset` as if all before it had been read and had ended with a
  * whole chunk that has the header `previous`. With NULL, it is only for a new reader and offset 0. */
 void rt_reader_seek(struct rt_reader *reader, uint64_t offset, const struct rt_header *previous);

@@ -44,21 +44,6 @@ int rt_splice_learn(struct rt_splice *splice, uint32_t from, uint32_t to)
     return 0;
 }
 
-/* How many of the lane's next events, up to `most`, have a step of one byte to an event before `end`. */
-static size_t count_plain_steps(const struct rt_lane_cursor *lane, size_t most, uint64_t end)
-{
-    const uint8_t *deltas = lane->columns[RT_COLUMN_DELTAS].at;
-    size_t count = 0;
-    if (lane->time + most * RT_LONG_DELTA < end) {
-        const uint8_t *first_long = memchr(deltas, RT_LONG_DELTA, most);
-        return first_long ? (size_t)(first_long - deltas) : most;
-    }
-    for (uint64_t time = lane->time; count < most && deltas[count] != RT_LONG_DELTA; count++)
-        if ((time += deltas[count]) >= end)
-            break;
-    return count;
-}
-
 /* Moves up to `most` codes and the reader's time, and follows them in `fiber`. Returns how many, and counts
  * the calls among them. */
 static size_t move_codes(const uint32_t *entries, struct rt_lane_cursor *from, struct rt_buffer *to,
@@ -108,7 +93,7 @@ static size_t move_calls(const struct rt_splice *splice, struct rt_lanes *lanes,
     if (!to->count || from->time >= end || first_step >= RT_LONG_DELTA)
         return 0;
     size_t most = RT_MIN(from->remaining, rt_span_size(&from->columns[RT_COLUMN_CODES]) / 2);
-    most = count_plain_steps(from, RT_MIN(most, rt_writing_room_for_calls(writer)), end);
+    most = rt_lane_plain_steps(from, RT_MIN(most, rt_writing_room_for_calls(writer)), end);
     if (!most || !rt_buffer_reserve(&to->columns[RT_COLUMN_CODES], 2 * most) ||
         !rt_buffer_reserve(deltas, most))
         return 0;

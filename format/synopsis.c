@@ -216,7 +216,7 @@ static int show_text(struct rt_reader *tables, struct rt_span blocks, rt_synopsi
 int rt_synopsis_show_text(struct rt_reader *reader, rt_synopsis_visitor *visit, void *context)
 {
     const struct rt_decoder *chunk = rt_reader_decoder(reader);
-    const uint8_t *payload = (const uint8_t *)chunk->payload.bytes;
+    const uint8_t *payload = (const uint8_t *)chunk->unpacker.payload.bytes;
     struct rt_span blocks;
     if (!find_block((struct rt_span){payload, payload + chunk->header.payload_size}, RT_BLOCK_SYNOPSIS,
                     &blocks))

@@ -4,6 +4,7 @@
 #include "copy.h"
 #include "fail.h"
 #include "io.h"
+#include "seeking.h"
 #include "units.h"
 
 #include <string.h>
@@ -221,6 +222,8 @@ static int copy_extent(struct walk *walk, const struct rt_extent *extent, struct
     if (!result) {
         /* The tables of this epoch are needed after its last event. */
         rt_reader_stop_at(reader, extent->size);
+        if (copy->rewrite->jobs > 1)
+            rt_reader_unpack_ahead(reader);
         copy->translator->reader = reader;
         copy->piece = extent->piece;
         rt_translator_forget(copy->translator);

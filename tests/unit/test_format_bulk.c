@@ -1,6 +1,8 @@
 /* Calls and returns in bulk, which must be written and read exactly as they are one at a time. */
 #include "format_support.h"
 #include "io.h"
+#include "map.h"
+#include "seeking.h"
 #include "splice.h"
 
 #include <stdio.h>
@@ -112,7 +114,7 @@ static struct rt_buffer tell(uint32_t unit, uint32_t methods, size_t bursts, siz
         uint32_t thread = 1 + pick(2);
         size_t count = pick(pick(2) ? most : 4);
         for (size_t index = 0; index < count; index++) {
-            time = next_time(time, unit);
+            time = bursts % 3 ? next_time(time, unit) : time + pick(6 * unit);
             calls[index] = (struct rt_call){time, next_method(methods)};
         }
         write_calls(thread, calls, count, 0);
@@ -243,6 +245,61 @@ static void bulk_reading_stops_at_the_same_fault(void **state)
     rt_buffer_free(&file);
 }
 
+/* Of all that a reader gives. */
+static uint64_t digest(FILE *file, bool unpacks_ahead, size_t *damages)
+{
+    struct rt_reader *reader;
+    lseek(fileno(file), 0, SEEK_SET);
+    assert_int_equal(rt_reader_new(fileno(file), &reader, NULL), 0);
+    if (unpacks_ahead)
+        rt_reader_unpack_ahead(reader);
+    uint64_t sum = 0;
+    int result;
+    for (struct rt_event event; (result = rt_reader_next(reader, &event, NULL)) > 0;) {
+        sum = sum * 31 + event.kind;
+        if (event.kind == RT_EVENT_CALL)
+            sum += event.time * event.call.method;
+        if (event.kind == RT_EVENT_DAMAGE)
+            sum += rt_hash(event.damage->description, strlen(event.damage->description));
+        *damages += event.kind == RT_EVENT_DAMAGE;
+    }
+    rt_reader_free(reader);
+    return sum + (uint64_t)result;
+}
+
+static void unpacking_ahead_changes_nothing(void **state)
+{
+    (void)state;
+    static struct rt_call calls[80000];
+    struct rt_buffer whole = {0};
+    struct rt_writer *writer = start_capture(&whole);
+    uint64_t time = 0;
+    seed = 1;
+    /* One chunk is too small for a thread. */
+    for (size_t chunk = 0; chunk < 5; chunk++) {
+        uint32_t methods[] = {named_method(writer, "a"), named_method(writer, "b")};
+        for (size_t index = 0; index < RT_COUNT(calls); index++)
+            calls[index] = (struct rt_call){time += pick(9), index % 2 ? 0 : methods[pick(2)]};
+        rt_writer_calls(writer, 1, calls, chunk == 2 ? 10 : RT_COUNT(calls));
+        rt_writer_flush(writer, time);
+    }
+    assert_int_equal(rt_writer_finish(writer, time, "done"), 0);
+    rt_writer_free(writer);
+    size_t damages = 0;
+    for (size_t round = 0; round < 16; round++) {
+        FILE *file = tmpfile();
+        off_t at = (off_t)pick(whole.size);
+        assert_int_equal(rt_write_all(fileno(file), whole.bytes, round % 4 == 1 ? (size_t)at : whole.size),
+                         0);
+        if (round % 4 > 1)
+            assert_int_equal(pwrite(fileno(file), "damage", 6, at), 6);
+        assert_int_equal(digest(file, true, &damages), digest(file, false, &damages));
+        fclose(file);
+    }
+    assert_true(damages >= 20);
+    rt_buffer_free(&whole);
+}
+
 static void assert_both_fail(uint32_t thread, const struct rt_call *calls, size_t count, int code)
 {
     write_calls(thread, calls, count, code);
@@ -293,6 +350,7 @@ int main(void)
         cmocka_unit_test(bulk_and_single_agree),
         cmocka_unit_test(spliced_and_single_agree),
         cmocka_unit_test(bulk_reading_stops_at_the_same_fault),
+        cmocka_unit_test(unpacking_ahead_changes_nothing),
         cmocka_unit_test(bulk_writing_refuses_the_same),
         cmocka_unit_test(more_calls_than_a_chunk_holds_are_split_alike),
     };
