@@ -10,6 +10,7 @@
 
 enum {
     FULL_BYTES = 4 << 20,    /* worth a chunk of its own */
+    SPARE_BYTES = 64 << 10,  /* not worth giving back */
     GROUP_BYTES = 8 << 20,   /* how far past full or overfull a kernel stack may go, to stay with its parts */
     EPOCH_ENTRIES = 1 << 19, /* tables this large end the epoch, which bounds the writer's memory */
     MEMBER_BYTES = 256,      /* the most that a thread's row and block headers take */
@@ -247,11 +248,24 @@ static bool epoch_is_due(const struct rt_writer *writer, uint64_t through)
            writer->epoch_events >= writer->options.epoch_events || entries >= EPOCH_ENTRIES;
 }
 
+/* One large chunk, as after a stall, must not cost its room for the rest of a long recording. */
+static void drop_spare_room(struct rt_writer *writer)
+{
+    if (writer->payload.capacity < SPARE_BYTES + 2 * writer->payload.size)
+        return;
+    rt_rows_free(&writer->rows);
+    rt_stream_scratch_free(&writer->scratch);
+    rt_buffer_free(&writer->payload);
+    rt_packing_free(&writer->packing);
+    writer->packing = (struct rt_packing){0};
+}
+
 static int begin_epoch(struct rt_writer *writer, uint64_t time)
 {
     /* The synopsis needs the size of the epoch that ends. */
     if (deliver(writer))
         return writer->failure;
+    drop_spare_room(writer);
     if (writer->header.flags & RT_CHUNK_STARTS_PIECE)
         rt_synopsis_builder_free(&writer->synopsis);
     else

@@ -253,6 +253,20 @@ static void threads_that_take_turns_do_not_add_up_in_memory(void **state)
     discard();
 }
 
+static void the_room_of_one_large_chunk_is_given_back(void **state)
+{
+    (void)state;
+    size_t before = rt_budget_used();
+    for (size_t index = 0; index < 500000; index++)
+        EMIT(1, 0, RETURN);
+    flush(0);
+    assert_true(rt_budget_used() > before + (1 << 20));
+    assert_int_equal(rt_writer_end_epoch(writer, 0), 0);
+    flush(0);
+    assert_true(rt_budget_used() < before + (64 << 10));
+    discard();
+}
+
 static void a_process_is_restated_until_its_last_thread_exits(void **state)
 {
     (void)state;
@@ -504,6 +518,7 @@ int main(void)
         cmocka_unit_test_setup(past_the_limit_the_older_spans_are_not_restated, start),
         cmocka_unit_test_setup(a_fiber_dropped_at_the_limit_comes_back_under_lost, start),
         cmocka_unit_test_setup(threads_that_take_turns_do_not_add_up_in_memory, start),
+        cmocka_unit_test_setup(the_room_of_one_large_chunk_is_given_back, start),
         cmocka_unit_test_setup(a_process_is_restated_until_its_last_thread_exits, start),
         cmocka_unit_test_setup(many_events_or_entries_end_an_epoch, start),
         cmocka_unit_test_setup(more_than_a_chunk_holds_is_split, start),
