@@ -90,6 +90,7 @@ struct rt_request {
     struct rt_sink *sink;   /* if set, it gets the timeline */
     unsigned jobs;          /* threads that may read at once; the result doesn't depend on it */
     uint64_t least_stretch; /* bytes that are worth a thread, or 0 for the usual */
+    size_t most_rows;       /* that another thread may hold, or 0 for the usual */
 };
 
 struct rt_analysis {

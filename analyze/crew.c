@@ -13,10 +13,12 @@
 #define USUAL_LEAST_STRETCH (128 << 10)
 #define FREE_NODES (1 << 19)
 #define BYTES_PER_NODE 16
+#define USUAL_MOST_ROWS (1 << 17)
 
 struct rt_worker {
     pthread_t thread;
     atomic_bool is_cancelled;
+    _Atomic uint64_t full_at; /* the offset at which it stopped for that reason, or 0 */
 
     /* Its task. It ends at the first chunk from `end` on. */
     int fd;
@@ -67,6 +69,15 @@ static bool saves_work(const struct rt_worker *worker, const struct rt_chunk *ch
            FREE_NODES + (chunk->offset - worker->offset) / BYTES_PER_NODE;
 }
 
+/* A row of calls stands for so much reading that short stretches would lose far more time than they save
+ * memory. */
+static bool is_full(const struct rt_worker *worker)
+{
+    size_t most = worker->request.most_rows ? worker->request.most_rows : USUAL_MOST_ROWS;
+    return worker->reading.replay.origin != RT_FROM_CALLS &&
+           worker->reading.analysis->profile.row_count >= most;
+}
+
 /* Half of the memory is kept for the first reading. */
 static bool goes_on(const struct rt_worker *worker, const struct rt_chunk *chunk)
 {
@@ -88,7 +99,9 @@ static int read_stretch(struct rt_worker *worker)
     int result;
     while ((result = rt_reader_next(reading->reader, event, NULL)) > 0 && rt_seam_allows(reading, event)) {
         if (event->kind == RT_EVENT_CHUNK) {
-            if (!goes_on(worker, event->chunk))
+            if (is_full(worker))
+                worker->full_at = event->chunk->offset;
+            if (worker->full_at || !goes_on(worker, event->chunk))
                 break;
             if (event->chunk->offset != worker->offset && !worker->seam.is_marked)
                 rt_seam_mark(&worker->seam, reading);
@@ -191,16 +204,41 @@ static size_t share_out(struct rt_crew *crew, size_t most, uint64_t begin, uint6
     return count;
 }
 
+/* Returns how much the worker read before it became full, or 0 if it hasn't. */
+static uint64_t learn_from(struct rt_crew *crew, const struct rt_worker *worker)
+{
+    uint64_t full_at = worker->full_at;
+    uint64_t covered = full_at ? full_at - worker->offset : 0;
+    if (covered)
+        crew->longest_stretch = covered - covered / 4;
+    return covered;
+}
+
+/* If the next worker became full so early that the first reading would go on alone for longer than it takes
+ * to repeat that work, all begin again on shorter stretches. */
+static void shorten_stretches(struct rt_crew *crew, const struct rt_chunk *chunk)
+{
+    if (crew->next == crew->count)
+        return;
+    const struct rt_worker *worker = &crew->workers[crew->next];
+    uint64_t covered = learn_from(crew, worker);
+    if (covered && chunk->offset + covered < worker->offset)
+        rt_crew_free(crew);
+}
+
 void rt_crew_plan(struct rt_crew *crew, const struct rt_reading *reading, const struct rt_chunk *chunk,
                   uint64_t end)
 {
     const struct rt_request *request = reading->request;
     uint64_t least = request->least_stretch ? request->least_stretch : USUAL_LEAST_STRETCH;
+    shorten_stretches(crew, chunk);
     if (request->jobs < 2 || crew->next < crew->count || chunk->offset < crew->next_attempt ||
         chunk->offset + 2 * least > end || reading->is_first_chunk || !rt_seam_suits(reading) ||
         rt_budget_used() > rt_budget_limit() / 4)
         return;
     rt_crew_free(crew);
+    if (crew->longest_stretch)
+        end = RT_MIN(end, chunk->offset + request->jobs * RT_MAX(crew->longest_stretch, 2 * least));
     end = probe_run(crew->fd, chunk, 2 * least, end);
     crew->next_attempt = RT_MAX(end, chunk->offset + least);
     size_t shares = (size_t)RT_MIN(request->jobs, (end - chunk->offset) / least);
@@ -230,6 +268,7 @@ int rt_crew_meet(struct rt_crew *crew, struct rt_reading *reading, struct rt_eve
                           reading->analysis->summary.damage_count == reading->damage_count;
         worker->is_cancelled = !is_at_seam;
         pthread_join(worker->thread, NULL);
+        learn_from(crew, worker);
         if (is_at_seam && worker->result >= 0 && rt_seam_fits(&worker->seam, reading, &worker->reading) &&
             rt_reader_inherit(worker->reading.reader, reading->reader)) {
             rt_reading_tell_progress(reading, rt_reader_offset(worker->reading.reader));

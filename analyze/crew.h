@@ -1,6 +1,9 @@
 /* Inside the analysis: other threads that read ahead in a regular file, each a long stretch of epochs into an
  * analysis of its own. When the first reading comes to such a stretch it takes the result (seam.h), or if
- * anything is amiss reads the stretch itself. So the others never meet damage, and never fail anything. */
+ * anything is amiss reads the stretch itself. So the others never meet damage, and never fail anything.
+ *
+ * Each holds a copy of the stacks that it meets. So that more samples of the same stacks take no more memory,
+ * a worker stops when it is full, and later stretches are short enough for it. */
 #ifndef RT_CREW_H
 #define RT_CREW_H
 
@@ -13,6 +16,7 @@ struct rt_crew {
     size_t count;
     size_t next; /* those before it are gone */
     uint64_t next_attempt;
+    uint64_t longest_stretch; /* 0 until a worker has become full */
     bool has_worked;
 };
 

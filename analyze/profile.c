@@ -29,7 +29,9 @@ uint32_t rt_profile_find_row(struct rt_profile *profile, uint32_t stack, uint32_
     uint32_t position = rt_map_get(&profile->thread_rows, rt_pair(stack, thread));
     if (!position) {
         position = (uint32_t)profile->row_count + 1;
-        if (!position || RT_RESERVE(profile->rows, profile->row_capacity, position) ||
+        if (!position ||
+            (position > profile->row_capacity &&
+             rt_grow_untouched(&profile->rows, &profile->row_capacity, position, sizeof *profile->rows)) ||
             (profile->by_thread && rt_map_put(&profile->thread_rows, rt_pair(stack, thread), position)))
             return 0;
         profile->rows[profile->row_count++] = (struct rt_row){.stack = stack, .thread = thread};

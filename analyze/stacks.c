@@ -17,22 +17,12 @@ void rt_stacks_free(struct rt_stacks *stacks)
     *stacks = (struct rt_stacks){0};
 }
 
-/* Unlike RT_RESERVE it doesn't touch the spare room, which so takes no memory. */
-static int grow(struct rt_stacks *stacks)
-{
-    size_t capacity = stacks->capacity + stacks->capacity / 2;
-    struct rt_node *nodes = rt_reallocate(stacks->nodes, capacity, sizeof *nodes);
-    if (!nodes)
-        return -ENOMEM;
-    stacks->nodes = nodes;
-    stacks->capacity = capacity;
-    return 0;
-}
-
 uint32_t rt_stacks_add(struct rt_stacks *stacks, uint32_t parent, uint32_t location)
 {
     uint32_t child = stacks->count;
-    if (child == UINT32_MAX || location >> RT_LOCATION_BITS || (child == stacks->capacity && grow(stacks)))
+    if (child == UINT32_MAX || location >> RT_LOCATION_BITS ||
+        (child == stacks->capacity &&
+         rt_grow_untouched(&stacks->nodes, &stacks->capacity, (size_t)child + 1, sizeof *stacks->nodes)))
         return 0;
     if (child != parent + 1 && rt_map_put(&stacks->later_children, rt_pair(parent, location), child))
         return 0;

@@ -100,7 +100,7 @@ char *rt_duplicate(const void *bytes, size_t size)
     return copy;
 }
 
-int rt_grow(void *array_pointer, size_t *capacity, size_t needed, size_t size)
+int rt_grow_untouched(void *array_pointer, size_t *capacity, size_t needed, size_t size)
 {
     char *array;
     memcpy(&array, array_pointer, sizeof array);
@@ -108,8 +108,18 @@ int rt_grow(void *array_pointer, size_t *capacity, size_t needed, size_t size)
     array = rt_reallocate(array, larger, size);
     if (!array)
         return -ENOMEM;
-    memset(array + *capacity * size, 0, (larger - *capacity) * size);
     memcpy(array_pointer, &array, sizeof array);
     *capacity = larger;
+    return 0;
+}
+
+int rt_grow(void *array_pointer, size_t *capacity, size_t needed, size_t size)
+{
+    size_t before = *capacity;
+    if (rt_grow_untouched(array_pointer, capacity, needed, size))
+        return -ENOMEM;
+    char *array;
+    memcpy(&array, array_pointer, sizeof array);
+    memset(array + before * size, 0, (*capacity - before) * size);
     return 0;
 }

@@ -32,5 +32,7 @@ char *rt_duplicate(const void *bytes, size_t size);
     ((size_t)(needed) <= (capacity) ? 0     \
                                     : rt_grow(&(array), &(capacity), needed, sizeof(__typeof__(*(array)))))
 int rt_grow(void *array_pointer, size_t *capacity, size_t needed, size_t size);
+/* The same, but the new elements are not zeroed, and so take no memory until they are used. */
+int rt_grow_untouched(void *array_pointer, size_t *capacity, size_t needed, size_t size);
 
 #endif

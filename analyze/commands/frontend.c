@@ -13,6 +13,9 @@
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
 
 /* A capture earns memory as it is read, so that a large one has room and a small bomb has none. */
 #define BASE_BUDGET (UINT64_C(224) << 20)
@@ -242,6 +245,15 @@ static bool lacks_times(const struct rt_analysis *analysis)
            analysis->summary.amounts[analysis->profile.kind].untimed;
 }
 
+/* Once glibc has unmapped a large block, it takes others of that size from heaps that it seldom shrinks. What
+ * each finished thread has freed would then stay with the process. Any fixed threshold ends that. */
+static void keep_mapping_large_blocks(void)
+{
+#ifdef __GLIBC__
+    mallopt(M_MMAP_THRESHOLD, 128 << 10);
+#endif
+}
+
 static struct rt_analysis *read_operands(const struct rt_frontend *frontend, const struct rt_needs *needs,
                                          uint64_t earlier)
 {
@@ -256,6 +268,7 @@ static struct rt_analysis *read_operands(const struct rt_frontend *frontend, con
     }
     if (!result) {
         struct rt_request request = rt_frontend_request(&reader, needs, earlier);
+        keep_mapping_large_blocks();
         result = rt_analyze(&request, &analysis, &error);
     }
     if (!result && rt_needs_profile(needs) && lacks_times(analysis)) {

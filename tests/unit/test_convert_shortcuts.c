@@ -255,6 +255,7 @@ static void other_threads_change_nothing(void **state)
             struct rt_request request = requests[index];
             if ((seed + index) % 7 == 0)
                 request.selection = (struct rt_selection){request.selection.profile, 54321, DURATION - 98765};
+            request.most_rows = (seed + index) % 5 ? 0 : 10 + seed;
             shared[index][seed % 4] += compare_jobs(file, request, seed, index);
         }
         fclose(file);
@@ -333,6 +334,16 @@ static void condensed_samples_cost_the_same(void **state)
         assert_true(compare_jobs(file, requests[1], 0, 1) > 0 || has_call);
         fclose(file);
     }
+}
+
+/* Each of the 16 chunks has 500 rows. */
+static void a_thread_that_is_full_gets_shorter_stretches(void **state)
+{
+    (void)state;
+    FILE *file = store_many_samples(false);
+    assert_int_equal(compare_jobs(file, (struct rt_request){0}, 0, 0), 1);
+    assert_true(compare_jobs(file, (struct rt_request){.most_rows = 1000}, 0, 0) > 1);
+    fclose(file);
 }
 
 static void other_threads_need_no_larger_budget(void **state)
@@ -503,6 +514,7 @@ int main(void)
         cmocka_unit_test(other_threads_change_nothing_in_damaged_and_joined_files),
         cmocka_unit_test(condensed_costs_are_joined),
         cmocka_unit_test(condensed_samples_cost_the_same),
+        cmocka_unit_test(a_thread_that_is_full_gets_shorter_stretches),
         cmocka_unit_test(other_threads_need_no_larger_budget),
         cmocka_unit_test(a_synopsis_gives_the_summary),
         cmocka_unit_test(text_in_a_chunk_without_events_is_listed),
