@@ -120,6 +120,7 @@ static int start_chunk(struct rt_reading *reading, const struct rt_chunk *chunk)
     reading->sequence = chunk->sequence;
     reading->chunk_offset = chunk->offset;
     reading->chunk_begin = chunk->first_time;
+    reading->analysis->timeline.bytes_read = summary->bytes + chunk->offset + chunk->size;
     summary->chunks++;
     summary->major = chunk->major;
     summary->minor = RT_MAX(summary->minor, chunk->minor);

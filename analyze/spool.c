@@ -98,14 +98,34 @@ static int check_transfer(ssize_t count, size_t wanted)
     return count < 0 ? rt_errno() : (size_t)count == wanted ? 0 : -EIO;
 }
 
-int rt_spool_set_end(const struct rt_spool *spool, struct rt_slice_list *list, uint64_t index, uint64_t end)
+/* They are all in one block of the file. */
+static int set_spilled_ends(const struct rt_spool *spool, const struct rt_slice_list *list,
+                            const uint64_t *indexes, size_t count, uint64_t end)
 {
-    if (is_in_tail(list, index)) {
-        list->tail[index % RT_SPOOL_BLOCK].end = end;
-        return 0;
+    off_t offset = offset_of(list, indexes[0]);
+    if (count == 1)
+        return check_transfer(
+            pwrite(spool->fd, &end, sizeof end, offset + (off_t)offsetof(struct rt_slice, end)), sizeof end);
+    struct rt_slice slices[RT_SPOOL_BLOCK];
+    size_t size = (size_t)(indexes[count - 1] - indexes[0] + 1) * sizeof *slices;
+    int result = check_transfer(pread(spool->fd, slices, size, offset), size);
+    for (size_t at = 0; at < count; at++)
+        slices[indexes[at] - indexes[0]].end = end;
+    return result ? result : check_transfer(pwrite(spool->fd, slices, size, offset), size);
+}
+
+int rt_spool_set_ends(const struct rt_spool *spool, struct rt_slice_list *list, const uint64_t *indexes,
+                      size_t count, uint64_t end)
+{
+    for (; count && is_in_tail(list, indexes[count - 1]); count--)
+        list->tail[indexes[count - 1] % RT_SPOOL_BLOCK].end = end;
+    int result = 0;
+    for (size_t first = 0, after = 0; !result && first < count; first = after) {
+        while (after < count && indexes[after] / RT_SPOOL_BLOCK == indexes[first] / RT_SPOOL_BLOCK)
+            after++;
+        result = set_spilled_ends(spool, list, indexes + first, after - first, end);
     }
-    off_t offset = offset_of(list, index) + (off_t)offsetof(struct rt_slice, end);
-    return check_transfer(pwrite(spool->fd, &end, sizeof end, offset), sizeof end);
+    return result;
 }
 
 int rt_spool_replace(const struct rt_spool *spool, struct rt_slice_list *list, uint64_t index,

@@ -43,7 +43,9 @@ const char *rt_spool_directory(void);
 
 /* -E2BIG once the file would be out of all proportion to the memory budget. */
 int rt_spool_append(struct rt_spool *spool, struct rt_slice_list *list, const struct rt_slice *slice);
-int rt_spool_set_end(const struct rt_spool *spool, struct rt_slice_list *list, uint64_t index, uint64_t end);
+/* Of the slices at these indexes, which ascend. */
+int rt_spool_set_ends(const struct rt_spool *spool, struct rt_slice_list *list, const uint64_t *indexes,
+                      size_t count, uint64_t end);
 int rt_spool_replace(const struct rt_spool *spool, struct rt_slice_list *list, uint64_t index,
                      const struct rt_slice *slice);
 

@@ -6,6 +6,11 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#define FREE_FRAMES (1 << 23)
+#define FRAMES_PER_BYTE 512
+/* So that --max-memory raises the limit. The usual budget allows less than the two above. */
+#define BUDGET_PER_FRAME 32
+
 static void free_track(struct rt_track *track)
 {
     rt_slice_list_free(&track->slices);
@@ -34,23 +39,36 @@ int rt_timeline_add_track(struct rt_timeline *timeline, uint32_t thread, enum rt
     return 0;
 }
 
-static int close_slice(struct rt_timeline *timeline, struct rt_track *track)
+static int close_slices(struct rt_timeline *timeline, struct rt_track *track, size_t count)
 {
-    if (!timeline->sink)
-        return rt_spool_set_end(&timeline->spool, &track->slices, track->open[--track->depth], track->end);
-    struct rt_slice *slice = &track->shown[--track->depth];
-    slice->end = track->end;
-    return timeline->sink->take_slices(timeline->sink, (uint32_t)(track - timeline->tracks) + 1, slice, 1,
-                                       NULL);
+    if (count && !timeline->sink) {
+        track->depth -= count;
+        return rt_spool_set_ends(&timeline->spool, &track->slices, track->open + track->depth, count,
+                                 track->end);
+    }
+    int result = 0;
+    for (; !result && count; count--) {
+        struct rt_slice *slice = &track->shown[--track->depth];
+        slice->end = track->end;
+        result = timeline->sink->take_slices(timeline->sink, (uint32_t)(track - timeline->tracks) + 1, slice,
+                                             1, NULL);
+    }
+    return result;
 }
 
 static int close_all(struct rt_timeline *timeline, struct rt_track *track)
 {
-    int result = 0;
-    while (!result && track->depth)
-        result = close_slice(timeline, track);
     track->stack = 0;
-    return result;
+    return close_slices(timeline, track, track->depth);
+}
+
+/* A few bytes can ask for a whole stack to be drawn again, as at each switch of fibers. */
+static bool may_draw(struct rt_timeline *timeline, size_t frames)
+{
+    timeline->frames_drawn += frames;
+    if (timeline->frames_drawn <= FREE_FRAMES + FRAMES_PER_BYTE * timeline->bytes_read)
+        return true;
+    return timeline->frames_drawn <= rt_budget_limit() / BUDGET_PER_FRAME;
 }
 
 static int open_slice(struct rt_timeline *timeline, struct rt_track *track, uint32_t location, uint64_t begin)
@@ -79,9 +97,10 @@ int rt_timeline_show(struct rt_timeline *timeline, uint32_t track_id, const stru
 
     /* A parent's id is below its children's, so the larger of two ids is never their common ancestor. */
     size_t count = 0;
+    size_t closed = 0;
     for (uint32_t from = track->stack, to = stack; !result && from != to;) {
         if (from > to) {
-            result = close_slice(timeline, track);
+            closed++;
             from = stacks->nodes[from].parent;
         } else if (RT_RESERVE(timeline->pending, timeline->pending_capacity, count + 1)) {
             result = -ENOMEM;
@@ -90,6 +109,8 @@ int rt_timeline_show(struct rt_timeline *timeline, uint32_t track_id, const stru
             to = stacks->nodes[to].parent;
         }
     }
+    if (!result)
+        result = may_draw(timeline, count) ? close_slices(timeline, track, closed) : -E2BIG;
     while (!result && count)
         result = open_slice(timeline, track, timeline->pending[--count], begin);
     track->stack = stack;

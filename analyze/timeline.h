@@ -94,6 +94,8 @@ struct rt_timeline {
     size_t track_capacity;
     uint64_t end;
     uint64_t crowded_out; /* spans for which there was no track */
+    uint64_t bytes_read;  /* of the captures, which limits the next */
+    uint64_t frames_drawn;
     struct rt_spool spool;
     uint32_t *pending;
     size_t pending_capacity;
@@ -105,7 +107,8 @@ void rt_timeline_free(struct rt_timeline *timeline);
 int rt_timeline_add_track(struct rt_timeline *timeline, uint32_t thread, enum rt_track_kind kind,
                           uint32_t number, uint32_t *track);
 /* The track shows `stack` from `begin` to `end`, which may be equal. The frames that it shares with the stack
- * before it carry on, unless there was a gap or the empty stack between them. */
+ * before it carry on, unless there was a gap or the empty stack between them. -E2BIG once the frames drawn
+ * are out of all proportion to `bytes_read`. */
 int rt_timeline_show(struct rt_timeline *timeline, uint32_t track, const struct rt_stacks *stacks,
                      uint32_t stack, uint64_t begin, uint64_t end);
 /* Adds a slice to a track that has details. It begins no earlier than the one before it ended. */

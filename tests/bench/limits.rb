@@ -38,8 +38,10 @@ end
 
 benchmark "Refusing a file that is past a limit" do
   # rt-view would go on to serve what is left of a damaged capture.
-  report "#{(Bombs::CAPTURES + Bombs::CALLS + Bombs::MALFORMED).size} captures, by every command",
+  captures = Bombs::CAPTURES + Bombs::CALLS + Bombs::TIMELINES + Bombs::MALFORMED
+  report "#{captures.size} captures, by every command",
          costs_of(Bombs::CAPTURES, Bombs::COMMANDS) + costs_of(Bombs::CALLS, Bombs::FOLLOWERS) +
+         costs_of(Bombs::TIMELINES, Bombs::DRAWERS) +
          costs_of(Bombs::MALFORMED, Bombs::COMMANDS.reject { |name, _| name == "rt-view" })
   report "#{Bombs::IMPORTS.size} files to import", costs_of(Bombs::IMPORTS, [%w[rt-convert bomb -o out.svg]])
 end

@@ -43,6 +43,20 @@ class LimitsTest < OfflineTest
     %w[jsonl rtf].each { |format| tool!("rt-convert", "deep", "--to", format, "-o", "out.#{format}") }
   end
 
+  def test_frames_on_a_timeline
+    drawers = THOROUGH ? Bombs::DRAWERS : Bombs::DRAWERS.first(1)
+    each_bomb(Bombs::TIMELINES) { |bomb| drawers.each { |command| assert_refused(bomb, command) } }
+  end
+
+  # The stacks span blocks of the temporary file. A turn lasts a nanosecond.
+  def test_deep_fibers_within_the_limit_keep_their_times
+    File.binwrite(path("deep"), Bombs.deep_fibers(2500, 6))
+    tool!(*%w[rt-convert deep --to chrome -o deep.json])
+    slices = JSON.parse(File.read(path("deep.json")))["traceEvents"].select { |event| event["ph"] == "X" }
+    turns = slices.map { |slice| slice["ns"] }.select { |_, length| length == 1 }.group_by(&:first)
+    assert_equal 6, (turns.count { |_, frames| frames.size == 2500 })
+  end
+
   def test_a_chunk_that_breaks_a_rule_is_damage
     each_bomb(Bombs::MALFORMED) do |bomb|
       result = tool("rt-analyze", "verify", "bomb")

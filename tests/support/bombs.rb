@@ -48,6 +48,14 @@ module Bombs
       events(count, 0 => "@" * count, 1 => ones(count))
     end
 
+    # Two fibers take turns, each with this many calls open.
+    def deep_fibers(depth, switches)
+      codes = ("#{'@' * depth}#{FIBER.chr}" * 2) + (FIBER.chr * switches)
+      fibers = "\1\0" * ((switches / 2) + 1)
+      sealed(one_frame, one_thread,
+             events(codes.size, 0 => codes, 1 => ones(codes.size), FIBER * 16 => fibers))
+    end
+
     def chunk(frame, size, sequence: 0)
       flags = sequence.zero? ? 3 : 0
       header = [0x184D2A57, 76, "RTRACE\x1A\n", 1, 4, 0, "run", sequence, 0, flags, frame.bytesize, size,
@@ -142,6 +150,15 @@ module Bombs
     end,
     bomb("30 million calls that never return", DEEP, heavy: true) do
       sealed(one_frame, one_thread, calls(30_000_000))
+    end
+  ].freeze
+
+  # These draw a fiber's calls again each time that it resumes. html would leave its lanes out.
+  DRAWERS = COMMANDS.select { |command| (command & %w[chrome speedscope perfetto rt-view]).any? }.freeze
+  TIMELINES = [
+    bomb("300 switches between bottomless fibers", /timeline is far too large/) { deep_fibers(131_000, 300) },
+    bomb("a million switches between fibers", /timeline is far too large/, heavy: true) do
+      deep_fibers(200, MIB)
     end
   ].freeze
 

@@ -91,7 +91,8 @@ static void spooled_lists_interleave_and_can_be_amended(void **state)
     for (uint64_t index = 0; index < count; index++)
         assert_int_equal(rt_spool_append(&spool, &lists[index % 2], &(struct rt_slice){.begin = index}), 0);
     for (uint64_t index = 0; index < count; index++)
-        assert_int_equal(rt_spool_set_end(&spool, &lists[index % 2], index / 2, index + 7), 0);
+        assert_int_equal(rt_spool_set_ends(&spool, &lists[index % 2], (uint64_t[]){index / 2}, 1, index + 7),
+                         0);
     for (uint64_t list = 0; list < 2; list++) {
         uint64_t next = list;
         assert_int_equal(rt_spool_read(&spool, &lists[list], check_slice, &next), 0);
