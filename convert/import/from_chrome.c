@@ -1,5 +1,5 @@
 /* Chrome's trace event JSON: a list of events, bare or as `traceEvents`, in any order. Slices (B and E, or X)
- * become calls, and samples whose stacks are in `stackFrames` become counts. */
+ * become calls, and samples, with their own stacks or those of `stackFrames`, become counts. */
 #include "amounts.h"
 #include "budget.h"
 #include "importer.h"
@@ -14,16 +14,18 @@
 #define MOST_SEARCHED 64
 /* Nanoseconds by which rtrace's export moves a time. */
 #define MOST_ROUNDING 62
+/* Marks a node's position, plus 1, in place of a key: the node is of an event's own `stack`. */
+#define KEYLESS (UINT32_C(1) << 31)
 
 // clang-format off
 enum { EVENTS, PROFILE, NOTE, NODE, NODE_NAME, NODE_PARENT, SAMPLE, EVENT, PHASE, NAME, CATEGORY, PID, TID, TIME, LENGTH,
-       THREAD_LENGTH, EXACT, STACK, WEIGHT, GIVEN_NAME, PATH };
+       THREAD_LENGTH, EXACT, STACK, OWN_FRAME, WEIGHT, GIVEN_NAME, PATH };
 
 #define MEMBERS(at) {at "/name", NAME}, {at "/pid", PID}, {at "/tid", TID}, {at "/ts", TIME}, {at "/sf", STACK}, \
     {at "/weight", WEIGHT}
 #define EVENT_ROUTES(at) {at, EVENT, true}, MEMBERS(at), {at "/ph", PHASE}, {at "/cat", CATEGORY}, \
     {at "/dur", LENGTH}, {at "/tdur", THREAD_LENGTH}, {at "/args/name", GIVEN_NAME}, {at "/args/file", PATH}, \
-    {at "/ns/*", EXACT}
+    {at "/ns/*", EXACT}, {at "/stack/*", OWN_FRAME}
 
 static const struct rt_json_route routes[] = {
     {"traceEvents", EVENTS, true}, EVENT_ROUTES("*"), EVENT_ROUTES("traceEvents/*"),
@@ -66,12 +68,15 @@ struct state {
     bool is_inside;
     uint32_t ids[2]; /* the strings of its pid and tid */
     uint32_t stack, given_name;
+    size_t own_frames; /* the last nodes */
     struct rt_decimal weight;
     uint64_t exact[2]; /* its time and length in nanoseconds, where rtrace rounded those */
     size_t exact_count;
 
     int64_t origin;
     uint64_t other_phases, without_time, unopened, unclosed;
+    uint32_t counter; /* that the first of `samples` names */
+    uint64_t other_counters;
     bool has_phases;
     struct rt_nesting nesting;
     struct rt_import_stack open;
@@ -140,6 +145,11 @@ static void close_event(struct rt_import *import, struct state *state)
     struct event *event = &state->event;
     bool has_length = state->given & (1 << LENGTH | 1 << THREAD_LENGTH) && event->length >= 0;
     state->has_phases |= event->phase;
+    if (event->phase == 'P' && state->own_frames && !state->stack)
+        state->stack = KEYLESS | (uint32_t)state->node_count;
+    else
+        state->node_count -= state->own_frames;
+    state->own_frames = 0;
     if (event->phase == 'M') {
         take_metadata(import, state);
     } else if (!event->phase || !strchr("BEXP", event->phase) || (event->phase == 'P' && !state->stack)) {
@@ -164,6 +174,17 @@ static void close_event(struct rt_import *import, struct state *state)
     }
 }
 
+static void take_own_frame(struct rt_import *import, struct state *state, struct rt_text name)
+{
+    size_t count = state->node_count;
+    if (count + 1 >= KEYLESS)
+        rt_import_fail(import, "its stacks have more than 2^31 frames");
+    struct node node = {rt_import_named_frame(import, name),
+                        state->own_frames ? KEYLESS | (uint32_t)count : 0};
+    RT_IMPORT_APPEND(import, state, node, node);
+    state->own_frames += state->node_count - count;
+}
+
 static void take_member(struct rt_import *import, struct state *state, const struct rt_json_value *value)
 {
     struct event *event = &state->event;
@@ -183,6 +204,8 @@ static void take_member(struct rt_import *import, struct state *state, const str
         event->time = nanoseconds(import, value);
     else if (value->id == LENGTH || (value->id == THREAD_LENGTH && !(state->given & 1 << LENGTH)))
         event->length = nanoseconds(import, value);
+    else if (value->id == OWN_FRAME && value->type == RT_JSON_SCALAR)
+        take_own_frame(import, state, value->text);
     else if (value->id == WEIGHT)
         state->weight = rt_json_number(import, value);
     else if (value->id == EXACT && state->exact_count < RT_COUNT(state->exact))
@@ -204,6 +227,14 @@ static void take_node(struct rt_import *import, struct state *state, const struc
     }
 }
 
+/* The name of an entry of `samples` is that of what was counted, such as cycles. */
+static void note_counter(struct state *state)
+{
+    if (!state->counter)
+        state->counter = state->event.name;
+    state->other_counters += state->event.name && state->event.name != state->counter;
+}
+
 static void take(struct rt_import *import, void *context, const struct rt_json_value *value)
 {
     struct state *state = context;
@@ -217,6 +248,8 @@ static void take(struct rt_import *import, void *context, const struct rt_json_v
         state->is_inside = true;
     } else if (value->id >= SAMPLE && value->type == RT_JSON_CLOSE) {
         state->is_inside = false;
+        if (value->id == SAMPLE)
+            note_counter(state);
         close_event(import, state);
     } else if (value->id >= SAMPLE) {
         state->other_phases++;
@@ -262,17 +295,20 @@ static uint64_t time_of(const struct state *state, const struct event *event)
     return (uint64_t)event->time - (uint64_t)state->origin;
 }
 
-static void add_slice(struct rt_import *import, struct state *state, const struct event *event, uint64_t end)
+static void add_slice(struct rt_import *import, struct state *state, const struct event *event, uint64_t end,
+                      size_t depth)
 {
     uint32_t frame =
         rt_import_frame(import, &(struct rt_import_frame){event->name, event->file, .kind = RT_METHOD_OTHER});
-    struct rt_import_slice slice = {time_of(state, event), end, event->thread, frame, event->order};
+    struct rt_import_slice slice = {time_of(state, event), end, event->thread, frame, event->order,
+                                    (uint32_t)depth};
     RT_IMPORT_APPEND(import, &state->nesting, slice, slice);
 }
 
 static void end_innermost(struct rt_import *import, struct state *state, uint64_t time)
 {
-    add_slice(import, state, &state->events[state->open.frames[--state->open.depth]], time);
+    size_t depth = state->open.depth--;
+    add_slice(import, state, &state->events[state->open.frames[depth - 1]], time, depth);
 }
 
 /* An end whose name no beginning has goes by position, as Chrome takes them all. */
@@ -285,13 +321,27 @@ static void take_end(struct rt_import *import, struct state *state, const struct
             depth = open->depth - depth < MOST_SEARCHED ? depth - 1 : 0;
     state->unopened += !depth;
     state->unclosed += depth ? open->depth - depth : 0;
+    /* The arguments of the two are merged, and those of the end win. */
+    if (depth && event->file)
+        state->events[open->frames[depth - 1]].file = event->file;
     while (depth && open->depth >= depth)
         end_innermost(import, state, time_of(state, event));
+}
+
+/* Only times can tell how X events nest, and so how any do on a thread that has one. */
+static void settle_depths(struct rt_nesting *nesting, size_t first)
+{
+    bool has_all = true;
+    for (size_t index = first; index < nesting->slice_count; index++)
+        has_all &= nesting->slices[index].depth != 0;
+    for (size_t index = first; !has_all && index < nesting->slice_count; index++)
+        nesting->slices[index].depth = 0;
 }
 
 static void pair_events(struct rt_import *import, struct state *state, bool is_ours)
 {
     uint64_t last = 0;
+    size_t first_slice = 0; /* of the thread */
     for (size_t index = 0; index < state->event_count && !import->failure; index++) {
         const struct event *event = &state->events[index];
         uint64_t end =
@@ -300,7 +350,7 @@ static void pair_events(struct rt_import *import, struct state *state, bool is_o
         if (is_ours && !event->is_stack)
             state->other_phases++;
         else if (event->phase == 'X')
-            add_slice(import, state, event, end);
+            add_slice(import, state, event, end, 0);
         else if (event->phase == 'B')
             rt_import_push(import, &state->open, (uint32_t)index);
         else if (event->phase == 'E')
@@ -310,6 +360,8 @@ static void pair_events(struct rt_import *import, struct state *state, bool is_o
         state->unclosed += state->open.depth;
         while (state->open.depth)
             end_innermost(import, state, last);
+        settle_depths(&state->nesting, first_slice);
+        first_slice = state->nesting.slice_count;
         last = 0;
     }
 }
@@ -342,7 +394,7 @@ static void put_sample(struct rt_import *import, struct state *state, const stru
 {
     state->open.depth = 0;
     for (uint32_t key = event->name; key && !import->failure;) {
-        uint32_t position = rt_map_get(&state->node_positions, key);
+        uint32_t position = key & KEYLESS ? key - KEYLESS : rt_map_get(&state->node_positions, key);
         if (!position) {
             rt_import_fail(import, "a sample has the frame '%.40s', which isn't in stackFrames",
                            rt_import_text(import, key).bytes);
@@ -369,6 +421,7 @@ static void report(struct rt_import *import, const struct state *state, size_t o
         const char *rest;
     } remarks[] = {
         {state->other_phases, "skipped", "without a stack, such as instants, counters, flows and states"},
+        {state->other_counters, "added in", "of `samples` whose name is not that of the first"},
         {state->without_time, "skipped", "without a time or a duration"},
         {state->unopened, "skipped", "of phase E, with no B before"},
         {state->unclosed, "found no end for", "of phase B; each lasts as long as its caller or its thread"},

@@ -216,8 +216,12 @@ static void add_slices(struct rt_import *import, struct state *state, const stru
         last = time;
         if (event->type == 'O') {
             rt_import_push(import, open, (uint32_t)nesting->slice_count);
-            struct rt_import_slice slice = {(uint64_t)time - (uint64_t)origin, 0, thread, frame,
-                                            nesting->slice_count};
+            struct rt_import_slice slice = {(uint64_t)time - (uint64_t)origin,
+                                            0,
+                                            thread,
+                                            frame,
+                                            (uint32_t)nesting->slice_count,
+                                            (uint32_t)open->depth};
             RT_IMPORT_APPEND(import, nesting, slice, slice);
         } else if (open->depth && nesting->slices[open->frames[open->depth - 1]].frame == frame) {
             nesting->slices[open->frames[--open->depth]].end = (uint64_t)time - (uint64_t)origin;

@@ -29,7 +29,9 @@ static int compare_slices(const void *first, const void *second)
     const struct rt_import_slice *right = second;
     if (left->begin != right->begin)
         return left->begin < right->begin ? -1 : 1;
-    if (left->end != right->end)
+    if (!left->depth != !right->depth)
+        return left->depth ? 1 : -1;
+    if (!left->depth && left->end != right->end)
         return left->end > right->end ? -1 : 1;
     return left->order < right->order ? -1 : 1;
 }
@@ -54,24 +56,29 @@ static void change(struct sweep *sweep, uint32_t thread, uint64_t time, uint32_t
         lane->stack.depth--;
 }
 
-static void close_until(struct sweep *sweep, uint32_t thread, uint64_t time)
+/* Of those that end just at `time`, the ones that are less than `depth` deep stay open. */
+static void close_until(struct sweep *sweep, uint32_t thread, uint64_t time, size_t depth)
 {
     const struct lane *lane = &sweep->lanes[thread];
-    while (lane->stack.depth && lane->ends[lane->stack.depth - 1] <= time)
-        change(sweep, thread, lane->ends[lane->stack.depth - 1], 0);
+    while (lane->stack.depth) {
+        uint64_t end = lane->ends[lane->stack.depth - 1];
+        if (end > time || (end == time && lane->stack.depth < depth))
+            return;
+        change(sweep, thread, end, 0);
+    }
 }
 
-static void close_all_until(struct sweep *sweep, uint64_t time)
+static void close_all_until(struct sweep *sweep, uint64_t time, size_t depth)
 {
     for (uint32_t thread = 1; thread <= sweep->import->thread_keys.count; thread++)
-        close_until(sweep, thread, time);
+        close_until(sweep, thread, time, depth);
 }
 
 /* Of two slices that partly overlap, the one that loses less by it is shortened. */
 static void open_slice(struct sweep *sweep, struct rt_import_slice slice)
 {
     struct lane *lane = &sweep->lanes[slice.thread];
-    close_until(sweep, slice.thread, slice.begin);
+    close_until(sweep, slice.thread, slice.begin, slice.depth);
     while (lane->stack.depth && lane->ends[lane->stack.depth - 1] < slice.end) {
         uint64_t end = lane->ends[lane->stack.depth - 1];
         sweep->shortened += RT_MIN(end - slice.begin, slice.end - end) > ROUNDING;
@@ -96,12 +103,12 @@ static void sweep_slices(struct sweep *sweep)
         if (slice->end > RT_MAX_TIME)
             rt_import_fail(import, RT_TIMES_TOO_LONG);
         if (!nesting->makes_amounts && rt_import_is_full(import)) {
-            close_all_until(sweep, slice->begin);
+            close_all_until(sweep, slice->begin, SIZE_MAX);
             rt_import_flush(import, slice->begin);
         }
         open_slice(sweep, *slice);
     }
-    close_all_until(sweep, UINT64_MAX);
+    close_all_until(sweep, UINT64_MAX, 0);
     if (sweep->shortened)
         rt_import_notice(import, "shortened %s slice%s that partly overlapped another of its thread",
                          rt_format_count(sweep->shortened).text, sweep->shortened == 1 ? "" : "s");

@@ -9,7 +9,10 @@ struct rt_import_slice {
     uint64_t end;
     uint32_t thread;
     uint32_t frame;
-    uint64_t order; /* of two with the same times, the lower is the caller */
+    uint32_t order; /* of two with the same times, the lower is the caller */
+    /* From 1, if the file says how all of the thread's slices nest; they then begin in their `order`.
+     * Otherwise 0: times alone can't tell whether a slice of no length is inside one that it touches. */
+    uint32_t depth;
 };
 
 /* Zeroed is empty, and makes calls. */

@@ -158,6 +158,43 @@ class ImportFormatsTest < ImportTest
                  [pluck(info["processes"], "pid", "command"), pluck(info["threads"], "tid", "name")]
   end
 
+  # Times alone would put z inside y, and b outside a.
+  def test_calls_of_no_length_stay_where_the_file_nests_them
+    steps = [["a", 0], ["z", 5], ["z", 5], ["y", 5], ["y", 9], ["b", 10], ["b", 10], ["a", 10]]
+    opens = steps.each_index.map { |index| steps.index { |name, _| name == steps[index][0] } == index }
+    chrome = steps.zip(opens).map do |(name, at), open|
+      { "name" => name, "ts" => at, "ph" => open ? "B" : "E" }
+    end
+    events = steps.zip(opens).map do |(name, at), open|
+      { "frame" => "azyb".index(name), "at" => at, "type" => open ? "O" : "C" }
+    end
+    speedscope = { "shared" => { "frames" => "azyb".chars.map { |name| { "name" => name } } },
+                   "profiles" => [{ "type" => "evented", "unit" => "seconds", "events" => events }] }
+    [chrome, speedscope].each do |profile|
+      assert_imports({ "a" => 1, "a;z" => 1, "a;y" => 1, "a;b" => 1 }, profile, "--profile", "call-count")
+    end
+  end
+
+  def test_the_arguments_of_a_chrome_end_win
+    trace = [%w[B old.rb], %w[E new.rb]].each_with_index.map do |(phase, file), time|
+      { "ph" => phase, "name" => "a", "ts" => time, "args" => { "file" => file } }
+    end
+    assert_equal ["new.rb"], pluck(analyze("top", import(trace))["functions"], "file")
+  end
+
+  def test_chrome_samples_with_stacks_of_their_own
+    trace = [%w[P main work], %w[i main other], %w[P main], %w[P main work]].map do |phase, *stack|
+      { "stack" => stack, "ph" => phase, "ts" => 1 }
+    end
+    assert_imports({ "main" => 1, "main;work" => 2 }, trace, warning: /skipped 1 event without/)
+  end
+
+  def test_chrome_samples_of_several_counters
+    samples = %w[cycles cycles misses].map { |name| { "ts" => 1, "sf" => 1, "name" => name } }
+    trace = { "samples" => samples, "stackFrames" => { "1" => { "name" => "main" } }, "traceEvents" => [] }
+    assert_imports({ "main" => 3 }, trace, warning: /added in 1 event of `samples` whose name/)
+  end
+
   def test_chrome_samples
     nodes = { "1" => { "name" => "main" }, "x" => { "name" => "work", "parent" => 1 } }
     samples = [{ "ts" => 1, "sf" => "x", "weight" => "3" }, { "ts" => 2, "sf" => 1 }]
