@@ -39,7 +39,7 @@ struct rt_worker {
 void rt_crew_assist(struct rt_reading *reading)
 {
     const struct rt_request *request = reading->request;
-    if (request->jobs < 2 || !request->selection.until)
+    if (request->jobs < 2 || !request->selection.until || !rt_reading_wants_sums(reading))
         return;
     rt_reader_unpack_ahead(reading->reader);
     reading->has_shared_memory = true;
