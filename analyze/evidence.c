@@ -159,7 +159,7 @@ static bool is_harmless(struct rt_text reason, enum rt_origin origin)
     if (rt_text_lists(rt_text_of("ring_full,recorder_stalled,trace_ring_full,gc_in_other_ractors"), reason))
         return origin == RT_FROM_HITS;
     return origin != RT_FROM_SAMPLES &&
-           rt_text_lists(rt_text_of("unreadable_stack,code_gone,short_threads"), reason);
+           rt_text_lists(rt_text_of("unreadable_stack,code_gone,short_threads,short_processes"), reason);
 }
 
 static double count_lost(const struct rt_evidence *evidence)
