@@ -3,7 +3,7 @@
 #include "ranking.h"
 #include "replay.h"
 
-#define FEWEST_NODES 32768
+#define FEWEST_NODES 16384
 
 /* Marks the open stacks in `ids`, or if that has been done, replaces each with its entry there. */
 static void visit_open_stacks(struct rt_replay *replay, uint32_t *ids, bool replaces)
