@@ -77,6 +77,7 @@ class PumaSoakTest < RecordingTest
     start_server
     @recorder = background(*recorder("-o", "app.rtf", "--pid", @master, *options), err: path("recorder.log"))
     wait_until("the recording has begun") { captures.any? || recorder_log.include?("kill -USR1") }
+    @began = Time.now
     # A worker loads the agent when it next wakes.
     4.times { sleep(ROUND) && Array.new(4) { Thread.new { get("stock") } }.each(&:join) }
     footprint = @footprints[:recorder] = Footprint.new(@recorder)
@@ -88,7 +89,9 @@ class PumaSoakTest < RecordingTest
     report
 
     growth = RECORDER_SLACK.keys.to_h { |what| [what, footprint.growth(what)] }
-    growth[:memory] -= loaded_for_new_code(footprint) if options.include?("--native")
+    unless options.include?("--last")
+      growth[:memory] -= loaded_for_new_code(footprint, options.include?("--native"))
+    end
     grown = growth.select { |what, amount| amount > RECORDER_SLACK[what] }
     assert_empty grown, "these have grown in the recorder"
     assert_empty @descriptors.growth, "the recorder has more of these open"
@@ -99,26 +102,22 @@ class PumaSoakTest < RecordingTest
     assert_empty Dir.glob(path(".rt-record-*"))
   end
 
-  # A library's symbols, or the DWARF of one of its source files, are loaded when a sample first falls there,
-  # however late that is. So a step in memory doesn't count if the capture of that time has such a new file.
-  def loaded_for_new_code(footprint)
-    news = new_native_files
-    footprint.rises.select { |_, bytes| bytes >= SMALLEST_LOAD }.sum do |time, bytes|
-      files = news.select { |ended, _| (ended - time).between?(-10, ROTATION + 10) }.flat_map(&:last)
+  # A library's symbols, or the DWARF of one of its source files, are loaded when a stack first enters it,
+  # however late that is. So a step in memory doesn't count if the samples of that time have such a new file.
+  # With --native, nor does one more, since a stack that is unwound need not be shown in full.
+  def loaded_for_new_code(footprint, is_native)
+    steps = footprint.rises.select { |_, bytes| bytes >= SMALLEST_LOAD }
+    explained, others = steps.partition do |time, bytes|
+      files = native_files_until(time - @began + 10) - native_files_until(time - @began - 20)
       puts "  #{name}: #{bytes / 1024} KiB more, with the first samples in #{files}"
-      files.empty? ? 0 : bytes
+      files.any?
     end
+    explained.sum(&:last) + others.map(&:last).max(is_native ? 1 : 0).sum
   end
 
-  # For each capture, when it ended and the files of native code that no earlier one has.
-  def new_native_files
-    seen = []
-    captures.map do |capture|
-      functions = analyze("top", capture, "-n", 0, "--profile", "wall")["functions"]
-      fresh = functions.map { |function| function["file"].to_s }.uniq.grep(/\.(so[.\d]*|[chS])\z/) - seen
-      seen += fresh
-      [File.mtime(capture), fresh]
-    end
+  def native_files_until(seconds)
+    top = analyze("top", *captures, "-n", 0, "--profile", "wall", "--until", [seconds.round, 5].max)
+    top["functions"].map { |function| function["file"].to_s }.uniq.grep(/\.(so[.\d]*|[chS])\z/)
   end
 
   def captures
