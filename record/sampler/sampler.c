@@ -180,6 +180,9 @@ static void attach(void *source, struct rt_target *target)
     sampler->reaped.is_off |= target->is_paused;
     if (target->is_paused || !target->space)
         return;
+    /* Or each of a Ruby's native children would load the C library's symbols again. */
+    if (!target->ruby)
+        rt_warm_up(&sampler->warm_up);
     struct rt_watch *watch = RT_RESERVE(watches->list, watches->capacity, watches->count + 1)
                                  ? NULL
                                  : rt_allocate(1, sizeof *watch);

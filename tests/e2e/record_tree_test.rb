@@ -29,6 +29,14 @@ class RecordTreeTest < RecordingTest
     assert_includes (brief / 4)..(brief + 0.1), info["lost"].fetch("short_processes") / 99.0
   end
 
+  def test_the_c_librarys_symbols_are_loaded_for_a_rubys_first_native_child_and_kept
+    need Dir.exist?("/usr/lib/debug/.build-id"), "libc6-dbg"
+    source = "def links; Dir.glob('/proc/%d/fd/*' % Process.ppid); end; " \
+             "def held?; links.any? { |fd| File.readlink(fd)['/usr/lib/debug'] rescue nil }; end; " \
+             "sleep 0.2; before = held?; system('sleep 0.5'); sleep 0.3; report([before, held?])"
+    assert_equal [false, true], JSON.parse(record!("--", *script(source)).out)
+  end
+
   def test_a_shell_script_with_children_of_all_kinds
     first = script("def first; burn(0.3); end; first; system('sleep 0.1'); first").shelljoin
     last = script("def last; burn(0.3); end; last; exit 5").shelljoin
