@@ -103,6 +103,11 @@ VALUE rb_thread_current(void)
     return (VALUE)&thread_objects[PRODUCERS];
 }
 
+int ruby_native_thread_p(void)
+{
+    return 1;
+}
+
 void *rb_internal_thread_add_event_hook(ruby_thread_hook *hook, uint32_t kinds, void *data)
 {
     (void)kinds;
