@@ -1,5 +1,6 @@
 # frozen_string_literal: true
 
+require "fiddle"
 require "puma_cluster"
 require "recording"
 require "socket"
@@ -26,6 +27,8 @@ class PumaSoakTest < RecordingTest
   # bpf(2) on x86-64, and its commands that open an object by id.
   BPF_SYSCALL = 321
   BPF_OPEN = { "prog" => 13, "map" => 14, "link" => 30 }.freeze
+  SYSCALL = Fiddle::Function.new(Fiddle::Handle::DEFAULT["syscall"],
+                                 %i[long long voidp long], :long)
   UNRECORDED = Queue.new
 
   Minitest.parallel_executor = Minitest::Parallel::Executor.new(8)
@@ -203,11 +206,10 @@ class PumaSoakTest < RecordingTest
 
   def bpf_object?(kind, id)
     attributes = [Integer(id), 0, 0].pack("L3")
-    address = [attributes].pack("P").unpack1("J")
-    IO.for_fd(syscall(BPF_SYSCALL, BPF_OPEN.fetch(kind), address, attributes.size)).close
-    true
-  rescue Errno::ENOENT
-    false
+    fd = SYSCALL.call(BPF_SYSCALL, BPF_OPEN.fetch(kind), attributes, attributes.size)
+    assert_equal Errno::ENOENT::Errno, Fiddle.last_error if fd.negative?
+    IO.for_fd(fd).close unless fd.negative?
+    !fd.negative?
   end
 
   def report
