@@ -195,14 +195,14 @@ class FunctionsTest < KernelTest
     assert_includes read("printed"), 'name="a\x1Bb"'
   end
 
-  # The page allocator calls it with a zone's lock held.
+  # The page allocator calls it with a zone's lock held, once the processor's own list of pages is empty.
   guest "an entry function under the allocator's lock", <<~'SH', thorough: true do
     for mode in auto fentry; do
         rt-record -r 0 -o $mode.rtf --kernel-attach $mode --kernel __mod_zone_page_state --successes -- \
-            sh -c 'for each in 1 2 3 4 5 6; do dd if=/dev/zero of=/dev/null bs=8M count=1; done'
+            sh -c 'for each in 1 2 3; do dd if=/dev/zero of=/dev/null bs=96M count=1; done'
     done
     rt-record -r 0 -o all.rtf --all-processes --kernel __mod_zone_page_state --successes -- \
-        sh -c 'for each in 1 2 3 4 5 6; do dd if=/dev/zero of=/dev/null bs=8M count=1; done'
+        sh -c 'for each in 1 2 3; do dd if=/dev/zero of=/dev/null bs=96M count=1; done'
   SH
     %w[auto fentry all].each do |name|
       assert_includes stacks("#{name}.rtf").flat_map(&:names), "get_page_from_freelist"
