@@ -67,6 +67,12 @@ def median(values)
   values.sort[values.size / 2]
 end
 
+# The block measures a case, and gives something with `seconds`. The cases take turns, so that a slow spell of
+# the machine meets them all. Returns the median run of each.
+def median_runs(cases, rounds, &block)
+  Array.new(rounds) { cases.map(&block) }.transpose.map { |runs| runs.sort_by(&:seconds)[rounds / 2] }
+end
+
 def seconds_of
   start = Process.clock_gettime(Process::CLOCK_MONOTONIC)
   yield

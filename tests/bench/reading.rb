@@ -12,17 +12,19 @@ PROLONG = File.expand_path("../tests/prolong", BIN)
 KINDS = { "samples" => %w[--rate 1000], "calls" => ["--trace", "calls,c-calls"] }.freeze
 TOP = %w[rt-analyze top].freeze
 PROFILES = [TOP, *%w[pprof flamegraph].map { |format| %W[rt-convert --to #{format} -o -] }].freeze
+ROUNDS = 7
 Usage = Struct.new(:seconds, :megabytes, :output)
 
-def usage_of(program, *arguments, rounds: 3)
-  Array.new(rounds) do
-    seconds = seconds_of do
-      system("/usr/bin/time", "-o", "usage", "-f", "%M", "#{BIN}/#{program}", *arguments, out: "out",
-                                                                                          err: "log") or
-        abort File.read("log")
-    end
-    Usage.new(seconds, Integer(File.read("usage")) / 1000.0, File.binread("out") + File.binread("log"))
-  end.min_by(&:seconds)
+def usage_of(program, *arguments)
+  seconds = seconds_of do
+    system("/usr/bin/time", "-o", "usage", "-f", "%M", "#{BIN}/#{program}", *arguments,
+           out: "out", err: "log") or abort File.read("log")
+  end
+  Usage.new(seconds, Integer(File.read("usage")) / 1000.0, File.binread("out") + File.binread("log"))
+end
+
+def usages_of(*commands)
+  median_runs(commands, ROUNDS) { |command| usage_of(*command) }
 end
 
 def name_of(command)
@@ -45,7 +47,7 @@ end
 
 def compare_jobs(kind, file)
   PROFILES.each do |command|
-    one, two = %w[1 2].map { |jobs| usage_of(*command, file, "--jobs", jobs) }
+    one, two = usages_of(*%w[1 2].map { |jobs| [*command, file, "--jobs", jobs] })
     abort "#{name_of(command)} depends on --jobs" unless one.output == two.output
     ratio = one.seconds / two.seconds
     row "#{name_of(command)}, #{MIDDLING} MB of #{kind}: two threads beside one", "#{two.seconds.round(2)} s",
@@ -54,7 +56,7 @@ def compare_jobs(kind, file)
 end
 
 def compare_sizes(kind, files)
-  small, large = files.map { |file| usage_of(*TOP, file, rounds: 2) }
+  small, large = usages_of(*files.map { |file| [*TOP, file] })
   time, memory = %i[seconds megabytes].map { |member| large[member] / small[member] }
   row "#{name_of(TOP)}, #{10 * SMALL} MB of #{kind} beside #{SMALL} MB", "#{large.seconds.round(2)} s",
       "#{small.seconds.round(2)} s", time.round(1), 10, time <= 10
@@ -67,7 +69,7 @@ def measure_seeking(kind, file)
   second = ["--since", middle.to_s, "--until", (middle + 1).to_s]
   [%w[rt-analyze info], TOP, %w[rt-convert --to rtf -o -]].each do |command|
     cut = command.last == "info" ? [] : second
-    seconds = usage_of(*command, file, *cut, rounds: 5).seconds
+    seconds = usages_of([*command, file, *cut]).first.seconds
     row "#{name_of(command)}, #{'one second of ' if cut.any?}#{LARGEST} MB of #{kind}",
         "#{(seconds * 1000).round} ms", "", "", "100 ms", seconds < 0.1
   end

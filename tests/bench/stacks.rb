@@ -8,9 +8,12 @@ require_relative "sampled_stacks"
 require_relative "stack_shapes"
 
 COUNT = 200_000
+ROUNDS = 5
 CONVERT = "#{BIN}/rt-convert"
 FLAMEGRAPH = "/usr/share/perl5/Devel/NYTProf/flamegraph.pl"
 PPROF = "#{ROOT}/tests/consumers/bin/pprof"
+# Each has the stacks once for each prefix, which goes before their root frames.
+COPIES = { "once.rtf" => ["0"], "repeated.rtf" => ["0"] * 10, "varied.rtf" => [*"0".."9"] }.freeze
 
 Usage = Struct.new(:seconds, :megabytes) do
   def time
@@ -34,7 +37,7 @@ def measure(*command)
 end
 
 def typical(*command)
-  Array.new(3) { measure(*command) }.sort_by(&:seconds)[1]
+  median_runs([command], ROUNDS) { measure(*command) }.first
 end
 
 def drawing(file)
@@ -72,23 +75,22 @@ def against_peers(name, shape)
   stacks
 end
 
-# The usage of reading the stacks once with each prefix before their root frames.
-def usage_of_copies(stacks, prefixes)
-  stacks.write("copies.rtf", prefixes)
-  piped = measure(*drawing("-")) do |io|
+def draw_text(prefixes)
+  measure(*drawing("-")) do |io|
     prefixes.each { |prefix| File.foreach("stacks.folded") { |line| io.write(prefix, line) } }
   end
-  { "flame graph" => measure(*drawing("copies.rtf")), "flame graph from folded text" => piped,
-    "`top`" => measure(*listing("copies.rtf")) }
 end
 
-def at_ten_times(what, small, large, most_memory)
-  large.each do |name, usage|
-    growth = usage.seconds / small[name].seconds
-    row "#{what}: #{name}", usage.time, small[name].time, "#{growth.round(1)}x", "10x", growth <= 10
-    growth = usage.megabytes / small[name].megabytes
-    row "#{what}: #{name}, memory", usage.memory, small[name].memory, "#{growth.round(1)}x",
-        "#{most_memory}x", growth <= most_memory
+# The block measures the reading of one of COPIES.
+def at_ten_times(name, &block)
+  small, *larger = median_runs(COPIES.keys, ROUNDS, &block)
+  { "samples" => 1.1, "stacks" => 10 }.zip(larger) do |(what, most_memory), usage|
+    title = "Ten times the #{what}: #{name}"
+    growth = usage.seconds / small.seconds
+    row title, usage.time, small.time, "#{growth.round(1)}x", "10x", growth <= 10
+    growth = usage.megabytes / small.megabytes
+    row "#{title}, memory", usage.memory, small.memory, "#{growth.round(2)}x", "#{most_memory}x",
+        growth <= most_memory
   end
 end
 
@@ -97,7 +99,8 @@ benchmark "200,000 distinct stacks, 30 to 60 deep" do
   against_peers "Nothing shared", :unshared if ENV["RT_THOROUGH"]
   against_peers "Little shared", :branching
   stacks = against_peers("Most shared", :application)
-  small = usage_of_copies(stacks, ["0"])
-  at_ten_times "Ten times the samples", small, usage_of_copies(stacks, ["0"] * 10), 1.1
-  at_ten_times "Ten times the stacks", small, usage_of_copies(stacks, [*"0".."9"]), 10
+  COPIES.each { |file, prefixes| stacks.write(file, prefixes) }
+  at_ten_times("flame graph") { |file| measure(*drawing(file)) }
+  at_ten_times("flame graph from folded text") { |file| draw_text(COPIES[file]) }
+  at_ten_times("`top`") { |file| measure(*listing(file)) }
 end
