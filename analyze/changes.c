@@ -8,6 +8,7 @@
 #include "units.h"
 
 #include <math.h>
+#include <string.h>
 
 /* The chance that any function seems to grow when none did, if the noise is as assumed. */
 #define FALSE_ALARMS 0.01
@@ -328,6 +329,29 @@ static struct contest set_up_fairly(const struct measurer *measurer, const doubl
     return set_up_without_accidents(measurer, values, measurer->scales, assumed);
 }
 
+/* What set_up_fairly has multiplied a side's fastest run by. The side with more runs has more chances of a
+ * fast one, so there it is the run of the same rank in proportion. */
+static double fastest_scale(const struct measurer *measurer, int side)
+{
+    size_t count = measurer->counts[side];
+    size_t fewer = RT_MIN(count, measurer->counts[!side]);
+    memcpy(measurer->scaled, measurer->scales + measurer->first[side], count * sizeof *measurer->scaled);
+    rt_sort_values(measurer->scaled, count);
+    return measurer->scaled[count - (count + 1) / (fewer + 1)];
+}
+
+/* A busy machine only adds time, so the fastest runs tell best how much of the shift is the program's. */
+static double gross_change(const struct measurer *measurer, const struct contest *contest, size_t location)
+{
+    const struct rt_comparison *comparison = measurer->comparison;
+    bool has_speeds = location && comparison->is_timed && comparison->basis == RT_BASIS_RUN;
+    double values[RT_SIDE_COUNT];
+    for (int side = 0; side < RT_SIDE_COUNT; side++)
+        values[side] =
+            has_speeds ? contest->sides[side].mean / fastest_scale(measurer, side) : contest->compared[side];
+    return values[RT_BASE] > 0 ? values[RT_NEW] / values[RT_BASE] - 1 : values[RT_NEW] > 0 ? INFINITY : 0;
+}
+
 static struct rt_change_estimate estimate(const struct measurer *measurer, const double *table,
                                           size_t location, double weight)
 {
@@ -341,6 +365,7 @@ static struct rt_change_estimate estimate(const struct measurer *measurer, const
     struct rt_amount new = contest.sides[RT_NEW];
     result.excess = new.mean - base.mean;
     result.change = base.mean > 0 ? result.excess / base.mean : new.mean > 0 ? INFINITY : 0;
+    result.gross = gross_change(measurer, &contest, location);
     if (contest.is_exact) {
         result.low = result.high = result.change;
         result.detectable = base.mean > 0 ? 1 / base.mean : INFINITY;

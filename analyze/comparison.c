@@ -61,13 +61,9 @@ static int doubt_kinship(struct rt_comparison *comparison)
     return result;
 }
 
-/* Both as it was measured and net of the common shift: else a function that stood still while the others got
- * faster would count. */
 static bool exceeds(const struct rt_change_estimate *estimate, double threshold)
 {
-    double limit = threshold + ROUNDING;
-    return estimate->direction > 0 && estimate->change > limit &&
-           estimate->compared[RT_NEW] > estimate->compared[RT_BASE] * (1 + limit);
+    return estimate->direction > 0 && estimate->change > threshold + ROUNDING;
 }
 
 static void find_regressions(struct rt_comparison *comparison)
@@ -75,7 +71,9 @@ static void find_regressions(struct rt_comparison *comparison)
     double threshold = comparison->rules.threshold;
     for (size_t index = 0; index < comparison->function_count; index++) {
         struct rt_function_change *function = &comparison->functions[index];
-        function->is_regression = function->is_judged && exceeds(&function->self, threshold);
+        bool has_grown = function->is_judged && exceeds(&function->self, threshold);
+        function->is_regression = has_grown && function->self.gross > threshold + ROUNDING;
+        function->lags = has_grown && !function->is_regression;
         comparison->regression_count += function->is_regression;
     }
     /* More per second may be only more load. */

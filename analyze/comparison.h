@@ -34,6 +34,7 @@ struct rt_change_estimate {
     double per_run[RT_SIDE_COUNT];  /* means, in the profile's unit */
     double compared[RT_SIDE_COUNT]; /* means, on the comparison's basis */
     double change;                  /* for a function in a timed profile, net of the common shift */
+    double gross;                   /* of a function: with that shift, as the fastest runs show it */
     double low;
     double high;
     double detectable; /* the smallest growth that would have stood out from the noise */
@@ -48,6 +49,7 @@ struct rt_function_change {
     struct rt_change_estimate total;
     bool is_judged; /* its self value is above the floor */
     bool is_regression;
+    bool lags;      /* it would be one, but that the others may have got faster instead */
     uint32_t stack; /* the merged stack that has most of its change */
 };
 

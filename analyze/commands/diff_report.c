@@ -260,6 +260,21 @@ static void put_side(const struct writer *writer, const char *name, const struct
                          rt_format_count((uint64_t)evidence->sum.requests).text);
 }
 
+/* Or a pass would stand, unexplained, above a function that grew by more than the threshold. */
+static void put_laggards(const struct writer *writer)
+{
+    size_t count = 0;
+    for (size_t index = 0; index < writer->comparison->function_count; index++)
+        count += writer->comparison->functions[index].lags;
+    if (!count)
+        return;
+    start_line(writer);
+    rt_buffer_printf(writer->out,
+                     "%zu function%s past the threshold only net of that, which is no regression: the others "
+                     "may have got faster.\n",
+                     count, count == 1 ? " is" : "s are");
+}
+
 static void put_method(const struct writer *writer)
 {
     static const char *const bases[] = {"per run", "per request", "as shares of the total"};
@@ -278,6 +293,7 @@ static void put_method(const struct writer *writer)
         start_line(writer);
         rt_buffer_printf(out, "Their changes are net of the %s that most have in common.\n",
                          rt_format_change(comparison->shift).text);
+        put_laggards(writer);
     }
     const struct rt_function_change *keenest = NULL;
     for (size_t index = 0; index < comparison->function_count; index++) {

@@ -4,6 +4,9 @@ require "diff_test_case"
 
 # rt-analyze diff on the runs of a busy machine.
 class DiffNoiseTest < DiffTestCase
+  QUIET = [1, 1.05, 1, 1.1, 1].freeze
+  BUSY = [1.6, 1, 1.7, 1.5, 1.6].freeze
+
   def querying(name, costs)
     join(name, costs.map.with_index { |cost, index| timed("#{index}-#{name}", SHOP.merge("query" => cost)) })
   end
@@ -29,6 +32,30 @@ class DiffNoiseTest < DiffTestCase
     { [500, 500, 600, 500, 500] => 520, [500, 1000, 500, 1000, 500] => 700 }.each do |costs, mean|
       assert_equal mean * MS, query(compare("pass", "base.rtf", querying("new.rtf", costs)))["new_compared"]
     end
+  end
+
+  # Runs on a machine that is so many times as slow, with the work of "query" and of the others multiplied.
+  def varied(name, speeds, query: 1, others: 1)
+    work = scaled(SHOP, others).merge("query" => SHOP["query"] * query)
+    join(name, speeds.map.with_index { |speed, index| timed("#{index}-#{name}", scaled(work, speed)) })
+  end
+
+  def test_a_busy_machine_during_the_base_does_not_hide_a_regression
+    varied("base.rtf", BUSY)
+    found = query(compare("regression", "base.rtf", varied("new.rtf", QUIET, query: 1.4)))
+    assert_operator found["new"], :<, found["base"]
+    assert_in_delta 0.4, found["change"], 0.02
+  end
+
+  def test_a_busy_machine_does_not_blame_a_function_that_stood_still
+    files = [varied("base.rtf", QUIET), varied("new.rtf", BUSY, others: 0.7)]
+    assert_equal 1, query(compare("pass", *files))["direction"]
+    assert_match(/^1 function is past the threshold only net of that/, tool("rt-analyze", "diff", *files).out)
+  end
+
+  def test_the_side_with_more_runs_does_not_seem_the_faster
+    varied("base.rtf", [1, 1.4, 1.4, 1.4, 1.4, 1.4, 1.4])
+    assert_equal 1, query(compare("pass", "base.rtf", varied("new.rtf", [1.4], others: 0.5)))["direction"]
   end
 
   def test_a_function_that_does_not_feel_the_machine_is_not_scaled_with_it
