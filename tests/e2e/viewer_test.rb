@@ -216,6 +216,18 @@ class ViewerTest < DiffTestCase
     assert_equal ["Layer3#call", 30 * MS], tooltip("total")
   end
 
+  def test_a_gems_own_command_opens_unfolded
+    capture do
+      gems = Array.new(40) { |index| at("Cop#{index}#call", "/gems/rubocop-1.0/cop.rb") }
+      sample(0, 10, [at("<main>", "/usr/bin/bundle"), at("<top (required)>", "/usr/bin/rubocop"), *gems])
+      finish(10)
+    end
+    open_file("app.rtf")
+    step(:press, "3")
+    step(:hover, flame_place(0.5, 5))
+    assert_equal ["Cop2#call", 10 * MS], tooltip("total")
+  end
+
   def test_200_threads_and_a_stack_10_000_deep
     capture do
       sample(0, 10, ["main"] + (["again"] * 9998) + ["leaf"])

@@ -11,6 +11,14 @@ function isLibrary(category) {
   return category === "gem" || category === "stdlib" || category === "c";
 }
 
+/**
+ * A gem's command starts from a stub outside the gem, which has only code of this kind.
+ * @param {string} name
+ */
+function isTopLevel(name) {
+  return name === "<main>" || name === "<top (required)>";
+}
+
 class CallTree {
   /**
    * @param {Profile} profile
@@ -116,7 +124,8 @@ class CallTree {
     for (let node = 1; node < this.count; node++) {
       const category = this.functions.category[this.function[node]];
       depths[node] = depths[this.parent[node]] + Number(isLibrary(category));
-      hasApp[node] = hasApp[this.parent[node]] | Number(category === "app");
+      const isApp = category === "app" && !isTopLevel(this.functions.name[this.function[node]]);
+      hasApp[node] = hasApp[this.parent[node]] | Number(isApp);
       if (depths[node] <= COMFORTABLE_DEPTH) continue;
       deep += this.self[node];
       deepWithApp += hasApp[node] * this.self[node];
