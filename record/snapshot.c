@@ -275,6 +275,11 @@ static void put_shortfall(void *out, const char *sentence)
     rt_buffer_printf(out, "  (this build of Ruby is only partly understood: %s)\n", sentence);
 }
 
+static int fail_gone(const struct rt_handle *handle, struct rt_error *error)
+{
+    return rt_fail(error, -ESRCH, "process %d exited or called exec while it was read", handle->pid);
+}
+
 static int put_process(struct rt_buffer *out, const struct rt_handle *handle, struct rt_ruby *ruby,
                        struct rt_error *error)
 {
@@ -303,7 +308,7 @@ static int put_process(struct rt_buffer *out, const struct rt_handle *handle, st
     return rt_handle_is_same_program(handle)
                ? rt_fail(error, -EAGAIN,
                          "can't list the threads of process %d: they kept changing; try again", handle->pid)
-               : rt_fail(error, -ESRCH, "process %d exited or called exec while it was read", handle->pid);
+               : fail_gone(handle, error);
 }
 
 static int read_process(struct snapshot *snapshot, struct rt_handle *handle, struct rt_error *error)
@@ -319,6 +324,10 @@ static int read_process(struct snapshot *snapshot, struct rt_handle *handle, str
         if (result != -EAGAIN || attempt == DISCOVERY_ATTEMPTS)
             break;
     }
+    /* Memory that is gone looks like memory with no Ruby in it. A thread of the kernel never had any. */
+    if (result && !rt_handle_is_same_program(handle) &&
+        (rt_handle_is_exiting(handle) || rt_handle_fate(handle) == RT_FATE_GONE))
+        return fail_gone(handle, error);
     result = result ? result : put_process(&snapshot->text, handle, ruby, error);
     rt_ruby_free(ruby);
     return result;
@@ -397,7 +406,7 @@ int rt_snapshot_run(const struct rt_settings *settings)
     struct rt_layout layout;
     struct rt_error error;
     if (prepare(settings, &layout, &error)) {
-        rt_say("%s", error.message);
+        rt_say("%s", rt_budget_starved() ? "out of memory" : error.message);
         return RT_STATUS_FAILED;
     }
     struct snapshot snapshot = {settings, settings->layout ? &layout : NULL};

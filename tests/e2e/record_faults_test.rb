@@ -65,7 +65,8 @@ class RecordFaultsTest < MishapTest
         "FAULT_AFTER" => after }
     end
     redirections = mode.launches ? {} : { out: path("stdout") }
-    record_steady(mode, "-o", "app.rtf", *options, environment: environment, **redirections, &block)
+    options = INSPECTIONS.value?(mode) ? [] : ["-o", "app.rtf", *options]
+    record_steady(mode, *options, environment: environment, **redirections, &block)
   end
 
   def sweep(fault, mode)
@@ -83,7 +84,8 @@ class RecordFaultsTest < MishapTest
         warn failures.last if ENV["FAULT_LOGS"]
       end
       assert place, "there was no fault" if run == 1 && !THOROUGH
-      break unless place
+      # Or a mode whose options are refused would have no places, and pass.
+      break assert_equal(0, outcome.status, outcome.messages) unless place
     end
     assert failures.empty?, failures.join("\n")
   end
@@ -107,6 +109,7 @@ class RecordFaultsTest < MishapTest
   end
 
   def assert_told_of_death(outcome, mode)
+    refute_match(/sampled natively/, File.read(path("stdout"), mode: "a+"))
     if outcome.status == 125
       assert_match(/exited|is exiting|no process \d+/,
                    outcome.messages + File.read(path("stdout"), mode: "a+"))
