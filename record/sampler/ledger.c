@@ -118,7 +118,8 @@ static void price_task(struct rt_ledger *ledger, struct rt_task_account *task, u
     if (tenant && (double)owed > believable) {
         if (!ledger->lost_stack)
             ledger->missed += (owed - task->claimed) / ledger->period;
-        add_unseen_cpu(ledger, task, now, owed - task->claimed, ledger->lost_stack);
+        add_unseen_cpu(ledger, task, now, owed - task->claimed,
+                       ledger->lost_stack ? ledger->lost_stack : RT_LEDGER_MISSED);
     } else if (tenant && owed && !task->claimed &&
                (tenant->has_ended ? recent_cpu_stack(ledger, tenant, now) != 0 : is_final)) {
         add_unseen_cpu(ledger, task, now, owed, recent_cpu_stack(ledger, tenant, now));

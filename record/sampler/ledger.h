@@ -81,6 +81,9 @@ uint64_t rt_ledger_covered(const struct rt_ledger *ledger, const struct rt_task_
 void rt_ledger_extend_wait(struct rt_ledger *ledger, struct rt_thread_account *thread, uint64_t time,
                            uint64_t nominal);
 
+/* In place of a stack, for the time of the sightings that count as `missed`. */
+#define RT_LEDGER_MISSED UINT32_MAX
+
 /* Gets each thread's samples in order, with all but `thread` filled in. */
 typedef void rt_ledger_emit(void *context, struct rt_thread_account *thread, struct rt_event *sample);
 

@@ -243,6 +243,8 @@ static void write_sample(void *context, struct rt_thread_account *account, struc
     struct rt_watch *watch = context;
     struct rt_census_thread *thread = (struct rt_census_thread *)account;
     thread->is_written = true;
+    if (sample->sample.stack == RT_LEDGER_MISSED)
+        sample->sample.stack = rt_journal_marker(watch->census.journal, "[lost]");
     sample->thread = rt_roll_key(&watch->census.target->roll, thread->entry);
     rt_writer_event(watch->census.journal->writer, sample);
     watch->census.journal->samples += sample->sample.count;

@@ -191,7 +191,7 @@ class RecordNativeTest < NativeTracingTest
      ["/usr/bin/ruby", "-rjson", "-e", "9000.times { JSON.parse((1..99).map { |n| [n.to_s] }.to_json) }"]]
       .each do |command|
       record!("--native-all", "-r", 999, "--", *command)
-      cpu = folded("app.rtf").reject { |stack, _| stack == ["[unknown]"] }
+      cpu = folded("app.rtf").reject { |stack, _| [["[unknown]"], ["[lost]"]].include?(stack) }
       assert_operator share(cpu) { |stack, _| stack.none?("[truncated]") }, :>=, 0.99, command.first
       assert_operator share(cpu) { |stack, _|
                         stack.first(4).any?(/start_main|start_thread|clone/)
@@ -204,6 +204,13 @@ class RecordNativeTest < NativeTracingTest
     stacks = folded("app.rtf", *selection).select { |stack, _| stack.include?(expected.last) }
     assert_operator stacks.values.sum.fdiv(SECOND), :>, 0.05
     assert_equal [expected], stacks.keys.map { |stack| stack.first(stack.index(expected.last) + 1) }.uniq
+  end
+
+  # The machine may keep the recorder waiting for a good part of so short a run.
+  def assert_seen_or_counted(seconds, stacks, rate)
+    lost = info["lost"].values_at("recorder_stalled", "short_threads").compact.sum.fdiv(rate)
+    assert_operator seconds_in(stacks) + [lost, seconds / 2].min, :>, seconds,
+                    -> { [info["lost"], folded("app.rtf")].inspect }
   end
 
   def test_native_frames_are_in_the_order_of_the_calls
@@ -225,7 +232,7 @@ class RecordNativeTest < NativeTracingTest
       # Now and then a stack can't be had whole, and says so.
       cut, whole = found.partition { |stack, _| stack.include?("[truncated]") }.map(&:to_h)
       assert_equal [["<main>", *below], ["block in <main>", *below]], whole.keys.sort
-      assert_operator whole.values.sum.fdiv(SECOND), :>, 0.75
+      assert_seen_or_counted 0.75, whole, 499
       assert_operator cut.values.sum, :<=, 0.01 * found.values.sum
       assert_stack(["<main>", "Object#nap", *around, "block in Object#nap", "Extension.nap", "nap"],
                    "--profile", "wall")

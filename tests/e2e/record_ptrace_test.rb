@@ -57,6 +57,22 @@ class RecordPtraceTest < RecordingTest
     end
   end
 
+  # Only the thread's clock tells of a stop this short.
+  def test_time_that_a_briefly_stopped_recorder_missed_is_marked_as_the_summary_says
+    File.mkfifo(path("go"))
+    pid, _, output = start(*script("puts; File.read('go'); burn(0.1); puts; sleep"))
+    recorder = start_recorder("--pid", pid, "-r", 999)
+    wait_for_samples
+    Process.kill("STOP", recorder)
+    File.write(path("go"), "")
+    Timeout.timeout(60) { output.gets }
+    Process.kill("CONT", recorder)
+    Process.kill("INT", recorder)
+    assert_equal 0, finish(recorder)
+    assert_match(/lost \(recorder_stalled\).*shows as \[lost\]/, recorder_log)
+    assert_in_delta 0.1, seconds_in(folded("app.rtf"), "[lost]"), 0.02
+  end
+
   # At this rate the thread is halted for a good part of the time, so many of these land in a halt.
   def test_the_target_runs_on_whenever_the_recorder_is_stopped
     pid, = start(*ruby("states"))

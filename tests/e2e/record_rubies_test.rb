@@ -20,7 +20,8 @@ class RecordRubiesTest < RecordingTest
         assert_operator seconds_in(stacks, "<main>", "Object##{side}"), :>, 0
         assert_equal 0, seconds_in(stacks, "Object##{side}", "Object##{other}_child")
       end
-      assert_operator seconds_in(stacks, "[unknown]"), :<, 0.05 * seconds_in(stacks)
+      assert_operator seconds_in(stacks, "[unknown]") + seconds_in(stacks, "[lost]"), :<,
+                      0.05 * seconds_in(stacks)
       assert_equal "yjit", info["processes"][0]["jit"] if since?("3.3")
     end
   end

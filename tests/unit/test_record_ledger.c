@@ -17,6 +17,7 @@ enum {
     STACK_B,
     STACK_WAIT,
     STACK_LOST,
+    STACK_MISSED,
     STACK_COUNT
 };
 
@@ -59,7 +60,8 @@ static void take(void *context, struct rt_thread_account *thread, struct rt_even
     assert_true(event->sample.begin >= books->ends[index]);
     books->ends[index] = event->sample.begin + event->sample.weight;
     books->last_time = event->time;
-    books->by_stack[index][event->sample.stack] += event->sample.weight;
+    uint32_t stack = event->sample.stack == RT_LEDGER_MISSED ? STACK_MISSED : event->sample.stack;
+    books->by_stack[index][stack] += event->sample.weight;
     books->by_state[index][event->sample.state] += event->sample.weight;
 }
 
@@ -157,6 +159,7 @@ static void fair_sightings_stand_for_the_unfair_ones_up_to_a_point(void **state)
     books->tasks[0].cpu_owed += 1000 * MS;
     settle(books, 2000 * MS, true);
     assert_near(books->by_stack[0][STACK_B], 10 * MS);
+    assert_near(books->by_stack[0][STACK_MISSED], 990 * MS);
     assert_int_equal(books->ledger.missed, 99);
 }
 
