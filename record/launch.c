@@ -3,8 +3,11 @@
 #include "fail.h"
 #include "io.h"
 #include "privileges.h"
+#include "target/procfs.h"
 
+#include <fcntl.h>
 #include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -75,6 +78,16 @@ int rt_launch_fork(struct rt_launch *launch, char **command, bool stdout_is_take
     return result;
 }
 
+static uint64_t read_reaped_cpu(pid_t zombie)
+{
+    char path[32];
+    snprintf(path, sizeof path, "/proc/%d", zombie);
+    int directory = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    uint64_t cpu = rt_procfs_reaped_cpu(directory);
+    rt_close(&directory);
+    return cpu;
+}
+
 /* Collects the command if it has exited, and any orphans of its that the recorder has inherited. */
 static void reap(struct rt_launch *launch, int flags)
 {
@@ -82,8 +95,11 @@ static void reap(struct rt_launch *launch, int flags)
         /* A thread that is being traced also reports its stops, which are not ours to take. */
         siginfo_t info = {0};
         int status;
-        if (waitid(P_ALL, 0, &info, WEXITED | WNOWAIT | flags) || !info.si_pid ||
-            info.si_code == CLD_TRAPPED || waitpid(info.si_pid, &status, __WALL) < 0)
+        if (waitid(P_ALL, 0, &info, WEXITED | WNOWAIT | flags) || !info.si_pid || info.si_code == CLD_TRAPPED)
+            return;
+        if (info.si_pid == launch->pid && !launch->has_exited)
+            launch->reaped_cpu = read_reaped_cpu(launch->pid);
+        if (waitpid(info.si_pid, &status, __WALL) < 0)
             return;
         if (info.si_pid == launch->bystander.pid)
             launch->bystander.pid = 0;

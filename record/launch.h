@@ -7,6 +7,7 @@
 
 #include <rtrace/error.h>
 #include <stdbool.h>
+#include <stdint.h>
 #include <sys/types.h>
 
 enum {
@@ -20,6 +21,7 @@ struct rt_launch {
     int channel;
     bool has_exited;
     int wait_status;
+    uint64_t reaped_cpu; /* its children's, when it exited */
     struct rt_bystander bystander;
 };
 

@@ -395,7 +395,8 @@ static void record(struct recording *recording)
         recording->tree.helper = recording->launch.bystander.pid;
         /* Not only after a SIGCHLD, which a halt may have taken. */
         if (rt_launch_poll(&recording->launch))
-            rt_tree_note_exit(&recording->tree, recording->launch.pid, recording->launch.wait_status);
+            rt_tree_note_exit(&recording->tree, recording->launch.pid, recording->launch.wait_status,
+                              recording->launch.reaped_cpu);
         uint64_t wanted = rt_tree_update(&recording->tree, now);
         next = RT_MIN(next, wanted);
         for (size_t index = 0; index < recording->source_count; index++) {

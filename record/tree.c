@@ -422,13 +422,15 @@ static void retire(struct rt_tree *tree, struct rt_target *target, enum rt_exit_
     tree->lost_root |= target->is_root && target->key;
 }
 
-void rt_tree_note_exit(struct rt_tree *tree, pid_t pid, int wait_status)
+void rt_tree_note_exit(struct rt_tree *tree, pid_t pid, int wait_status, uint64_t reaped_cpu)
 {
     bool was_killed = WIFSIGNALED(wait_status);
     struct rt_target *target = rt_tree_find(tree, pid);
-    if (target && target->is_root)
-        retire(tree, target, was_killed ? RT_EXIT_SIGNAL : RT_EXIT_CODE,
-               was_killed ? WTERMSIG(wait_status) : WEXITSTATUS(wait_status));
+    if (!target || !target->is_root)
+        return;
+    target->reaped_cpu = reaped_cpu;
+    retire(tree, target, was_killed ? RT_EXIT_SIGNAL : RT_EXIT_CODE,
+           was_killed ? WTERMSIG(wait_status) : WEXITSTATUS(wait_status));
 }
 
 /* Ruby's own program has no Ruby in it either, until its library is loaded. */

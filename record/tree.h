@@ -22,6 +22,7 @@ struct rt_target {
     uint32_t key;   /* in the capture, once it has been enlisted */
     struct rt_roll roll;
     struct rt_space *space; /* NULL if memory ran out */
+    uint64_t reaped_cpu;    /* from rt_tree_note_exit, when /proc can no longer tell */
 
     /* From rt_tree_tell_program. */
     bool is_told;
@@ -104,8 +105,8 @@ void rt_tree_pause(struct rt_target *target, bool is_paused);
 
 /* Notices children, exits, execs and Rubies that have come up. Returns when it next wants to be called. */
 uint64_t rt_tree_update(struct rt_tree *tree, uint64_t now);
-/* Records the exit of a process whose status is known. */
-void rt_tree_note_exit(struct rt_tree *tree, pid_t pid, int wait_status);
+/* Records the exit of a process that the recorder has reaped. `reaped_cpu` is that of its own children. */
+void rt_tree_note_exit(struct rt_tree *tree, pid_t pid, int wait_status, uint64_t reaped_cpu);
 /* Writes what has changed about the processes, such as a new title. */
 void rt_tree_describe(struct rt_tree *tree);
 /* After the sources have settled: writes the threads' exits. */

@@ -289,6 +289,13 @@ static void begin_epoch(void *source)
         rt_watch_begin_epoch(sampler->watches.list[index]);
 }
 
+static void conclude(void *source)
+{
+    struct sampler *sampler = source;
+    sampler->journal->lost[RT_LOSS_SHORT_PROCESSES] +=
+        rt_reaped_conclude(&sampler->reaped) / sampler->pace.nominal_period;
+}
+
 const struct rt_source_type rt_sampler_source = {
     .open = open_sampler,
     .admit = admit,
@@ -302,4 +309,5 @@ const struct rt_source_type rt_sampler_source = {
     .drain = drain,
     .settle = settle,
     .begin_epoch = begin_epoch,
+    .conclude = conclude,
 };

@@ -1,7 +1,9 @@
 #include "target/procfs.h"
 
+#include "budget.h"
 #include "fail.h"
 #include "io.h"
+#include "units.h"
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -79,6 +81,13 @@ uint64_t rt_procfs_stat_field(int directory, enum rt_stat_field wanted)
     uint64_t value;
     rt_procfs_stat_fields(directory, wanted, &value, 1);
     return value;
+}
+
+uint64_t rt_procfs_reaped_cpu(int directory)
+{
+    uint64_t ticks[2];
+    rt_procfs_stat_fields(directory, RT_STAT_REAPED_TIMES, ticks, RT_COUNT(ticks));
+    return (ticks[0] + ticks[1]) * (RT_SECOND / (uint64_t)sysconf(_SC_CLK_TCK));
 }
 
 long rt_procfs_number(const char *path, long fallback)

@@ -29,6 +29,21 @@ class RecordTreeTest < RecordingTest
     assert_includes (brief / 4)..(brief + 0.1), info["lost"].fetch("short_processes") / 99.0
   end
 
+  def test_a_child_that_is_missed_just_before_the_command_exits_is_counted
+    source = "sleep 0.2; Process.kill('STOP', Process.ppid); Process.wait(fork { burn(0.4) }); " \
+             "report(missed: Process.times.to_a.last(2).sum); $stdout.flush; " \
+             "Process.kill('CONT', Process.ppid); exit!(0)"
+    missed = JSON.parse(record!("--", *script(source)).out)["missed"]
+    assert_equal 1, info["processes"].size
+    assert_in_delta missed, info["lost"].fetch("short_processes", 0) / 99.0, 0.04
+  end
+
+  def test_a_child_that_is_seen_just_before_the_command_exits_is_not_counted_too
+    record!("--", *script("Process.wait(fork { burn(0.5) }); exit!(0)"))
+    assert_in_delta 0.5, seconds("Object#burn"), 0.1
+    refute_includes info["lost"], "short_processes"
+  end
+
   def test_the_c_librarys_symbols_are_loaded_for_a_rubys_first_native_child_and_kept
     need Dir.exist?("/usr/lib/debug/.build-id"), "libc6-dbg"
     source = "def links; Dir.glob('/proc/%d/fd/*' % Process.ppid); end; " \

@@ -73,13 +73,14 @@ class RecorderTest < KernelTest
     assert_stack(/Object#spin;Kernel#loop;block in Object#spin$/, "replugged.rtf")
   end
 
+  # Without BPF a child is found by searching, and an emulated machine does that only once a second.
   guest "perf events are closed to a user", <<~'SH', programs: %w[/usr/bin/sha1sum] do
     cp /proc/sys/kernel/perf_event_paranoid paranoid
     echo 1 >/proc/sys/kernel/yama/ptrace_scope
-    echo 'ulimit -t 1; exec /bin/sha1sum /dev/zero' >hash
-    attempt closed su user -c 'rt-record -o closed.rtf -- ruby -e "system(%(sh hash))"'
+    echo 'ulimit -t $1; exec /bin/sha1sum /dev/zero' >hash
+    attempt closed su user -c 'rt-record -o closed.rtf -- ruby -e "system(%(sh hash 4))"'
     echo 2 >/proc/sys/kernel/perf_event_paranoid
-    attempt perf su user -c 'rt-record -q -o perf.rtf -- sh hash'
+    attempt perf su user -c 'rt-record -q -o perf.rtf -- sh hash 1'
     cp paranoid /proc/sys/kernel/perf_event_paranoid
     echo 0 >/proc/sys/kernel/yama/ptrace_scope
   SH
