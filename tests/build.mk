@@ -70,12 +70,12 @@ check-sanitized:
 	@$(MAKE) --no-print-directory $(SANITIZED) -s -j$$(nproc) test-programs
 	@$(MAKE) --no-print-directory $(SANITIZED) check END_TO_END='$(filter-out %/record_faults_test.rb,$(END_TO_END))'
 
-## make check-sanitized-quick  the same without the slowest files, which mostly wait for clocks and other programs
+## make check-sanitized-quick  the same without the slowest files
 SLOWEST := $(patsubst %,tests/e2e/%_test.rb,consumers record_time record_ptrace record_rails record_command \
 	record_rubies record_tree record_inspect record_containers record_stacks trace_attach trace_runtime \
 	viewer fleet failed_allocation convert_html_large convert_perfetto diff_noise import_real install limits manual \
 	native_unwind record_output_faults record_probes_reach stack_shapes record_native record_series record_probes \
-	record_syscalls record_births native_symbols)
+	record_syscalls record_births native_symbols convert_rtf import native_trace native_malloc)
 .PHONY: check-sanitized-quick
 check-sanitized-quick:
 	@$(MAKE) --no-print-directory check-sanitized END_TO_END='$(filter-out $(SLOWEST),$(END_TO_END))'
