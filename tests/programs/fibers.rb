@@ -23,5 +23,6 @@ start = wall_clock
 odd = Enumerator.new { |yielder| produce_odd(yielder) }
 even = Enumerator.new { |yielder| produce_even(yielder) }
 deadline = thread_clock + 1
-[odd.next, even.next, unwind] while thread_clock < deadline
+# The clock is a system call, and ptrace sees too little of what follows one, so it is seldom read.
+100.times { [odd.next, even.next, unwind] } while thread_clock < deadline
 report(elapsed: wall_clock - start)
