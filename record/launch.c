@@ -5,9 +5,7 @@
 #include "privileges.h"
 #include "target/procfs.h"
 
-#include <fcntl.h>
 #include <signal.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -80,9 +78,7 @@ int rt_launch_fork(struct rt_launch *launch, char **command, bool stdout_is_take
 
 static uint64_t read_reaped_cpu(pid_t zombie)
 {
-    char path[32];
-    snprintf(path, sizeof path, "/proc/%d", zombie);
-    int directory = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    int directory = rt_procfs_open(zombie);
     uint64_t cpu = rt_procfs_reaped_cpu(directory);
     rt_close(&directory);
     return cpu;

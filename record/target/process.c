@@ -59,9 +59,8 @@ static bool choose_member(struct rt_handle *handle)
     if (tid <= 0 || tid == handle->pid)
         return tid > 0;
     /* A thread has a directory like a process's, though /proc doesn't list it. */
+    int directory = rt_procfs_open(tid);
     char path[32];
-    snprintf(path, sizeof path, "/proc/%d", tid);
-    int directory = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     snprintf(path, sizeof path, "task/%d", tid);
     if (directory < 0 || faccessat(handle->directory, path, F_OK, 0)) {
         rt_close(&directory);
@@ -111,13 +110,8 @@ bool rt_handle_is_exiting(const struct rt_handle *handle)
 
 int rt_handle_open(struct rt_handle *handle, pid_t pid, struct rt_error *error)
 {
-    char path[32];
-    snprintf(path, sizeof path, "/proc/%d", pid);
-    *handle = (struct rt_handle){.pid = pid,
-                                 .directory = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC),
-                                 .program = -1,
-                                 .may_borrow = true,
-                                 .member = pid};
+    *handle = (struct rt_handle){
+        .pid = pid, .directory = rt_procfs_open(pid), .program = -1, .may_borrow = true, .member = pid};
     handle->member_directory = handle->directory;
     int result =
         handle->directory < 0 ? rt_errno() : rt_procfs_status(handle->directory, "status", &handle->status);
@@ -125,7 +119,7 @@ int rt_handle_open(struct rt_handle *handle, pid_t pid, struct rt_error *error)
         return rt_fail(error, -ESRCH,
                        "no such process: there is no pid %d; 'pgrep -a ruby' lists the Rubies that run", pid);
     if (result)
-        return rt_fail(error, result, "can't open %s: %s", path, strerror(-result));
+        return rt_fail(error, result, "can't open /proc/%d: %s", pid, strerror(-result));
     if (handle->status.process != pid)
         return rt_fail(error, -EINVAL, "%d is a thread of process %d; use --pid %d", pid,
                        handle->status.process, handle->status.process);

@@ -61,7 +61,14 @@ int rt_procfs_status(int at, const char *path, struct rt_status *status)
     return result ? result : status->process ? 0 : -ESRCH;
 }
 
-void rt_procfs_stat_fields(int directory, enum rt_stat_field first, uint64_t *values, size_t count)
+int rt_procfs_open(pid_t id)
+{
+    char path[32];
+    snprintf(path, sizeof path, "/proc/%d", id);
+    return open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+}
+
+static void read_stat_fields(int directory, enum rt_stat_field first, uint64_t *values, size_t count)
 {
     struct rt_buffer file = {0};
     rt_read_file(directory, "stat", 4096, &file);
@@ -79,14 +86,14 @@ void rt_procfs_stat_fields(int directory, enum rt_stat_field first, uint64_t *va
 uint64_t rt_procfs_stat_field(int directory, enum rt_stat_field wanted)
 {
     uint64_t value;
-    rt_procfs_stat_fields(directory, wanted, &value, 1);
+    read_stat_fields(directory, wanted, &value, 1);
     return value;
 }
 
 uint64_t rt_procfs_reaped_cpu(int directory)
 {
     uint64_t ticks[2];
-    rt_procfs_stat_fields(directory, RT_STAT_REAPED_TIMES, ticks, RT_COUNT(ticks));
+    read_stat_fields(directory, RT_STAT_REAPED_TIMES, ticks, RT_COUNT(ticks));
     return (ticks[0] + ticks[1]) * (RT_SECOND / (uint64_t)sysconf(_SC_CLK_TCK));
 }
 

@@ -29,9 +29,11 @@ enum rt_stat_field {
     RT_STAT_STACK_TOP = 28,
 };
 
+/* Opens the directory of a process or a thread. Returns -1 and sets errno if it can't. */
+int rt_procfs_open(pid_t id);
+
 /* From the `stat` file in that directory; 0 if it can't be read. */
 uint64_t rt_procfs_stat_field(int directory, enum rt_stat_field wanted);
-void rt_procfs_stat_fields(int directory, enum rt_stat_field first, uint64_t *values, size_t count);
 /* The CPU time of the children that a process has reaped, or 0 once it has itself been reaped. */
 uint64_t rt_procfs_reaped_cpu(int directory);
 /* Reads a `status` file. Returns 0 or a negative errno. */
