@@ -28,9 +28,11 @@ class RecordTimeTest < RecordingTest
   end
 
   def test_gc_appears_under_the_method_that_allocates
-    record_program("shares", "garbage", options: %w[-r 999])
+    measured = record_program("shares", "garbage", options: %w[-r 999])
     stacks = folded("app.rtf")
-    assert_operator seconds_in(stacks, "Object#alpha", "[gc]"), :>, 0.05 * seconds_in(stacks, "Object#alpha")
+    share = seconds_in(stacks, "Object#alpha", "[gc]") / seconds_in(stacks, "Object#alpha")
+    assert_operator share, :>, 0.1
+    assert_in_delta measured["gc"] / measured["alpha"], share, 0.12 if since?("3.1")
     assert_operator seconds_in(stacks, "Object#beta", "[gc]"), :<, 0.01 * seconds_in(stacks, "Object#beta")
     assert_equal stacks.sum { |stack, value| stack.last == "[gc]" ? value : 0 }, threads["main"]["gc_ns"]
   end

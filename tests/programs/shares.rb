@@ -43,9 +43,12 @@ when "bursts"
     sleep 0.0003
   end
 when "garbage"
+  # Objects that live on make the steps of a collection long. ptrace misses the start of each.
+  kept = []
   until process_clock > 1.5
-    alpha { 30_000.times { Array.new(10) } }
+    alpha { 100_000.times { |index| kept[index] = Array.new(10) } }
     beta { burn(0.01) }
   end
+  TOTALS["gc"] = GC.stat[:time]&.fdiv(1000)
 end
 report(TOTALS.merge(total: process_clock))
