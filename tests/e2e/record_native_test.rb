@@ -42,6 +42,8 @@ class RecordNativeTest < NativeTracingTest
     cpu = folded("app.rtf")
     assert_in_delta 1, cpu.values.sum.fdiv(SECOND) / measured.values.sum, 0.05
     cpu.delete(["[lost]"])
+    # The program's calls for its clock, which perf puts at up to a twentieth of its time.
+    assert_operator cpu.delete(["[kernel]"]).to_i, :<, 0.2 * cpu.values.sum
     assert_in_delta measured["heavy"] / measured.values.sum, share(cpu) { |stack, _|
                                                                stack.include?("heavy")
                                                              }, 0.06
