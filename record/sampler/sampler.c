@@ -121,11 +121,19 @@ static int open_sampler(void **opened, const struct rt_settings *settings, struc
     return result;
 }
 
+static bool expects_native_code(const struct rt_settings *settings, const struct rt_target *target)
+{
+    if (settings->native)
+        return true;
+    if (settings->command)
+        return !rt_command_is_ruby(settings->command[0]);
+    return !target->ruby || (!settings->no_children && rt_handle_has_native_descendant(&target->handle));
+}
+
 static int admit(void *source, struct rt_target *target, struct rt_error *error)
 {
     struct sampler *sampler = source;
-    char **command = sampler->settings->command;
-    if (sampler->settings->native || (command ? !rt_command_is_ruby(command[0]) : !target->ruby))
+    if (expects_native_code(sampler->settings, target))
         rt_warm_up(&sampler->warm_up);
     return target->ruby && sampler->main.type->admit ? sampler->main.type->admit(&target->handle, error) : 0;
 }

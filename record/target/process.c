@@ -22,7 +22,8 @@ enum {
     FLAG_EXITING = 0x4,
     FLAG_NO_EXEC_YET = 0x40,
     COMMAND_LIMIT = 16 << 10,
-    MEMBER_TRIES = 4
+    MEMBER_TRIES = 4,
+    GENERATION_LIMIT = 8
 };
 
 static bool has_memory(pid_t tid)
@@ -238,6 +239,38 @@ bool rt_handle_is_named_ruby(const struct rt_handle *handle)
     const char *name =
         readlinkat(handle->directory, "exe", path, sizeof path - 1) > 0 ? strrchr(path, '/') : NULL;
     return name && strncmp(name, "/ruby", strlen("/ruby")) == 0;
+}
+
+struct ancestor {
+    int directory;
+    int generation;
+};
+
+static int seek_native_below(void *ancestor, pid_t tid);
+
+static int seek_native_from(void *context, pid_t pid)
+{
+    const struct ancestor *parent = context;
+    if (pid == getpid() || parent->generation == GENERATION_LIMIT)
+        return 0;
+    struct rt_handle child;
+    bool is_found = !rt_handle_open(&child, pid, NULL) &&
+                    (!rt_handle_is_named_ruby(&child) ||
+                     rt_procfs_each_task(child.directory, seek_native_below,
+                                         &(struct ancestor){child.directory, parent->generation + 1}) > 0);
+    rt_handle_close(&child);
+    return is_found;
+}
+
+static int seek_native_below(void *ancestor, pid_t tid)
+{
+    return rt_procfs_each_child(((struct ancestor *)ancestor)->directory, tid, seek_native_from, ancestor);
+}
+
+bool rt_handle_has_native_descendant(const struct rt_handle *handle)
+{
+    struct ancestor root = {handle->directory};
+    return rt_procfs_each_task(root.directory, seek_native_below, &root) > 0;
 }
 
 static void read_stack_top(int directory, void *top)

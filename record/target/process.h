@@ -55,6 +55,8 @@ bool rt_handle_is_fork(const struct rt_handle *handle);
 bool rt_handle_is_exiting(const struct rt_handle *handle);
 /* Whether its program's file has a name like ruby or ruby3.1. */
 bool rt_handle_is_named_ruby(const struct rt_handle *handle);
+/* Whether the program of a near descendant, other than the recorder, has no such name. */
+bool rt_handle_has_native_descendant(const struct rt_handle *handle);
 /* Where its main thread's frames begin, or 0. */
 uint64_t rt_handle_stack_top(const struct rt_handle *handle);
 /* 0 once it is gone. */

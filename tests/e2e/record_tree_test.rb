@@ -19,6 +19,23 @@ class RecordTreeTest < RecordingTest
                           end)
   end
 
+  # Loading them takes a tenth of a second or more. The clock can't start before the named pipe has a reader.
+  def test_libcs_symbols_are_loaded_before_the_start_only_if_a_descendant_is_native
+    need Dir.exist?("/usr/lib/debug/.build-id"), "libc6-dbg"
+    input, feed = IO.pipe
+    rubies, = start(*script("Process.wait(fork { puts; $stdin.read })"), in: input)
+    pid = start_recorder("--pid", rubies)
+    wait_for_samples
+    refute holds_debug_file?(pid)
+
+    mixed, = start(*script("Process.wait(fork { spawn('cat'); puts; Process.wait })"), in: input)
+    File.mkfifo(path("unread"))
+    pid = background(*recorder("-o", "unread", "--pid", mixed))
+    wait_until("it has the symbols") { holds_debug_file?(pid) }
+  ensure
+    feed&.close
+  end
+
   def test_the_cpu_time_of_children_too_brief_to_see_is_counted
     source = "def reaped; Process.times.to_a.last(2).sum; end; " \
              "Process.wait(fork { burn(0.5) }); long = reaped; " \
@@ -149,6 +166,10 @@ class RecordTreeTest < RecordingTest
   end
 
   private
+
+  def holds_debug_file?(pid)
+    execute("find", "/proc/#{pid}/fd", "-lname", "/usr/lib/debug/*").out.include?("/fd/")
+  end
 
   def seconds(name, *selection)
     seconds_in(folded("app.rtf", *selection), name)
